@@ -1,0 +1,1 @@
+"""From a table to a trained, evaluated and served linear model."""

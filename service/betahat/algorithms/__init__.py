@@ -1,0 +1,1 @@
+"""One module for each algorithm: its options and its fit."""

@@ -1,0 +1,1 @@
+"""Columns to terms, splits and folds, and passes over blocks of rows."""

@@ -1,0 +1,1 @@
+"""Claim, run, cancel and recover training jobs."""

@@ -1,0 +1,1 @@
+"""A trained model: its artifact, its scorer and its exports."""

@@ -1,0 +1,1 @@
+"""Database rows, dataset files and model artifacts."""

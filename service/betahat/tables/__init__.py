@@ -1,0 +1,1 @@
+"""Files to typed columns, and summaries of them."""

@@ -1,0 +1,1 @@
+"""What a request does, from start to end."""
