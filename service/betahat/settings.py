@@ -1,25 +1,56 @@
 """Settings. Each is a `BETAHAT_*` environment variable."""
 
 from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from joblib import cpu_count
 from platformdirs import user_data_path
-from pydantic import Field
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 GIB = 1 << 30
 MIB = 1 << 20
 
 
+def _split(value: Any) -> Any:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+CommaSeparated = BeforeValidator(_split)
+Key = Annotated[str, StringConstraints(min_length=8, pattern=r"^[!-~]+$")]
+
+
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="BETAHAT_", frozen=True)
+    model_config = SettingsConfigDict(env_prefix="BETAHAT_", frozen=True, env_ignore_empty=True)
 
     home: Path = user_data_path("betahat")
     # joblib's count respects CPU affinity and container quotas.
     threads: int = Field(default_factory=cpu_count, ge=1)
 
+    # The server
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    workers: int = Field(1, ge=1)
+    role: Literal["all", "api", "worker"] = "all"
+    samples: bool = True
+    database_url: str | None = Field(None, repr=False)
+    shutdown_seconds: int = Field(20, ge=0)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    # Access
+    api_keys: Annotated[list[Key], NoDecode, CommaSeparated] = Field([], repr=False)
+    predict_keys: Annotated[list[Key], NoDecode, CommaSeparated] = Field([], repr=False)
+    cors_origins: Annotated[list[str], NoDecode, CommaSeparated] = []
+
+    # Jobs
+    max_running_jobs: int = Field(2, ge=1)
+    max_queued_jobs: int = Field(1000, ge=1)
+    job_lease_seconds: float = Field(10, ge=1)
+    job_attempts: int = Field(3, ge=1)
+    job_expiry_seconds: int = Field(7 * 86_400, ge=1, le=10**9)
+
     # Reading files
-    encodings: list[str] = ["utf-8", "utf-16", "cp1252", "gb18030"]
+    encodings: Annotated[list[str], NoDecode, CommaSeparated] = ["utf-8", "utf-16", "cp1252", "gb18030"]
     max_upload_bytes: int = Field(20 * GIB, ge=1)
     max_document_bytes: int = Field(512 * MIB, ge=1)
     max_columns: int = Field(100_000, ge=1)

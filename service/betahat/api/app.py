@@ -1,0 +1,87 @@
+"""Assembles the routes and the edge into one ASGI application."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import NoReturn
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
+
+from betahat.api import datasets, health, jobs
+from betahat.api.edge import Edge
+from betahat.api.monitoring import Meter
+from betahat.api.problems import problems
+from betahat.api.services import Services
+from betahat.api.swagger import add_swagger, describe_keys
+from betahat.api.validation import refuse_unknown_query
+from betahat.jobs.bell import Bell
+from betahat.settings import Settings
+from betahat.store import Store
+
+# In the order of the work, which is the order that Swagger UI shows.
+ROUTERS = [datasets.router, jobs.router]
+
+DESCRIPTION = """From a table to a trained, evaluated and served linear model.
+
+Upload a table to **/datasets**, or use a sample: `sonar`, `abalone`, `wine`, `penguins`. Then **/train**,
+**/evaluate** and **/predict**. Errors are RFC 9457 problem documents with a stable `code`.
+"""
+
+
+def create_app(settings: Settings, bell: Bell | None, metrics_folder: Path | None) -> ASGIApp:
+    store = Store(settings)
+    services = Services(settings, store, Meter(metrics_folder), bell)
+    edge = Edge(_routes(services), None, services)
+    if not settings.cors_origins:
+        return edge
+    return CORSMiddleware(
+        edge,
+        allow_origins=settings.cors_origins,
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=["*"],
+    )
+
+
+def _routes(services: Services) -> FastAPI:
+    app = FastAPI(
+        title="betahat",
+        version=version("betahat"),
+        description=DESCRIPTION,
+        docs_url=None,
+        redoc_url=None,
+        lifespan=_lifespan,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers=dict.fromkeys([Exception, HTTPException, RequestValidationError], _leave_to_edge),
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.services = services
+    if services.settings.role != "worker":
+        add_swagger(app)
+        for router in ROUTERS:
+            app.include_router(
+                router, dependencies=[Depends(refuse_unknown_query)], responses=problems(401, 403, 422, 503)
+            )
+    app.include_router(health.router)
+    if services.settings.api_keys:
+        describe_keys(app)
+    return app
+
+
+async def _leave_to_edge(request: Request, error: Exception) -> NoReturn:
+    raise error
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    services: Services = app.state.services
+    sharing = asyncio.create_task(services.meter.keep_sharing())
+    yield
+    sharing.cancel()
+    services.store.database.disconnect()

@@ -1,0 +1,113 @@
+"""/datasets: upload, list, get and delete tables."""
+
+from datetime import datetime
+from typing import Annotated
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, Path, Query, Request
+from pydantic import BaseModel, Field
+
+from betahat.api.parameters import DatasetRef, IdempotencyKey, Listing, NameFilter, PagingDep, StoredJson
+from betahat.api.problems import problems
+from betahat.api.services import ServicesDep
+from betahat.api.uploads import received
+from betahat.names import Name
+from betahat.tables.schema import ReadOptions, TableInfo
+from betahat.workflows.ingest import ingest
+
+router = APIRouter(prefix="/datasets", tags=["Datasets"])
+
+# Reading a file takes every core and much memory, so further uploads wait on disk for their turn.
+READERS = CapacityLimiter(4)
+
+_FILE = {"type": "string", "format": "binary"}
+_HOUSES = "area,rooms,garden,price\n" + "\n".join(
+    ["50,2,no,151", "64,2,yes,198", "72,3,no,212", "85,3,yes,259", "98,4,no,281", "120,5,yes,356"]
+)
+_UPLOAD_BODY = {
+    "required": True,
+    "description": "The table: a form part named `file`, or the raw body under any other content type.",
+    "content": {
+        "text/csv": {
+            "schema": {"type": "string"},
+            "examples": {
+                "houses": {"summary": "Six houses; choose multipart to pick a file", "value": _HOUSES}
+            },
+        },
+        "multipart/form-data": {
+            "schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
+        },
+        "application/octet-stream": {"schema": _FILE},
+    },
+}
+
+
+class UploadOptions(ReadOptions):
+    name: Name | None = Field(
+        default=None, description="A name to refer to it by. It means the newest upload."
+    )
+
+
+class DatasetIdentity(BaseModel):
+    id: str
+    name: str | None
+    created_at: datetime
+
+
+class Dataset(TableInfo, DatasetIdentity):
+    """A stored table: its columns, and how its file was read."""
+
+
+class DatasetSummary(DatasetIdentity):
+    rows: int
+    column_count: int
+
+
+class DatasetList(Listing[DatasetSummary]):
+    """A page of datasets."""
+
+
+@router.post(
+    "",
+    summary="Upload a table",
+    status_code=201,
+    response_model=Dataset,
+    responses=problems(413),
+    openapi_extra={"requestBody": _UPLOAD_BODY},
+)
+async def upload_dataset(
+    request: Request,
+    services: ServicesDep,
+    options: Annotated[UploadOptions, Query()],
+    idempotency_key: IdempotencyKey = None,
+) -> StoredJson:
+    """Takes delimited text, an Excel workbook, Parquet, Arrow or JSON. An ordinary file needs no options.
+
+    `read_as` in the answer shows every choice that was made, and an option overrides each.
+    """
+    store, settings = services.store, services.settings
+    async with received(request, store.home) as source:
+        dataset = await to_thread.run_sync(
+            ingest, store, settings, source, options, options.name, idempotency_key, limiter=READERS
+        )
+    return StoredJson(dataset.document(), 201, {"Location": f"/datasets/{dataset.id}"})
+
+
+@router.get("", summary="List datasets")
+def list_datasets(services: ServicesDep, paging: PagingDep, name: NameFilter = None) -> DatasetList:
+    """Every upload, newest first, without its columns."""
+    return DatasetList.model_validate(vars(services.store.datasets.page(paging.limit, paging.cursor, name)))
+
+
+@router.get("/{ref}", summary="Get a dataset", response_model=Dataset, responses=problems(404))
+def get_dataset(services: ServicesDep, ref: DatasetRef) -> StoredJson:
+    """What the upload answered: each column's kind, gaps and range or levels, and how the file was read."""
+    return StoredJson(services.store.datasets.get(ref).document())
+
+
+@router.delete("/{ref}", summary="Delete a dataset", status_code=204, responses=problems(404))
+def delete_dataset(
+    services: ServicesDep, ref: Annotated[str, Path(description="An id, or a name for its newest upload.")]
+) -> None:
+    """Its models still predict and give their default evaluation; what needs its rows is then a 409."""
+    services.store.datasets.delete(ref)

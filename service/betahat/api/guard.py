@@ -1,0 +1,85 @@
+"""Who may ask what.
+
+With keys, every request needs one. Without keys the server is on loopback, where the only stranger is a web
+page in the user's own browser: it can reach us under a name that it controls (DNS rebinding), or post a form.
+"""
+
+import re
+from collections.abc import Iterable
+from hashlib import blake2s
+
+from starlette.types import Scope
+
+from betahat.api.problems import Forbidden, Unauthorized
+from betahat.errors import quote
+from betahat.settings import Settings
+
+# Orchestrators probe without keys, and Swagger UI must load before a key can be typed into it.
+OPEN_PATHS = {"/health/live", "/health/ready", "/openapi.json", "/docs"}
+OPEN_PREFIX = "/docs/static/"
+# These change nothing, and browsers keep their answers from other sites.
+SAFE_METHODS = {"GET", "HEAD", "OPTIONS"}
+
+_LOOPBACK_HOST = re.compile(rb"(?i)(127(\.\d{1,3}){3}|([a-z0-9-]+\.)*localhost\.?|\[::1\])(:\d*)?")
+
+
+def is_open(path: str) -> bool:
+    return path in OPEN_PATHS or path.startswith(OPEN_PREFIX)
+
+
+def _digest(key: bytes) -> bytes:
+    # Keys are looked up by digest, so the time that a look-up takes says nothing about them.
+    return blake2s(key).digest()
+
+
+def _digests(keys: Iterable[str]) -> set[bytes]:
+    return {_digest(key.encode()) for key in keys}
+
+
+class Guard:
+    def __init__(self, settings: Settings) -> None:
+        self._api_keys = _digests(settings.api_keys)
+        self._predict_keys = _digests(settings.predict_keys)
+        self._origins = {origin.encode() for origin in settings.cors_origins}
+
+    def check(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+        if self._api_keys or self._predict_keys:
+            if not is_open(scope["path"]):
+                self._check_key(scope, headers.get(b"authorization", b""))
+        elif not _LOOPBACK_HOST.fullmatch(host := headers.get(b"host", b"localhost")):
+            raise Forbidden(
+                "host_not_allowed",
+                f"Without keys the server answers only to localhost, not to {quote(host.decode('latin-1'))}. "
+                "Set BETAHAT_API_KEYS to reach it by another name.",
+            )
+        from_browser = b"origin" in headers or b"sec-fetch-site" in headers
+        if from_browser and scope["method"] not in SAFE_METHODS and not self._is_trusted_site(headers):
+            raise Forbidden(
+                "cross_site_request",
+                "A page on another site may not send this request. To allow it, add its origin to "
+                "BETAHAT_CORS_ORIGINS.",
+            )
+
+    def _check_key(self, scope: Scope, authorization: bytes) -> None:
+        scheme, _, key = authorization.partition(b" ")
+        if scheme.lower() != b"bearer":
+            raise Unauthorized("key_required", "Send a key, as `Authorization: Bearer <key>`.")
+        digest = _digest(key.strip())
+        if digest in self._api_keys:
+            return
+        if digest not in self._predict_keys:
+            raise Unauthorized("wrong_key", "That is not one of this server's keys.")
+        if scope["path"] != "/predict":
+            raise Forbidden(
+                "key_out_of_scope", "This key can only POST /predict. Use one of BETAHAT_API_KEYS."
+            )
+        scope["betahat.predict_only"] = True
+
+    def _is_trusted_site(self, headers: dict[bytes, bytes]) -> bool:
+        origin = headers.get(b"origin", b"")
+        if origin in self._origins or b"*" in self._origins:
+            return True
+        if site := headers.get(b"sec-fetch-site"):
+            return site in (b"same-origin", b"none")
+        # Browsers send Sec-Fetch-Site only to HTTPS and loopback.
+        return origin.partition(b"://")[2] == headers.get(b"host")

@@ -1,0 +1,28 @@
+"""What one API process shares among its requests."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from betahat.api.monitoring import Meter
+from betahat.jobs.bell import Bell
+from betahat.settings import Settings
+from betahat.store import Store
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    store: Store
+    meter: Meter
+    # None where the jobs are run by other servers.
+    bell: Bell | None
+
+
+# Async, because FastAPI would send a plain function through its thread pool.
+async def _services(request: Request) -> Services:
+    return request.app.state.services
+
+
+ServicesDep = Annotated[Services, Depends(_services)]

@@ -1,0 +1,43 @@
+"""Swagger UI, from files in an installed package, so that it needs no network."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.docs import get_swagger_ui_html
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+from starlette.staticfiles import StaticFiles
+
+from betahat.api.guard import OPEN_PREFIX, is_open
+
+
+def add_swagger(app: FastAPI) -> None:
+    app.mount(OPEN_PREFIX.rstrip("/"), StaticFiles(packages=[("fastapi_swagger", "resources")]))
+    app.add_route("/docs", _page, include_in_schema=False)
+
+
+async def _page(request: Request) -> HTMLResponse:
+    # Relative addresses also work behind a proxy that adds a prefix.
+    return get_swagger_ui_html(
+        title="betahat API",
+        openapi_url="openapi.json",
+        swagger_js_url=f".{OPEN_PREFIX}swagger-ui-bundle.js",
+        swagger_css_url=f".{OPEN_PREFIX}swagger-ui.css",
+        swagger_favicon_url=f".{OPEN_PREFIX}favicon-32x32.png",
+        swagger_ui_parameters={"validatorUrl": None, "displayRequestDuration": True},
+    )
+
+
+def describe_keys(app: FastAPI) -> None:
+    """Declare bearer keys in the OpenAPI document, which gives Swagger UI its Authorize button."""
+    plain = app.openapi
+
+    def with_keys() -> dict[str, Any]:
+        document = plain()
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for path, operations in document["paths"].items():
+            for operation in operations.values():
+                operation["security"] = [] if is_open(path) else [{"key": []}]
+        return document
+
+    app.openapi = with_keys  # type: ignore[method-assign]

@@ -1,0 +1,123 @@
+"""One attempt at a job, in a forked process: cancelling it is a kill, and its memory goes when it ends."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from betahat.errors import BetahatError, Unavailable
+from betahat.logs import log
+from betahat.processes import end_with_parent
+from betahat.settings import Settings
+from betahat.store import Store
+from betahat.store.faults import disk_faults
+from betahat.store.jobs import Claim
+from betahat.store.models import NewModel, StagedModel, stage
+
+Train = Callable[[Store, Settings, dict[str, Any], Callable[[str, float], None]], NewModel]
+Outcome = StagedModel | BetahatError
+
+NICENESS = 10
+REPORT_SECONDS = 0.1
+
+
+class Progress(NamedTuple):
+    stage: str | None
+    fraction: float
+
+
+class Attempt:
+    def __init__(self, store: Store, settings: Settings, train: Train, claim: Claim) -> None:
+        self.claim = claim
+        self.progress = Progress(None, 0)
+        with ExitStack() as cleanup:
+            workspace = cleanup.enter_context(store.home.workspace())
+            self._messages, sender = multiprocessing.Pipe(duplex=False)
+            cleanup.enter_context(self._messages)
+            self._process = multiprocessing.get_context("fork").Process(
+                target=_run, args=(store, settings, train, claim, workspace, sender)
+            )
+            # Neither SQLite nor PostgreSQL allows a connection to cross a fork.
+            store.database.disconnect()
+            with sender:
+                self._process.start()
+            self._cleanup = cleanup.pop_all()
+
+    def fileno(self) -> int:
+        """Readable when `receive` has something to take."""
+        return self._messages.fileno()
+
+    def receive(self) -> Outcome | None:
+        """Take one message from the process; its outcome, if it has ended."""
+        try:
+            message = self._messages.recv()
+        except (EOFError, OSError):
+            self._process.join(1)
+            return _crash(self._process.exitcode)
+        if isinstance(message, Progress):
+            self.progress = message
+            return None
+        return message
+
+    def end(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self._cleanup.close()
+
+
+def _crash(exit_code: int | None) -> Unavailable:
+    return Unavailable(
+        "job_crashed",
+        f"The training's process died with exit code {exit_code}. "
+        + (
+            "That is usually a lack of memory: use fewer terms or a larger machine."
+            if exit_code == -signal.SIGKILL
+            else "Try again."
+        ),
+    )
+
+
+class _Reporter:
+    """Passes on each new stage, and progress within a stage now and then. Any thread may call it."""
+
+    def __init__(self, sender: Connection) -> None:
+        self._sender = sender
+        self._lock = threading.Lock()
+        self._stage: str | None = None
+        self._due = 0.0
+
+    def __call__(self, stage: str, fraction: float) -> None:
+        now = time.monotonic()
+        if stage != self._stage or now >= self._due:
+            self._stage, self._due = stage, now + REPORT_SECONDS
+            self.send(Progress(stage, min(1.0, max(0.0, float(fraction)))))
+
+    def send(self, message: Progress | Outcome) -> None:
+        with self._lock:
+            self._sender.send(message)
+
+
+def _run(
+    store: Store, settings: Settings, train: Train, claim: Claim, workspace: Path, sender: Connection
+) -> None:
+    end_with_parent()
+    os.nice(NICENESS)
+    reporter = _Reporter(sender)
+    try:
+        with disk_faults():
+            reporter.send(stage(train(store, settings, claim.payload, reporter), workspace))
+    except BetahatError as error:
+        reporter.send(error)
+    except MemoryError:
+        reporter.send(Unavailable("out_of_memory", "The training ran out of memory. Use fewer terms."))
+    except Exception as error:
+        log(logging.ERROR, "training_error", error, job=claim.job)
+        detail = f"The training failed unexpectedly. The server's log has the cause under job {claim.job}."
+        reporter.send(BetahatError("internal_error", detail))

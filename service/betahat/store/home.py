@@ -1,0 +1,117 @@
+"""The files under a home. Their names are ids, never anything that a caller chose.
+
+A file is written in a workspace, synced, renamed into place, and only then given its row. A crash therefore
+leaves at worst a workspace or a file without a row, which the sweep removes. Who is still at work is told by
+file locks, which the system releases when their process dies.
+"""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from betahat.names import is_id
+from betahat.store.faults import disk_faults
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _locked(path: Path, mode: int) -> Iterator[None]:
+    with path.open("a+b") as file:
+        fcntl.flock(file, mode)
+        try:
+            yield
+        finally:
+            # Closing would not release a lock that a forked child has inherited.
+            fcntl.flock(file, fcntl.LOCK_UN)
+
+
+class Home:
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+        self.datasets = self.root / "datasets"
+        self.models = self.root / "models"
+        self._work = self.root / "work"
+        self._locks = self.root / "locks"
+
+    def create(self) -> None:
+        with disk_faults():
+            for folder in (self.root, self.datasets, self.models, self._work, self._locks):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def dataset_file(self, dataset_id: str) -> Path:
+        return self.datasets / f"{dataset_id}.arrow"
+
+    def model_file(self, model_id: str) -> Path:
+        return self.models / f"{model_id}.joblib"
+
+    def files(self) -> list[Path]:
+        found = [*self.datasets.glob("*.arrow"), *self.models.glob("*.joblib")]
+        return [file for file in found if is_id(file.stem)]
+
+    def starting(self) -> AbstractContextManager[None]:
+        """Servers that start together take turns under this."""
+        return _locked(self._locks / "start", fcntl.LOCK_EX)
+
+    def keeping_files(self) -> AbstractContextManager[None]:
+        """Nothing is removed while this is held."""
+        return _locked(self._locks / "remove", fcntl.LOCK_EX)
+
+    @contextmanager
+    def workspace(self) -> Iterator[Path]:
+        """A private folder on the home's file system, removed afterwards."""
+        with ExitStack() as stack:
+            with disk_faults(), _locked(self._locks / "add", fcntl.LOCK_SH):
+                folder = Path(tempfile.mkdtemp(dir=self._work))
+                stack.callback(shutil.rmtree, folder, ignore_errors=True)
+                stack.enter_context(_locked(folder / "lock", fcntl.LOCK_EX))
+            yield folder
+
+    @contextmanager
+    def publishing(self, staged: Path, destination: Path) -> Iterator[None]:
+        """Move a synced file into place, safe from the sweep while the block commits its row.
+
+        If the block fails the file is left to the sweep, since a commit can take effect and still fail.
+        """
+        with disk_faults(), _locked(self._locks / "add", fcntl.LOCK_SH):
+            staged.rename(destination)
+            sync(destination.parent)
+            yield
+
+    def remove(self, file: Path) -> None:
+        """Remove a file that has no row. If that cannot be done now, a later sweep does it."""
+        with suppress(OSError), _locked(self._locks / "remove", fcntl.LOCK_SH | fcntl.LOCK_NB):
+            file.unlink()
+
+    def sweep(self, stored_ids: Callable[[], set[str]]) -> None:
+        """Remove what interrupted work has left behind."""
+        with disk_faults():
+            with _locked(self._locks / "add", fcntl.LOCK_EX):
+                stored = stored_ids()
+                orphans = [file for file in self.files() if file.stem not in stored]
+                workspaces = list(self._work.iterdir())
+            for file in orphans:
+                self.remove(file)
+            for folder in workspaces:
+                with suppress(OSError), _locked(folder / "lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    shutil.rmtree(folder)
+
+    def keep_private(self, name: str, text: str) -> None:
+        """Write a small file, whole or not at all, that only its owner can read."""
+        with self.workspace() as folder, disk_faults():
+            staged = folder / name
+            staged.touch(mode=0o600)
+            staged.write_text(text)
+            sync(staged)
+            staged.rename(self.root / name)
+            sync(self.root)

@@ -1,0 +1,236 @@
+"""Models: a row and an artifact each, found by id, version or alias."""
+
+import hashlib
+import io
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+import msgspec
+from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, update
+
+from betahat.errors import Conflict, NotFound, Unavailable, listing, quote
+from betahat.names import is_id, is_name, new_id
+from betahat.store.database import Database
+from betahat.store.faults import disk_faults
+from betahat.store.home import Home, sync
+from betahat.store.rows import Page, append_to, newest_first, suggest_name, timestamp, with_fields
+from betahat.store.schema import aliases, model_names, models
+
+# A server may go on using what a reference resolved to for this long. In return, a call that changes what a
+# reference means waits this long after its commit, so workers and replicas need no messages.
+NAME_TRUST_SECONDS = 0.02
+
+_REFERENCE = re.compile(r"(?P<name>[^:@]+)(?::(?P<version>[0-9]{1,9})|@(?P<alias>.+))?")
+
+_IDS_OF_NAME = select(models.c.id).where(models.c.name == bindparam("name"))
+_NEWEST = _IDS_OF_NAME.order_by(models.c.version.desc()).limit(1)
+_BY_VERSION = _IDS_OF_NAME.where(models.c.version == bindparam("version"))
+_THE_ALIAS = (aliases.c.name == bindparam("name")) & (aliases.c.alias == bindparam("alias"))
+_BY_ALIAS = select(aliases.c.model).where(_THE_ALIAS)
+_BY_ALIAS_OR_NEWEST = select(func.coalesce(_BY_ALIAS.scalar_subquery(), _NEWEST.scalar_subquery()))
+_BY_ID = select(models.c.id).where(models.c.id == bindparam("id"))
+_IDENTITY = select(models.c.id, models.c.name, models.c.version, models.c.dataset, models.c.created_at)
+_DESCRIBED = _IDENTITY.add_columns(models.c.description).where(models.c.id == bindparam("id"))
+_CHECKSUM = select(models.c.checksum).where(models.c.id == bindparam("id"))
+_ALIASES = select(aliases).where(aliases.c.model.in_(bindparam("ids"))).order_by(aliases.c.alias)
+_APPEND = append_to(models)
+
+
+@dataclass(frozen=True)
+class NewModel:
+    """What training yields. `artifact` holds only plain values and NumPy arrays."""
+
+    name: str | None
+    dataset: str
+    summary: dict[str, Any]
+    description: dict[str, Any]
+    artifact: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StagedModel:
+    """A new model with its artifact safely on disk, so that only its row remains to be committed."""
+
+    file: Path
+    row: dict[str, Any]
+
+
+def stage(model: NewModel, workspace: Path) -> StagedModel:
+    file = workspace / "model.joblib"
+    with disk_faults():
+        joblib.dump(model.artifact, file)
+        with file.open("rb") as written:
+            checksum = hashlib.file_digest(written, "sha256").hexdigest()
+        sync(file)
+    # msgspec writes NaN and infinity as null; `tolist` turns NumPy's scalars and arrays into Python's.
+    encode = msgspec.json.Encoder(enc_hook=lambda value: value.tolist()).encode
+    row = {
+        "id": new_id("mdl"),
+        "name": model.name,
+        "dataset": model.dataset,
+        "checksum": checksum,
+        "summary": encode(model.summary).decode(),
+        "description": encode(model.description).decode(),
+    }
+    return StagedModel(file, row)
+
+
+class Models:
+    def __init__(self, database: Database, home: Home) -> None:
+        self._database = database
+        self._home = home
+
+    @contextmanager
+    def adding(self, staged: StagedModel) -> Iterator[Connection]:
+        """Store a model as its name's next version, in one transaction with whatever the block writes."""
+        file = self._home.model_file(staged.row["id"])
+        with self._home.publishing(staged.file, file), self._database.write() as connection:
+            version = _next_version(connection, staged.row["name"])
+            connection.execute(_APPEND, staged.row | {"version": version, "created_at": timestamp()})
+            yield connection
+
+    def resolve(self, ref: str) -> str:
+        """The id of the model that `id`, `name`, `name:3` or `name@alias` means now."""
+        with self._database.read() as connection:
+            return _resolve(connection, ref)
+
+    def document(self, ref: str) -> bytes:
+        """The model's identity and description, as JSON."""
+        with self._database.read() as connection:
+            model_id = ref if is_id(ref) else _resolve(connection, ref)
+            if not (row := connection.execute(_DESCRIBED, {"id": model_id}).first()):
+                raise _not_found(connection, ref)
+            return with_fields(row.description, _identities(connection, [row])[0])
+
+    def get(self, ref: str) -> dict[str, Any]:
+        return msgspec.json.decode(self.document(ref))
+
+    def newest(self, name: str) -> dict[str, Any] | None:
+        with self._database.read() as connection:
+            model_id = connection.scalar(_NEWEST, {"name": name})
+        return self.get(model_id) if model_id else None
+
+    def artifact(self, model_id: str) -> dict[str, Any]:
+        file = self._home.model_file(model_id)
+        with disk_faults():
+            try:
+                content = file.read_bytes()
+            except FileNotFoundError:
+                content = b""
+        # The row is read second, so that a model deleted meanwhile is not taken for a damaged one.
+        with self._database.read() as connection:
+            if not (checksum := connection.scalar(_CHECKSUM, {"id": model_id})):
+                raise _not_found(connection, model_id)
+        if hashlib.sha256(content).hexdigest() != checksum:
+            raise Unavailable(
+                "artifact_damaged",
+                f"The file of model {model_id} is missing or damaged. Train it again or restore a backup.",
+            )
+        return joblib.load(io.BytesIO(content))
+
+    def page(self, limit: int, cursor: str | None = None, name: str | None = None) -> Page[dict[str, Any]]:
+        query = _IDENTITY.add_columns(models.c.summary)
+        if name is not None:
+            query = query.where(models.c.name == name)
+        with self._database.read() as connection:
+            rows, following = newest_first(connection, models, query, limit, cursor)
+            pairs = zip(rows, _identities(connection, rows), strict=True)
+        return Page(
+            [msgspec.json.decode(with_fields(row.summary, identity)) for row, identity in pairs], following
+        )
+
+    def delete(self, ref: str) -> None:
+        with self._moving_names() as connection:
+            model_id = _resolve(connection, ref)
+            if held := connection.execute(_ALIASES, {"ids": [model_id]}).all():
+                raise Conflict(
+                    "model_has_alias",
+                    f"Model {quote(ref)} has the alias {listing(row.alias for row in held)}. "
+                    "Move or delete the alias first.",
+                )
+            connection.execute(delete(models).where(models.c.id == model_id))
+        self._home.remove(self._home.model_file(model_id))
+
+    def set_alias(self, name: str, alias: str, version: int) -> str:
+        """Point `name@alias` at a version, and return that model's id."""
+        with self._moving_names() as connection:
+            model_id = _resolve(connection, f"{name}:{version}")
+            connection.execute(delete(aliases).where(_THE_ALIAS), {"name": name, "alias": alias})
+            connection.execute(insert(aliases), {"name": name, "alias": alias, "model": model_id})
+        return model_id
+
+    def delete_alias(self, name: str, alias: str) -> None:
+        with self._moving_names() as connection:
+            _resolve(connection, f"{name}@{alias}")
+            connection.execute(delete(aliases).where(_THE_ALIAS), {"name": name, "alias": alias})
+
+    @contextmanager
+    def _moving_names(self) -> Iterator[Connection]:
+        with self._database.write() as connection:
+            yield connection
+        time.sleep(NAME_TRUST_SECONDS)
+
+
+def _next_version(connection: Connection, name: str | None) -> int | None:
+    if name is None:
+        return None
+    count_up = update(model_names).where(model_names.c.name == name)
+    count_up = count_up.values(last_version=model_names.c.last_version + 1)
+    if version := connection.scalar(count_up.returning(model_names.c.last_version)):
+        return version
+    connection.execute(insert(model_names), {"name": name, "last_version": 1})
+    return 1
+
+
+def _identities(connection: Connection, rows: Sequence[Row]) -> list[dict[str, Any]]:
+    held = defaultdict(list)
+    for alias in connection.execute(_ALIASES, {"ids": [row.id for row in rows]}):
+        held[alias.model].append(alias.alias)
+    return [
+        {
+            "id": row.id,
+            "name": row.name,
+            "version": row.version,
+            "aliases": held[row.id],
+            "dataset": row.dataset,
+            "created_at": row.created_at,
+        }
+        for row in rows
+    ]
+
+
+def _resolve(connection: Connection, ref: str) -> str:
+    if model_id := _look_up(connection, ref):
+        return model_id
+    raise _not_found(connection, ref)
+
+
+def _look_up(connection: Connection, ref: str) -> str | None:
+    if is_id(ref):
+        return connection.scalar(_BY_ID, {"id": ref})
+    parts = _REFERENCE.fullmatch(ref)
+    if not parts or not is_name(name := parts["name"]):
+        return None
+    if parts["version"]:
+        return connection.scalar(_BY_VERSION, {"name": name, "version": int(parts["version"])})
+    if alias := parts["alias"]:
+        return connection.scalar(_BY_ALIAS, {"name": name, "alias": alias}) if is_name(alias) else None
+    return connection.scalar(_BY_ALIAS_OR_NEWEST, {"name": name, "alias": "live"})
+
+
+def _not_found(connection: Connection, ref: str) -> NotFound:
+    name = re.split("[:@]", ref, maxsplit=1)[0]
+    versions = select(models.c.version).where(models.c.name == name).order_by(models.c.version.desc())
+    if is_name(name) and (stored := connection.scalars(versions).all()):
+        held = connection.scalars(select(aliases.c.alias).where(aliases.c.name == name)).all()
+        hint = f" Versions of {quote(name)}: {listing(stored)}. Aliases: {listing(held) or 'none'}."
+    else:
+        hint = suggest_name(connection, models, name) or " GET /models lists them."
+    return NotFound("model_not_found", f"There is no model {quote(ref)}.{hint}")

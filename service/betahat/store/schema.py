@@ -1,0 +1,85 @@
+"""The tables as the newest migration leaves them.
+
+Times are ISO 8601 text in UTC, which sorts. JSON is text, passed on without being parsed. Long columns come
+last, because SQLite reads a row from its start.
+"""
+
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+
+
+def _listed() -> list[Column]:
+    return [
+        Column("id", Text, primary_key=True),
+        Column("position", BigInteger, nullable=False, unique=True),
+        Column("name", Text),
+        Column("created_at", Text, nullable=False),
+    ]
+
+
+def _idempotent() -> list[Column]:
+    return [Column("idempotency_key", Text, unique=True), Column("fingerprint", Text)]
+
+
+facts = Table("facts", metadata, Column("key", Text, primary_key=True), Column("value", Text, nullable=False))
+
+datasets = Table(
+    "datasets",
+    metadata,
+    *_listed(),
+    *_idempotent(),
+    Column("row_count", BigInteger, nullable=False),
+    Column("column_count", Integer, nullable=False),
+    Column("info", Text, nullable=False),
+    Index("datasets_by_name", "name", "position"),
+)
+
+# Outlives a name's models, so that a version number is never used twice.
+model_names = Table(
+    "model_names",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("last_version", Integer, nullable=False),
+)
+
+models = Table(
+    "models",
+    metadata,
+    *_listed(),
+    Column("version", Integer),
+    Column("dataset", Text, nullable=False),
+    Column("checksum", Text, nullable=False),
+    Column("summary", Text, nullable=False),
+    Column("description", Text, nullable=False),
+    Index("models_by_version", "name", "version", unique=True),
+)
+
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("alias", Text, primary_key=True),
+    Column("model", Text, ForeignKey("models.id"), nullable=False),
+    Index("aliases_by_model", "model"),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    *_listed(),
+    *_idempotent(),
+    Column("dataset", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("stage", Text),
+    Column("progress", Double, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("lease", Text),
+    Column("lease_ends_at", Text),
+    Column("started_at", Text),
+    Column("finished_at", Text),
+    Column("model", Text),
+    Column("error", Text),
+    Column("payload", Text, nullable=False),
+    Index("jobs_by_state", "state", "position"),
+)

@@ -1,0 +1,47 @@
+"""From an uploaded file to a stored dataset."""
+
+import hashlib
+from pathlib import Path
+
+from betahat.resources import bundled
+from betahat.settings import Settings
+from betahat.store import Store
+from betahat.store.datasets import StoredDataset
+from betahat.store.faults import disk_faults
+from betahat.store.rows import Retry
+from betahat.tables.read import read_table
+from betahat.tables.schema import ReadOptions
+
+
+def ingest(
+    store: Store,
+    settings: Settings,
+    source: Path,
+    options: ReadOptions,
+    name: str | None,
+    idempotency_key: str | None = None,
+) -> StoredDataset:
+    retry = Retry(idempotency_key, _fingerprint(source, options, name)) if idempotency_key else None
+    if retry and (earlier := store.datasets.first_try(retry)):
+        return earlier
+    with store.home.workspace() as workspace, disk_faults():
+        staged = workspace / "table.arrow"
+        return store.datasets.add(staged, read_table(source, staged, options, settings), name, retry)
+
+
+def _fingerprint(source: Path, options: ReadOptions, name: str | None) -> str:
+    with disk_faults(), source.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(f"{options.model_dump_json()}{name!r}".encode())
+    return digest.hexdigest()
+
+
+def load_samples(store: Store, settings: Settings) -> None:
+    """Store the samples once in a home's life, so that a deleted one stays deleted."""
+    with store.home.starting():
+        if store.is_marked("samples"):
+            return
+        for file in sorted(bundled("data").glob("*.csv")):
+            if not store.datasets.page(limit=1, name=file.stem).items:
+                ingest(store, settings, file, ReadOptions(), file.stem)
+        store.mark("samples")

@@ -1,0 +1,114 @@
+import random
+import socket
+
+import pytest
+
+from tests.server import eventually
+
+CSV = b"x,y\n1,a\n2,b\n3,a\n"
+
+
+def form(*parts, end=b"--edge--\r\n"):
+    body = b"".join(
+        b'--edge\r\nContent-Disposition: form-data; name="%s"\r\n\r\n%s\r\n' % part for part in parts
+    )
+    return {"content": body + end, "headers": {"content-type": "multipart/form-data; boundary=edge"}}
+
+
+def test_the_samples_are_there_from_the_start(client):
+    rows = {
+        name: client.get(f"/datasets/{name}").json()["rows"]
+        for name in ("sonar", "abalone", "wine", "penguins")
+    }
+    assert rows == {"sonar": 208, "abalone": 4177, "wine": 1599, "penguins": 344}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"files": {"file": ("../../any name.csv", CSV)}},
+        {"content": CSV},
+        {"content": CSV, "headers": {"content-type": "text/csv"}},
+        {"content": CSV, "headers": {"content-type": "application/x-www-form-urlencoded"}},
+    ],
+)
+def test_a_table_uploads_as_a_form_or_a_raw_body_of_any_type(client, body):
+    answer = client.post("/datasets", **body)
+    dataset = answer.json()
+    assert (answer.status_code, dataset["rows"], dataset["name"], dataset["warnings"]) == (201, 3, None, [])
+    assert [(column["name"], column["kind"]) for column in dataset["columns"]] == [
+        ("x", "numeric"),
+        ("y", "categorical"),
+    ]
+    assert client.get(answer.headers["location"]).json() == dataset
+
+
+def test_a_large_form_arrives_whole_however_it_is_cut(client):
+    random_ = random.Random(1)
+    request = form((b"file", b"n,m\r\n" + b"".join(b"%d,1\r\n" % n for n in range(1_000_001))))
+
+    def pieces(body):
+        position = 0
+        while position < len(body):
+            yield body[position : (position := position + random_.choice([1, 7, 300_000]))]
+
+    dataset = client.post("/datasets", content=pieces(request["content"]), headers=request["headers"]).json()
+    assert (dataset["rows"], dataset["columns"][0]["mean"]) == (1_000_001, pytest.approx(500_000, rel=1e-12))
+
+
+@pytest.mark.parametrize(
+    ("request_", "words"),
+    [
+        (form((b"data", CSV)), "a part named 'data'"),
+        (form((b"file", CSV), (b"name", b"mine")), "options in the query"),
+        (form((b"file", CSV), (b"file", CSV)), "more than one file"),
+        (form((b"file", CSV), end=b""), "ends before"),
+        (form(), "no part named 'file'"),
+        ({"content": CSV, "headers": {"content-type": "multipart/form-data"}}, "no part named 'file'"),
+        ({"content": b""}, "empty"),
+    ],
+)
+def test_a_bad_upload_is_explained_and_stores_nothing(client, request_, words):
+    answer = client.post("/datasets?name=never-stored", **request_)
+    assert answer.status_code == 422
+    assert words in answer.json()["detail"].lower()
+    assert client.get("/datasets?name=never-stored").json() == {"items": [], "next": None}
+
+
+def test_an_upload_that_is_cut_off_leaves_nothing(server, client):
+    def uploads():
+        return list(server.home.glob("work/*/upload"))
+
+    with socket.create_connection((client.base_url.host, client.base_url.port)) as connection:
+        connection.sendall(
+            b"POST /datasets?name=cut HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n" + CSV
+        )
+        eventually(uploads, "the upload to begin")
+    eventually(lambda: not uploads(), "the partial file to go")
+    assert client.get("/datasets/cut").status_code == 404
+
+
+@pytest.mark.parametrize("name", ["a/b", "a:1", "a@b", "..", "", "x" * 101, "a\0", "ds_0123456789abcdef"])
+def test_a_name_that_could_be_taken_for_something_else_is_refused(client, name):
+    answer = client.post("/datasets", params={"name": name}, content=CSV)
+    assert (answer.status_code, answer.json()["errors"][0]["pointer"]) == (422, "/name")
+
+
+def test_datasets_are_listed_in_pages_and_deleted_newest_first(client):
+    name = "Größe 100% <b>"
+    ids = [client.post("/datasets", params={"name": name}, content=CSV).json()["id"] for _ in range(3)]
+    first = client.get("/datasets", params={"name": name, "limit": 2}).json()
+    second = client.get("/datasets", params={"name": name, "limit": 2, "cursor": first["next"]}).json()
+    assert ([item["id"] for item in first["items"] + second["items"]], second["next"]) == (ids[::-1], None)
+    path = "/datasets/" + name.replace("%", "%25")
+    assert client.delete(path).status_code == 204
+    assert client.get(path).json()["id"] == ids[1]
+
+
+def test_a_retried_upload_is_stored_once(client):
+    def upload(content):
+        return client.post("/datasets?name=retried", content=content, headers={"idempotency-key": "upload-1"})
+
+    assert upload(CSV).json() == upload(CSV).json()
+    assert upload(CSV + b"4,b\n").json()["code"] == "idempotency_key_reused"
+    assert len(client.get("/datasets?name=retried").json()["items"]) == 1

@@ -1,0 +1,97 @@
+import asyncio
+import os
+
+import psutil
+import pytest
+
+from betahat.errors import BetahatError, Conflict, Invalid, Unavailable
+from betahat.jobs.supervisor import supervising
+from betahat.jobs.waiting import model_of
+from betahat.settings import Settings
+from betahat.store import Store
+from tests.jobs.scripted import train
+from tests.server import eventually, fresh_database, has_ended
+from tests.store.contents import payload
+
+
+class Queue:
+    def __init__(self, store, bell):
+        self.store, self.bell = store, bell
+
+    def wait(self, job_id):
+        return asyncio.run(model_of(self.store, self.bell, job_id))
+
+    def run(self, **fields):
+        return self.wait(self.store.jobs.submit(payload(**fields)))
+
+    def hold(self, gate):
+        """Start a job that runs until the file `gate` exists; its id and its process."""
+        job_id = self.store.jobs.submit(payload(gate=str(gate)))
+        stage = eventually(lambda: self.store.jobs.get(job_id).stage, "the job to start")
+        return job_id, psutil.Process(int(stage.split()[-1]))
+
+
+@pytest.fixture(scope="module")
+def queue(tmp_path_factory):
+    with fresh_database() as url:
+        settings = Settings(home=tmp_path_factory.mktemp("home"), database_url=url, job_lease_seconds=1)
+        store = Store(settings)
+        store.prepare()
+        with supervising(settings, train, []) as bell:
+            yield Queue(store, bell)
+        store.database.disconnect()
+
+
+def test_a_job_stores_its_model_from_a_process_of_lower_priority(queue):
+    model = queue.store.models.get(queue.run(name="m"))
+    assert (model["name"], model["version"]) == ("m", 1)
+    assert model["weight"] > os.nice(0)
+
+
+@pytest.mark.parametrize(
+    ("then", "kind", "code", "pointer", "words"),
+    [
+        ("refuse", Invalid, "one_class", "/target", "Every row is 'no'."),
+        ("break", BetahatError, "internal_error", None, "log has the cause"),
+        ("die", Unavailable, "job_crashed", None, "exit code 7"),
+    ],
+)
+def test_a_failure_reaches_the_waiting_caller_and_stores_nothing(queue, then, kind, code, pointer, words):
+    with pytest.raises(BetahatError, match=words) as failure:
+        queue.run(name=then, then=then)
+    assert (type(failure.value), failure.value.code, failure.value.pointer) == (kind, code, pointer)
+    assert queue.store.models.newest(then) is None
+    eventually(lambda: not any((queue.store.home.root / "work").iterdir()), "the workspace to go")
+
+
+def test_a_short_job_passes_a_long_one_which_reports_progress(queue, tmp_path):
+    job_id, _ = queue.hold(tmp_path / "gate")
+    assert queue.run()
+    job = queue.store.jobs.get(job_id)
+    assert (job.state, job.progress) == ("running", 0.5)
+    (tmp_path / "gate").touch()
+    assert queue.wait(job_id)
+
+
+def test_cancelling_ends_the_process(queue, tmp_path):
+    job_id, process = queue.hold(tmp_path / "gate")
+    queue.store.jobs.cancel(job_id)
+    eventually(lambda: has_ended(process), "the process to end")
+    with pytest.raises(Conflict, match="cancelled"):
+        queue.wait(job_id)
+
+
+def test_a_killed_supervisor_takes_its_children_along_and_is_replaced(queue, tmp_path):
+    job_id, process = queue.hold(tmp_path / "gate")
+    process.parent().kill()
+    eventually(lambda: has_ended(process), "the orphan to end")
+    (tmp_path / "gate").touch()
+    assert queue.wait(job_id)
+    assert queue.store.jobs.get(job_id).attempts == 2
+
+
+def test_stopping_puts_a_running_job_back_in_the_queue(store, settings, tmp_path):
+    with supervising(settings, train, []) as bell:
+        job_id, process = Queue(store, bell).hold(tmp_path / "gate")
+    job = store.jobs.get(job_id)
+    assert (job.state, job.attempts, has_ended(process)) == ("queued", 0, True)

@@ -1,0 +1,70 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from betahat.errors import Conflict, Invalid
+from betahat.settings import Settings
+from betahat.store import Store
+from betahat.store.backup import back_up, restore
+from tests.server import fresh_database
+from tests.store.contents import add_dataset, add_model
+
+
+@pytest.fixture(params=["the same kind of database", "SQLite"])
+def target(request, tmp_path):
+    with fresh_database() as url:
+        empty = Store(
+            Settings(home=tmp_path / "new", database_url=None if request.param == "SQLite" else url)
+        )
+        yield empty
+        empty.database.disconnect()
+
+
+def test_a_restored_store_has_the_same_contents_and_goes_on_counting(store, settings, target, tmp_path):
+    dataset = add_dataset(store, settings, "données")
+    add_model(store, "m", weight=3)
+    store.models.delete(add_model(store, "m"))
+    store.models.set_alias("m", "live", 1)
+    back_up(store, tmp_path / "backup.tar")
+    restore(target, tmp_path / "backup.tar")
+    target.prepare()
+    assert target.models.get("m@live") == store.models.get("m@live")
+    assert target.models.artifact(target.models.resolve("m"))["weights"].tolist() == [3, 3, 3]
+    assert target.datasets.get("données").path.read_bytes() == dataset.path.read_bytes()
+    assert target.models.get(add_model(target, "m"))["version"] == 3
+
+
+def test_a_backup_taken_amid_changes_has_a_file_for_every_row(store, tmp_path):
+    def churn():
+        ids = [add_model(store) for _ in range(10)]
+        for _ in range(15):
+            store.models.delete(ids.pop(0))
+            ids.append(add_model(store))
+
+    backups = []
+    with ThreadPoolExecutor(1) as pool:
+        churning = pool.submit(churn)
+        while not churning.done():
+            backups.append(back_up(store, tmp_path / f"{len(backups)}.tar"))
+        churning.result()
+    assert backups and not any(backups)
+
+
+def test_nothing_is_overwritten(store, tmp_path):
+    back_up(store, tmp_path / "backup.tar")
+    with pytest.raises(Conflict, match="exists already"):
+        back_up(store, tmp_path / "backup.tar")
+    with pytest.raises(Conflict, match="new home"):
+        restore(store, tmp_path / "backup.tar")
+
+
+def test_a_backup_that_was_cut_short_restores_nothing(store, target, tmp_path):
+    add_model(store)
+    back_up(store, tmp_path / "whole.tar")
+    whole = (tmp_path / "whole.tar").read_bytes()
+    for length in range(0, len(whole.rstrip(b"\0")), 512):
+        (tmp_path / "cut.tar").write_bytes(whole[:length])
+        with pytest.raises(Invalid, match="not a whole"):
+            restore(target, tmp_path / "cut.tar")
+    restore(target, tmp_path / "whole.tar")
+    assert len(target.home.files()) == 1
