@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test test-cluster test-wheel lint format constraints
+
+# Serve on 127.0.0.1:8000. Options go in ARGS: make run ARGS="--port 9000".
+run: .venv/run.installed
+	$(BIN)/betahat serve $(ARGS)
+
+# Everything that needs neither PostgreSQL nor Dask.
+test: .venv/dev.installed
+	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/cluster --ignore tests/wheel $(ARGS)
+
+# Replicas and Dask, then the store, job and API tests again on PostgreSQL.
+test-cluster: .venv/cluster.installed
+	$(BIN)/python -m tests.cluster.postgres $(BIN)/pytest -n 2 --dist loadfile tests/cluster tests/store tests/jobs tests/api $(ARGS)
+
+# Build a wheel, install it alone in a new environment, and serve from it.
+test-wheel: .venv/dev.installed
+	$(BIN)/pytest tests/wheel $(ARGS)
+
+lint: .venv/cluster.installed
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: .venv/dev.installed
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+# Pin the versions that .venv holds now.
+constraints:
+	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "betahat needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+EXTRAS_dev := [dev]
+EXTRAS_cluster := [dev,postgres,dask]
+
+.venv/%.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.$(EXTRAS_$*)'
+	@touch $@
