@@ -1,55 +1,131 @@
 """A file to a stored table."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
-from betahat.errors import Invalid
+from betahat.errors import Invalid, Notice, listing, quote
 from betahat.settings import Settings
-from betahat.tables.schema import Column, Level, ReadAs, ReadOptions, TableInfo
+from betahat.tables.cells import Rules, convert, is_text, tidy, wrong_value
+from betahat.tables.describe import describe
+from betahat.tables.formats import open_source
+from betahat.tables.formats.source import Reading, Source
+from betahat.tables.kinds import Levels, choose_kind
+from betahat.tables.parallel import ordered_map
+from betahat.tables.schema import ReadOptions, TableInfo
+from betahat.tables.staging import stage, write_blocks
+from betahat.tables.stored import Kind, StoredTable, kind_of
+from betahat.tables.survey import Survey, settle_dayfirst, settle_decimal
+from betahat.tables.totals import refuse_totals
+
+# Shared by the levels of all categorical columns.
+LEVEL_BYTES, LEAST_LEVEL_BYTES = 128 << 20, 256 << 10
+
+Converter = Callable[[pa.Array, int], pa.Array]
 
 
 def read_table(source: Path, destination: Path, options: ReadOptions, settings: Settings) -> TableInfo:
-    """Read a comma-separated file with a header."""
-    try:
-        table = pyarrow.csv.read_csv(
-            source, convert_options=pyarrow.csv.ConvertOptions(strings_can_be_null=True)
-        )
-    except pa.ArrowInvalid as error:
-        raise Invalid("unreadable_file", str(error)) from error
-    arrays, columns = zip(*map(_column, table.column_names, table.columns), strict=True)
-    stored = pa.table(list(arrays), names=table.column_names)
-    with pa.ipc.new_file(str(destination), stored.schema) as writer:
-        writer.write_table(stored, max_chunksize=settings.block_rows)
-    read_as = ReadAs(format="csv", encoding="utf-8", delimiter=",", header=True)
-    return TableInfo(rows=len(table), columns=list(columns), read_as=read_as)
+    """Store the table of a file in any supported format. The caller syncs, renames and cleans up."""
+    reading = Reading(options, settings, settings.max_upload_bytes)
+    file = open_source(source, reading)
+    file.require(options.kinds, "kind")
+    stage(file, destination)
+    table = StoredTable(destination)
+    if options.skip_footer is None:
+        refuse_totals(table, file)
+
+    converters = _plan(table, file)
+    # Trailing delimiters leave columns with neither a name nor a value.
+    spare = {name for name in file.unnamed if _is_empty(table, name)}
+    names = [name for name in file.names if name not in spare] or file.names
+    if converters or names != file.names:
+        # The staged blocks outlive their file's name, through the memory map.
+        destination.unlink()
+        finish = partial(_finish_block, table, names, converters)
+        write_blocks(ordered_map(finish, range(len(table.blocks)), min(settings.threads, 2)), destination)
+        table = StoredTable(destination)
+
+    columns = describe(table, file.unnamed, settings.threads)
+    if empty := [column.name for column in columns if column.missing == table.rows]:
+        message = f"These columns have no values: {listing(empty)}."
+        reading.warnings.append(Notice(code="empty_columns", message=message, columns=empty))
+    return TableInfo(rows=table.rows, columns=columns, read_as=file.read_as, warnings=reading.warnings)
 
 
-def _column(name: str, chunks: pa.ChunkedArray) -> tuple[pa.Array, Column]:
-    cells = chunks.combine_chunks()
-    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-        values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        known = values[~np.isnan(values)]
-        return pa.array(values), Column(
-            name=name,
-            kind="numeric",
-            missing=cells.null_count,
-            integer=bool((known % 1 == 0).all()),
-            mean=known.mean(),
-            std=known.std(ddof=1) if len(known) > 1 else None,
-            min=known.min(),
-            max=known.max(),
+def _plan(table: StoredTable, file: Source) -> dict[str, Converter]:
+    """For each column not yet in its stored form, how to convert a block of it that starts at a given row."""
+    options, warnings, threads = file.reading.options, file.reading.warnings, file.reading.settings.threads
+    types = dict(zip(table.schema.names, table.schema.types, strict=True))
+    given: dict[str, Kind] = {**dict.fromkeys(file.categories, "categorical"), **options.kinds}
+    kinds: dict[str, Kind] = {
+        name: given.get(name) or ("datetime" if pa.types.is_date(found) else kind_of(found))
+        for name, found in types.items()
+        if not pa.types.is_floating(found)
+    }
+    unsure = [name for name in kinds if is_text(types[name]) and given.get(name) != "categorical"]
+    surveyed = ordered_map(lambda name: Survey.of(table.chunks(name), options.missing), unsure, threads)
+    surveys = dict(zip(unsure, surveyed, strict=True))
+    for name, survey in surveys.items():
+        kinds[name] = given.get(name) or choose_kind(name, survey, warnings)
+
+    def of_kind(kind: Kind) -> dict[str, Survey]:
+        return {name: survey for name, survey in surveys.items() if kinds[name] == kind}
+
+    read_as = file.read_as
+    read_as.missing = options.missing or None
+    read_as.decimal = options.decimal or settle_decimal(of_kind("numeric"), read_as, None, warnings)
+    read_as.dayfirst = (
+        settle_dayfirst(of_kind("datetime"), None) if options.dayfirst is None else options.dayfirst
+    )
+    rules = Rules(read_as.decimal or ".", bool(read_as.dayfirst), options.missing)
+
+    converters: dict[str, Converter] = {}
+    categories = [name for name, kind in kinds.items() if kind == "categorical"]
+    most_bytes = max(LEAST_LEVEL_BYTES, LEVEL_BYTES // max(1, len(categories)))
+    listed = ordered_map(
+        lambda name: Levels(table.chunks(name), options.missing, most_bytes), categories, threads
+    )
+    for name, levels in zip(categories, listed, strict=True):
+        converters[name] = partial(_encode, levels)
+        warnings.extend(filter(None, [levels.case_warning(name)]))
+    for name, kind in kinds.items():
+        if kind != "categorical":
+            converters[name] = partial(_convert, file, name, kind, rules)
+    return converters
+
+
+def _encode(levels: Levels, cells: pa.Array, start: int) -> pa.Array:
+    return levels.encode(cells)
+
+
+def _convert(file: Source, name: str, kind: Kind, rules: Rules, cells: pa.Array, start: int) -> pa.Array:
+    def refuse(row: int, value: str) -> Invalid:
+        remedy = (
+            f"Correct it, mark it as a gap with the option {quote('missing=' + value.strip())}, "
+            f"or read the column as text with {quote(f'kind={name}:categorical')}."
         )
-    if pa.types.is_temporal(cells.type):
-        return cells.cast(pa.timestamp("us")), Column(name=name, kind="datetime", missing=cells.null_count)
-    counts = sorted(cells.drop_null().value_counts().to_pylist(), key=lambda c: (-c["counts"], c["values"]))
-    levels = [Level(value=c["values"], count=c["counts"]) for c in counts[:50]]
-    column = Column(name=name, kind="boolean", missing=cells.null_count, distinct=len(counts), levels=levels)
-    if pa.types.is_boolean(cells.type):
-        return cells, column
-    column.kind = "categorical"
-    words = pa.array(sorted(c["values"] for c in counts), pa.string())
-    return pa.DictionaryArray.from_arrays(pc.index_in(cells.cast(pa.string()), words), words), column
+        return wrong_value(name, file.place(start + row), value, kind, remedy)
+
+    values = convert(cells, kind, rules, refuse)
+    return pa.array(values.to_numpy(zero_copy_only=False)) if kind == "numeric" else values
+
+
+def _finish_block(
+    table: StoredTable, names: list[str], converters: dict[str, Converter], index: int
+) -> pa.RecordBatch:
+    block, start = table.blocks[index], table.starts[index]
+    columns = [
+        converters[name](block.column(name), start) if name in converters else block.column(name)
+        for name in names
+    ]
+    return pa.record_batch(columns, names=names)
+
+
+def _is_empty(table: StoredTable, name: str) -> bool:
+    def empty(cells: pa.Array) -> pa.Array:
+        return pc.equal(tidy(cells), "") if is_text(cells.type) else cells.is_null(nan_is_null=True)
+
+    return not any(empty(cells).false_count for cells in table.chunks(name))

@@ -56,6 +56,26 @@ class StoredTable:
     def kinds(self) -> dict[str, Kind]:
         return dict(zip(self.schema.names, map(kind_of, self.schema.types), strict=True))
 
+    def chunks(self, name: str) -> list[pa.Array]:
+        """A column, block by block."""
+        return [block.column(name) for block in self.blocks]
+
     def numbers(self, name: str) -> np.ndarray:
         """A whole column, as `as_numbers` gives it."""
-        return np.concatenate([as_numbers(block.column(name)) for block in self.blocks])
+        return np.concatenate([as_numbers(cells) for cells in self.chunks(name)])
+
+
+def slice_rows(table: StoredTable, offset: int, limit: int) -> list[pa.RecordBatch]:
+    """Up to `limit` rows from `offset` on, without a copy."""
+    end = min(offset + limit, table.rows)
+    return [
+        block[max(0, offset - start) : end - start]
+        for block, start in zip(table.blocks, table.starts, strict=False)
+        if max(start, offset) < min(start + len(block), end)
+    ]
+
+
+def read_block(path: Path | str, index: int) -> pa.RecordBatch:
+    """One block, through a memory map that ends with it."""
+    with pa.memory_map(str(path)) as mapped:
+        return pa.ipc.open_file(mapped.read_buffer()).get_batch(index)

@@ -1,0 +1,151 @@
+"""One column of cells to one kind. Uploads and predictions share these rules."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from betahat.errors import Invalid, quote
+from betahat.tables.dates import to_dates
+from betahat.tables.numbers import LARGEST_EXACT, to_numbers
+from betahat.tables.schema import DecimalMark
+from betahat.tables.stored import Kind
+
+MISSING = frozenset(
+    {"", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"}
+    | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
+)
+# Among words these may be real levels, so they mark gaps only among numbers, dates and booleans.
+MISSING_AMONG_VALUES = frozenset(
+    {"-", "--", "–", "—", ".", "..", "na", "n.a.", "n/a", "nan", "-nan", "null", "none", "nil", "missing"}
+)
+TRUE, FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
+WANTED = {"numeric": "a finite number", "boolean": "true or false", "datetime": "a date"}
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The choices that hold for a whole file."""
+
+    decimal: DecimalMark = "."
+    dayfirst: bool = False
+    missing: Sequence[str] = ()
+
+    @cached_property
+    def missing_numbers(self) -> list[float]:
+        """The caller's markers as numbers, so that -999 covers -999.0 too."""
+        numbers = []
+        for marker in self.missing:
+            with suppress(ValueError):
+                numbers.append(float(marker.replace(self.decimal, ".")))
+        return numbers
+
+
+def among(text: pa.Array, words: Iterable[str]) -> pa.Array:
+    return pc.is_in(text, pa.array(words, pa.string()))
+
+
+def is_text(arrow_type: pa.DataType) -> bool:
+    return arrow_type == pa.string()
+
+
+def is_number(arrow_type: pa.DataType) -> bool:
+    return pa.types.is_floating(arrow_type) or pa.types.is_integer(arrow_type) or pa.types.is_null(arrow_type)
+
+
+def tidy(text: pa.Array) -> pa.Array:
+    """Without padding, and with accents composed, so that equal-looking cells are equal."""
+    return pc.utf8_normalize(pc.utf8_trim_whitespace(pc.utf8_rtrim(text, "\0")), "NFC")
+
+
+def blank_gaps(text: pa.Array, missing: Iterable[str]) -> pa.Array:
+    """Tidied cells of a column of values, with null for every marker of a gap."""
+    gaps = pc.or_(among(text, {*MISSING, *missing}), among(pc.ascii_lower(text), MISSING_AMONG_VALUES))
+    return pc.if_else(gaps, None, text)
+
+
+def level_gaps(levels: Collection[str], missing: Iterable[str]) -> set[str]:
+    """The markers of a gap in a column with these values. Among two-letter codes, NA is one of them."""
+    gaps = {*MISSING, *missing}
+    others = (level for level in levels if level not in gaps)
+    first = next(others, "")
+    if "NA" not in missing and _is_code(first) and all(map(_is_code, others)):
+        gaps.remove("NA")
+    return gaps
+
+
+def _is_code(level: str) -> bool:
+    return re.fullmatch("[A-Z]{2}", level) is not None
+
+
+def text_of(value: object, decimal: DecimalMark = ".") -> str | None:
+    """A Python value as a cell of text. 1 and 1.0 are both "1"."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        whole = value.is_integer() and abs(value) <= LARGEST_EXACT
+        return str(int(value)) if whole else repr(value).replace(".", decimal)
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def as_text(cells: pa.Array, decimal: DecimalMark = ".") -> pa.Array:
+    """A column of any type as strings, as `text_of` writes them."""
+    if pa.types.is_dictionary(cells.type):
+        return as_text(cells.dictionary, decimal).take(cells.indices)
+    if pa.types.is_floating(cells.type):
+        # By way of its shortest digits, a 32-bit 0.1 stays 0.1.
+        coded = cells.cast(pa.string()).dictionary_encode()
+        words = [text_of(float(digits), decimal) for digits in coded.dictionary.to_pylist()]
+        return pa.array(words, pa.string()).take(coded.indices)
+    try:
+        return cells.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return pa.array([text_of(value) for value in cells.to_pylist()], pa.string())
+
+
+def convert(cells: pa.Array, kind: Kind, rules: Rules, refuse: Callable[[int, str], Invalid]) -> pa.Array:
+    """Cells as float64, bool or timestamp[us], with null for gaps.
+
+    `refuse` makes the error for the first cell that is none of these, from its row and its text.
+    """
+    if kind == "numeric" and is_number(cells.type):
+        return _without_markers(cells.cast(pa.float64(), safe=False), rules)
+    if kind == "boolean" and pa.types.is_boolean(cells.type):
+        return cells
+    if kind == "datetime" and (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
+        return cells.cast(pa.timestamp("us"), safe=False)
+
+    coded = as_text(cells, rules.decimal).dictionary_encode()
+    text = blank_gaps(tidy(coded.dictionary), rules.missing)
+    if kind == "numeric":
+        values = to_numbers(text, rules.decimal)
+    elif kind == "datetime":
+        values = to_dates(text, rules.dayfirst)
+    else:
+        lower = pc.ascii_lower(text)
+        values = pc.if_else(among(lower, TRUE + FALSE), among(lower, TRUE), None)
+    if values.null_count > text.null_count:
+        row = pc.index(pc.and_(values.is_null(), text.is_valid()).take(coded.indices), True).as_py()
+        raise refuse(row, coded[row].as_py())
+    return (_without_markers(values, rules) if kind == "numeric" else values).take(coded.indices)
+
+
+def _without_markers(numbers: pa.Array, rules: Rules) -> pa.Array:
+    if not rules.missing_numbers:
+        return numbers
+    return pc.if_else(np.isin(numbers.to_numpy(zero_copy_only=False), rules.missing_numbers), None, numbers)
+
+
+def wrong_value(name: str, place: str, value: object, kind: Kind, remedy: str) -> Invalid:
+    return Invalid(
+        "invalid_value",
+        f"Column {quote(name)} has {quote(value)} at {place}, which is not {WANTED[kind]}. {remedy}",
+    )

@@ -1,0 +1,184 @@
+"""How columns move together, and with a target. Each figure uses the rows where both have a value."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from betahat.errors import Invalid, Notice, did_you_mean, quote
+from betahat.tables.describe import finite
+from betahat.tables.schema import Column, Correlations, Pair, Relation, TableInfo
+from betahat.tables.stored import StoredTable, as_numbers
+
+MOST_COLUMNS = 500
+MOST_LEVELS = 1000
+STRONG = 0.7
+SLICE_CELLS = 1 << 18
+# A variance this small beside the sum of squares that it came from is rounding error.
+ROUNDING = 1e-12
+
+
+def correlate(
+    table: StoredTable, info: TableInfo, columns: list[str] | None, target: str | None
+) -> Correlations:
+    """By default the matrix has the numeric and boolean columns that are not identifiers."""
+    known = {column.name: column for column in info.columns}
+    warnings = []
+    if columns:
+        chosen = [_find(known, name) for name in dict.fromkeys(columns)]
+        if len(chosen) > MOST_COLUMNS:
+            raise Invalid("too_many_columns", f"Correlations take up to {MOST_COLUMNS} columns. Name fewer.")
+    else:
+        chosen = [column for column in info.columns if not column.identifier and column.kind != "datetime"]
+        chosen = [
+            column for column in chosen if column.kind != "categorical" or (target and _has_levels(column))
+        ]
+        if len(chosen) > MOST_COLUMNS:
+            message = (
+                f"Only the first {MOST_COLUMNS} of {len(chosen)} columns are shown. Choose with `columns`."
+            )
+            warnings.append(Notice(code="columns_left_out", message=message))
+            del chosen[MOST_COLUMNS:]
+    numbers = [column for column in chosen if column.kind != "categorical"]
+    categories = [column for column in chosen if column.kind == "categorical"]
+    if categories and target is None:
+        raise Invalid(
+            "not_numeric",
+            f"Column {quote(categories[0].name)} is categorical. Leave it out, or give a `target` to relate it to.",
+        )
+
+    goal = None if target is None else _find(known, target)
+    extra = [goal] if goal and goal.kind != "categorical" and goal not in numbers else []
+    matrix = _pearson(table, numbers + extra)
+    relations = []
+    if goal:
+        relations = [
+            found for found in _relations(table, goal, numbers, categories, matrix) if found.column != target
+        ]
+        relations.sort(key=lambda relation: -abs(relation.value or 0))
+    names = [column.name for column in numbers]
+    matrix = matrix[: len(names), : len(names)]
+    strong = np.argwhere(np.triu(np.abs(matrix) > STRONG, 1))
+    pairs = [Pair(columns=(names[i], names[j]), correlation=matrix[i, j]) for i, j in strong]
+    return Correlations(
+        columns=names,
+        matrix=np.where(np.isnan(matrix), np.array(None), matrix).tolist(),
+        pairs=sorted(pairs, key=lambda pair: -abs(pair.correlation)),
+        target=target,
+        relations=relations,
+        warnings=warnings,
+    )
+
+
+def _has_levels(column: Column) -> bool:
+    return 0 < (column.distinct or 0) <= MOST_LEVELS
+
+
+def _find(known: dict[str, Column], name: str) -> Column:
+    if name not in known:
+        raise Invalid(
+            "unknown_column", f"The dataset has no column {quote(name)}.{did_you_mean(name, known)}"
+        )
+    if known[name].kind == "categorical" and not _has_levels(known[name]):
+        raise Invalid(
+            "too_many_levels",
+            f"Column {quote(name)} needs 1 to {MOST_LEVELS} levels to be related. Leave it out.",
+        )
+    return known[name]
+
+
+def _relations(
+    table: StoredTable, goal: Column, numbers: list[Column], categories: list[Column], matrix: np.ndarray
+) -> Iterator[Relation]:
+    if goal.kind == "categorical":
+        for column, ratio in zip(numbers, _correlation_ratios(table, goal, numbers), strict=True):
+            yield Relation(column=column.name, measure="correlation_ratio", value=finite(ratio))
+        for column in categories:
+            yield Relation(column=column.name, measure="cramers_v", value=_cramers_v(table, goal, column))
+        return
+    row = matrix[numbers.index(goal) if goal in numbers else -1]
+    for column, value in zip(numbers, row, strict=False):
+        yield Relation(column=column.name, measure="pearson", value=finite(value))
+    for column in categories:
+        (ratio,) = _correlation_ratios(table, column, [goal])
+        yield Relation(column=column.name, measure="correlation_ratio", value=finite(ratio))
+
+
+def _centred(table: StoredTable, columns: Sequence[Column]) -> Iterator[tuple[int, slice, np.ndarray]]:
+    """Slices of blocks, a row for each column, less its mean so that sums of squares keep their digits."""
+    centre = np.array([[column.mean or 0.0] for column in columns])
+    step = max(256, SLICE_CELLS // len(columns))
+    for index, block in enumerate(table.blocks):
+        arrays = [as_numbers(block.column(column.name)) for column in columns]
+        for start in range(0, len(block), step):
+            rows = slice(start, start + step)
+            values = np.array([array[rows] for array in arrays])
+            values -= centre
+            yield index, rows, values
+
+
+@np.errstate(all="ignore")
+def _pearson(table: StoredTable, columns: Sequence[Column]) -> np.ndarray:
+    # Entry [i, j] of each is taken over the rows where both i and j have a value; sums are of column i.
+    count, sums, squares, products = np.zeros((4, len(columns), len(columns)))
+    if not columns:
+        return count
+    complete = not any(column.missing for column in columns)
+    for _, _, values in _centred(table, columns):
+        if complete:
+            present = np.ones((1, values.shape[1]))
+        else:
+            gaps = np.isnan(values)
+            values[gaps] = 0
+            present = 1.0 - gaps
+        count += present @ present.T
+        sums += values @ present.T
+        products += values @ values.T
+        squares += np.square(values, out=values) @ present.T
+    spread = squares - sums**2 / count
+    deviation = np.sqrt(np.where((spread > ROUNDING * squares) & np.isfinite(spread), spread, np.nan))
+    matrix = np.clip((products - sums * sums.T / count) / (deviation * deviation.T), -1, 1)
+    np.fill_diagonal(matrix, np.where(np.isnan(matrix.diagonal()), np.nan, 1))
+    return matrix
+
+
+def _codes(cells: pa.DictionaryArray) -> np.ndarray:
+    """Level numbers, with one past the last for a gap."""
+    return cells.indices.fill_null(len(cells.dictionary)).to_numpy().astype(np.intp)
+
+
+@np.errstate(all="ignore")
+def _correlation_ratios(table: StoredTable, category: Column, columns: Sequence[Column]) -> np.ndarray:
+    """For each column, the root of the share of its variance that lies between the category's levels."""
+    if not columns:
+        return np.empty(0)
+    bins = (category.distinct or 0) + 1
+    count, sums = np.zeros((2, len(columns), bins))
+    squares = np.zeros(len(columns))
+    chunks = table.chunks(category.name)
+    for index, rows, values in _centred(table, columns):
+        codes = _codes(chunks[index][rows])
+        gaps = np.isnan(values) | (codes == bins - 1)
+        values[gaps] = 0
+        squares += np.einsum("ij,ij->i", values, values)
+        everyone = np.bincount(codes, minlength=bins)
+        for i, column in enumerate(columns):
+            sums[i] += np.bincount(codes, values[i], bins)
+            count[i] += np.bincount(codes, ~gaps[i], bins) if column.missing else everyone
+    count, sums = count[:, :-1], sums[:, :-1]
+    overall = sums.sum(axis=1) ** 2 / count.sum(axis=1)
+    between, spread = np.nansum(sums**2 / count, axis=1) - overall, squares - overall
+    return np.sqrt(np.clip(between / np.where(spread > ROUNDING * squares, spread, np.nan), 0, 1))
+
+
+def _cramers_v(table: StoredTable, first: Column, second: Column) -> float | None:
+    height, width = (first.distinct or 0) + 1, (second.distinct or 0) + 1
+    cells = np.zeros(height * width)
+    for down, across in zip(table.chunks(first.name), table.chunks(second.name), strict=True):
+        cells += np.bincount(_codes(down) * width + _codes(across), minlength=len(cells))
+    counts = cells.reshape(height, width)[:-1, :-1]
+    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    if min(counts.shape) < 2:
+        return None
+    phi_squared = (counts**2 / np.outer(counts.sum(axis=1), counts.sum(axis=0))).sum() - 1
+    return float(np.sqrt(np.clip(phi_squared / (min(counts.shape) - 1), 0, 1)))

@@ -1,0 +1,140 @@
+"""The figures kept with each column of a stored table."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from betahat.tables.dates import iso
+from betahat.tables.parallel import ordered_map
+from betahat.tables.schema import Column, Level
+from betahat.tables.stored import StoredTable
+
+LISTED_LEVELS = 50
+# Text with more levels than this, most of them used once, labels rows rather than groups them.
+FEW_LEVELS = 20
+# A group of columns this size stays in the processor's cache between passes.
+GROUP_CELLS = 1 << 17
+ID_NAME = re.compile(
+    r"(.* )?(id|uid|uuid|guid)|id .*|(row|record|obs|case|serial|s|sl|sr) ?(id|no|nr|num|number|names?|index)"
+    r"|index|idx|row|obs|no|nr|#|unnamed [0-9]+|(index )?level [0-9]+|(customer|user|passenger|patient|order)id"
+)
+
+
+def describe(table: StoredTable, unnamed: Collection[str], threads: int) -> list[Column]:
+    numeric = [name for name, kind in table.kinds.items() if kind == "numeric"]
+    groups = column_groups(numeric, len(table.blocks[0]))
+    described = {
+        column.name: column
+        for group in ordered_map(partial(_describe_numbers, table), groups, threads)
+        for column in group
+    }
+    for name, kind in table.kinds.items():
+        if kind != "numeric":
+            described[name] = (
+                _describe_dates(table, name) if kind == "datetime" else _describe_levels(table, name)
+            )
+    columns = [described[name] for name in table.kinds]
+    for column in columns:
+        column.identifier = column.identifier or _is_identifier(table, column, column.name in unnamed)
+    return columns
+
+
+def column_groups(names: Sequence[str], rows: int) -> Iterator[Sequence[str]]:
+    """Names in groups, so that short columns share each NumPy call and long ones take one each."""
+    size = max(1, GROUP_CELLS // rows)
+    return (names[start : start + size] for start in range(0, len(names), size))
+
+
+def finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def _describe_numbers(table: StoredTable, names: Sequence[str]) -> list[Column]:
+    count, mean, squares = np.zeros((3, len(names)))
+    low, high = np.full((2, len(names)), np.nan)
+    whole = np.ones(len(names), bool)
+    with np.errstate(all="ignore"):
+        for block in table.blocks:
+            values = np.array([block.column(name).to_numpy() for name in names])
+            low = np.fmin(low, np.fmin.reduce(values, axis=1))
+            high = np.fmax(high, np.fmax.reduce(values, axis=1))
+            if whole.any():
+                whole &= ~(np.floor(values) < values).any(axis=1)
+            gaps = np.isnan(values)
+            present = np.full(len(names), len(block))
+            if gaps.any():
+                present -= gaps.sum(axis=1)
+                values[gaps] = 0
+            centre = values.sum(axis=1) / np.maximum(present, 1)
+            values -= centre[:, None]
+            values[gaps] = 0
+            # Chan's update: blocks are centred on their own means, so a large offset costs no digits.
+            step, share = centre - mean, present / np.maximum(count + present, 1)
+            squares += np.einsum("ij,ij->i", values, values) + step * count * share * step
+            mean += step * share
+            count += present
+        mean = np.where(low == high, low, mean)
+        std = np.sqrt(np.where(low == high, 0, squares) / (count - 1))
+    return [
+        Column(name=name, kind="numeric", missing=table.rows)
+        if not count[i]
+        else Column(
+            name=name,
+            kind="numeric",
+            missing=table.rows - int(count[i]),
+            integer=bool(whole[i]),
+            mean=finite(mean[i]),
+            std=finite(std[i]),
+            min=float(low[i]),
+            max=float(high[i]),
+        )
+        for i, name in enumerate(names)
+    ]
+
+
+def _describe_dates(table: StoredTable, name: str) -> Column:
+    stamps = pa.chunked_array(table.chunks(name)).cast(pa.int64())
+    low, high = (None if end is None else iso(end) for end in pc.min_max(stamps).as_py().values())
+    return Column(name=name, kind="datetime", missing=stamps.null_count, min=low, max=high)
+
+
+def _describe_levels(table: StoredTable, name: str) -> Column:
+    chunks = table.chunks(name)
+    column = Column(name=name, kind=table.kinds[name], missing=sum(cells.null_count for cells in chunks))
+    if column.kind == "boolean":
+        words = pa.array([False, True])
+        counts = np.sum([(cells.false_count, cells.true_count) for cells in chunks], axis=0)
+    elif pa.types.is_dictionary(chunks[0].type):
+        words = chunks[0].dictionary
+        counts = np.zeros(len(words), np.int64)
+        for cells in chunks:
+            counts += np.bincount(cells.indices.drop_null().to_numpy(), minlength=len(words))
+    else:
+        column.identifier = True
+        return column
+    column.distinct = int(np.count_nonzero(counts))
+    commonest = np.argsort(-counts, kind="stable")[: min(LISTED_LEVELS, column.distinct)]
+    column.levels = [Level(value=words[int(code)].as_py(), count=int(counts[code])) for code in commonest]
+    return column
+
+
+def _is_identifier(table: StoredTable, column: Column, unnamed: bool) -> bool:
+    present = table.rows - column.missing
+    if column.kind == "categorical" and column.distinct:
+        if column.distinct > FEW_LEVELS and 2 * column.distinct > present:
+            return True
+        return column.distinct == present > 1 and (unnamed or _is_named_like_id(column.name))
+    if not column.integer or present < 2 or not (unnamed or _is_named_like_id(column.name)):
+        return False
+    values = table.numbers(column.name)
+    values.sort()
+    return not (values[1:] == values[:-1]).any()
+
+
+def _is_named_like_id(name: str) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-_.: ]+", " ", name[:200]).strip().lower()
+    return ID_NAME.fullmatch(words) is not None

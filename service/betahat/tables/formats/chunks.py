@@ -1,0 +1,131 @@
+"""Cutting delimited text between rows, which means knowing which line ends lie inside quotes."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+QUOTE, SPACE, TAB, CR, LF = b'" \t\r\n'
+
+
+class BrokenRow(Exception):
+    """A row that never ends. `before` is the text between the last chunk and the trouble."""
+
+    def __init__(self, before: bytes, too_long: bool = False) -> None:
+        self.before = before
+        self.too_long = too_long
+
+
+def _among(values: np.ndarray, characters: bytes) -> np.ndarray:
+    table = np.zeros(256, bool)
+    table[list(characters)] = True
+    return table[values]
+
+
+def quote_positions(data: bytes, delimiter: str) -> np.ndarray:
+    """Where quotes open and close, in turn. One in the middle of a field, as in 5" pipe, is only a letter."""
+    if b'"' not in data:
+        return np.empty(0, np.intp)
+    raw = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(raw == QUOTE)
+    borders = b"\r\n" + (b" \t" if delimiter == " " else delimiter.encode())
+    opening = quotes[::2]
+    if not (_among(raw[opening - 1], borders + b'"') | (opening == 0)).all():
+        quotes = np.array(list(_real_quotes(data, quotes.tolist(), borders)), np.intp)
+
+    # A quote that closes in the middle of a field on a later line belongs to another row.
+    closing = quotes[1::2]
+    inner = closing[closing + 1 < len(raw)]
+    for pair in np.flatnonzero(~_among(raw[inner + 1], borders + b'" ')):
+        start = quotes[2 * pair]
+        if re.search(rb"[\r\n]", data[start : closing[pair]]):
+            raise BrokenRow(data[:start])
+    return quotes
+
+
+def _real_quotes(data: bytes, positions: list[int], borders: bytes) -> Iterator[int]:
+    inside, last = False, -1
+    for position in positions:
+        before = position - 1
+        while not inside and before > last and data[before] == SPACE and SPACE not in borders:
+            before -= 1
+        if inside or before == last or data[before] in borders:
+            inside, last = not inside, position
+            yield position
+
+
+def row_chunks(blocks: Iterable[bytes], delimiter: str, size: int, longest_row: int) -> Iterator[bytes]:
+    """Whole rows, about `size` bytes at a time."""
+    held: list[bytes | memoryview] = []
+    for block in blocks:
+        if sum(map(len, held)) + len(block) < size:
+            held.append(block)
+            continue
+        if b'"' in block or any(b'"' in piece for piece in held):
+            block, held = b"".join([*held, block]), []
+        cut = _last_row_end(block, delimiter)
+        if cut:
+            yield b"".join([*held, memoryview(block)[:cut]])
+            held = []
+        held.append(block[cut:])
+        if len(held[-1]) > longest_row or sum(map(len, held)) > size + longest_row:
+            raise BrokenRow(b"", too_long=True)
+    if rest := b"".join(held):
+        quotes = quote_positions(rest, delimiter)
+        if len(quotes) % 2:
+            raise BrokenRow(rest[: quotes[-1]])
+        yield rest
+
+
+def _last_row_end(data: bytes, delimiter: str) -> int:
+    quotes = quote_positions(data, delimiter)
+    # A final CR may be the first half of a CRLF.
+    end = len(data) - data.endswith(b"\r")
+    while True:
+        feed = data.rfind(b"\n", 0, end)
+        line_end = max(feed, data.rfind(b"\r", feed + 1, end))
+        before = int(np.searchsorted(quotes, line_end))
+        if before % 2 == 0:
+            return line_end + 1
+        end = quotes[before - 1]
+
+
+def without_padding(data: bytes, delimiter: str) -> bytes:
+    """Without blanks at the start of a field. With a space as the delimiter, one is left between fields."""
+    raw = np.frombuffer(data, np.uint8)
+    marks = np.zeros(len(raw), bool)
+    marks[quote_positions(data, delimiter)] = True
+    blank = _among(raw, b" \t" if delimiter == " " else b" ") & ~np.logical_xor.accumulate(marks)
+    edges = np.flatnonzero(np.diff(blank, prepend=False, append=False))
+    starts, ends = edges[::2], edges[1::2]
+    bordered = np.concatenate([[LF], raw, [LF]], dtype=np.uint8, casting="unsafe")
+    if delimiter == " ":
+        between = ~_among(bordered[starts], b"\r\n") & ~_among(bordered[ends + 1], b"\r\n")
+        bordered[starts + 1] = SPACE
+        blank[starts[between]] = False
+    else:
+        leading = _among(bordered[starts], b"\r\n" + delimiter.encode())
+        blank[blank] = np.repeat(leading, ends - starts)
+    return bordered[1:-1][~blank].tobytes()
+
+
+def without_last_lines(chunks: Iterable[bytes], lines: int) -> Iterator[bytes]:
+    """Less the last lines that hold anything. They are not parsed, as a footer seldom has the table's shape."""
+    held = b""
+    for chunk in chunks:
+        held += chunk
+        if _before_last_lines(chunk, lines):
+            if len(held) > len(chunk):
+                yield held[: -len(chunk)]
+            held = chunk
+    yield held[: _before_last_lines(held, lines)]
+
+
+def _before_last_lines(data: bytes, count: int) -> int:
+    end = len(data)
+    for line in reversed(data.splitlines(keepends=True)):
+        if not count:
+            break
+        end -= len(line)
+        count -= bool(line.strip(b",;|\t \r\n"))
+    return end

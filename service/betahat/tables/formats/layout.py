@@ -1,0 +1,207 @@
+"""Where the table starts among the first rows of a text file or a sheet, and whether it has a header."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from betahat.errors import Invalid, Notice, quote
+from betahat.tables.cells import MISSING, MISSING_AMONG_VALUES
+from betahat.tables.dates import SPELLINGS
+from betahat.tables.formats.source import Reading
+from betahat.tables.numbers import NUMBER
+
+Row = list[str]
+
+HEAD_ROWS = 100
+# The looks of this many columns, over this many rows, are enough to tell names from values.
+SAMPLED_COLUMNS, SAMPLED_ROWS = 100, 12
+COMMENT = ("#", "```")
+
+
+@dataclass
+class Layout:
+    names: list[str]
+    header: bool
+    # Indices into the rows: the table's first row, header included, and its first row of data.
+    top: int
+    start: int
+
+
+def looks(cell: str) -> str | None:
+    """Whether a cell is a number, a date, a boolean or a word; None for a gap."""
+    if cell in MISSING or cell.lower() in MISSING_AMONG_VALUES:
+        return None
+    if any(re.match(pattern, cell) for pattern in NUMBER.values()):
+        return "number"
+    if cell.lower() in ("true", "false"):
+        return "boolean"
+    dated = re.search("[0-9]", cell) and any(re.match(pattern, cell) for pattern in SPELLINGS)
+    return "date" if dated else "word"
+
+
+def find_layout(rows: Sequence[Row], reading: Reading, row_labels: bool = False) -> Layout:
+    """`row_labels` allows a header one name short, as R writes it."""
+    rows = [[cell.strip() for cell in row] for row in rows]
+    if not any(map(any, rows)):
+        raise Invalid("empty_file", "The file is empty. Send a table with at least one row.")
+    head = _Head(rows, reading)
+    top, header = head.find_top()
+    names = list(rows[top])
+    if not header:
+        names = [f"V{position}" for position in range(head.width)]
+    elif names[0] == "#" and len(names) == head.width + 1:
+        del names[0]
+    elif len(names) == head.width - 1 and not any(row[-1] for row in head.body):
+        names.append("")
+    elif len(names) == head.width - 1 and row_labels and head.has_labels(top):
+        names.insert(0, "")
+    elif not any(names[head.width :]):
+        del names[head.width :]
+    if header:
+        names[0] = names[0].removeprefix("# ")
+
+    if titles := [row for row in rows[:top] if any(row) and not row[0].startswith(COMMENT)]:
+        first = " ".join(filter(None, titles[0]))
+        message = f"{len(titles)} line(s) above the table were left out, starting with {quote(first)}."
+        reading.warnings.append(Notice(code="skipped_lines", message=message))
+    return Layout(names, header, top, top + header)
+
+
+class _Head:
+    def __init__(self, rows: list[Row], reading: Reading) -> None:
+        self.rows = rows
+        self.reading = reading
+        self.filled = [index for index, row in enumerate(rows) if any(row)]
+        plain = [rows[index] for index in self.filled if not rows[index][0].startswith(COMMENT)]
+        plain = plain or [rows[index] for index in self.filled]
+        # Titles and footers are narrower than the table, and may outnumber the rows of a short one.
+        widths = Counter(map(len, plain))
+        self.width = max(widths, key=lambda width: (min(width, 3) * widths[width], width))
+        reading.check_width(self.width)
+        regular = [row for row in plain if len(row) == self.width]
+        self.body = regular[len(regular) // 2 :][-SAMPLED_ROWS:]
+        self.regular = regular
+        self.used = sum(map(any, zip(*regular, strict=True)))
+        columns = list(zip(*self.body, strict=True))[:SAMPLED_COLUMNS]
+        tallies = [Counter(filter(None, map(looks, column))) for column in columns]
+        usual = (tally.most_common(1)[0][0] if tally else "word" for tally in tallies)
+        self.typed = {position: look for position, look in enumerate(usual) if look != "word"}
+
+    def find_top(self) -> tuple[int, bool]:
+        """The index of the table's first row, and whether it is a header."""
+        given, known = self.reading.options.header, self.reading.known
+        if known and given is not False:
+            hits = [sum(cell in known for cell in self.rows[index]) for index in self.filled]
+            if max(hits) == len(known) and len(self.rows[self.filled[hits.index(len(known))]]) > 1:
+                return self.filled[hits.index(len(known))], True
+            if given is None and not any(hits) and all(re.fullmatch("V[0-9]+", name) for name in known):
+                given = False
+
+        top = self._first_full_row()
+        if given is not False and top is not None and self._is_header(top):
+            return top, True
+        top = next((index for index in self.filled if not self._is_title(index)), self.filled[0])
+        if given is not None:
+            return top, given
+        # Above data, a row of another length may be a header that does not fit: the parser will say so.
+        return top, len(self.rows[top]) != self.width or self._is_header(top)
+
+    def _first_full_row(self) -> int | None:
+        full = [index for index in self.filled if self._is_full(index)]
+        for index, following in pairwise([*full, None]):
+            remark = self.rows[index][0].startswith("#") and self._only_names(following)
+            if not remark and not self._is_detail(index):
+                return index
+        return None
+
+    def _only_names(self, index: int | None) -> bool:
+        differ, fit = (0, 0) if index is None else self._votes(index)
+        return differ > 0 and not fit
+
+    def _is_detail(self, index: int) -> bool:
+        """Whether the row is a "key, value" line in a block above an empty line and a row of names."""
+        for later in range(index, len(self.rows)):
+            if not any(self.rows[later]):
+                below = next((other for other in self.filled if other > later), None)
+                return self._only_names(below) and self._is_full(below or 0)
+            if sum(map(bool, self.rows[later])) > 2 or (later > index and not self._votes(later)[0]):
+                break
+        return False
+
+    def _is_full(self, index: int) -> bool:
+        row = self.rows[index]
+        if row[0].startswith(COMMENT) and len(row) - (row[0] == "#") != self.width and len(row) != self.width:
+            return False
+        filled = sum(map(bool, row))
+        if self.width == 1:
+            return not row[0].startswith("```")
+        if len(row) < self.width - 1 or len(row) == 1 or any(row[self.width + 1 :]):
+            return False
+        # An index column has no name.
+        return 2 * filled > self.used or (not row[0] and filled == self.used - 1)
+
+    def _is_title(self, index: int) -> bool:
+        row = self.rows[index]
+        if len(row) != self.width:
+            return row[0].startswith(COMMENT) or sum(map(bool, row)) == 1 or 2 * len(row) < self.width
+        lone_word = self.used > 2 and not any(row[1:]) and looks(row[0]) == "word"
+        return lone_word and not any(not any(other[1:]) for other in self.body)
+
+    def _votes(self, index: int) -> tuple[int, int]:
+        """Over the columns of numbers, dates or booleans: how many of the row's cells differ, how many fit."""
+        row = self.rows[index]
+        if len(row) != self.width:
+            cells = Counter(map(looks, row[:SAMPLED_COLUMNS]))
+            return cells["word"], cells["number"]
+        differ = fit = 0
+        for position, usual in self.typed.items():
+            look = looks(row[position])
+            if look == usual:
+                fit += 1
+            elif look and sum(other[position] == row[position] for other in self.regular) <= self._copies(
+                row
+            ):
+                differ += 1
+        return differ, fit
+
+    def _copies(self, row: Row) -> int:
+        return max(1, self.regular.count(row))
+
+    def _is_header(self, index: int) -> bool:
+        row = self.rows[index]
+        differ, fit = self._votes(index)
+        if len(row) != self.width:
+            return differ > fit
+        if not fit:
+            # Among words alone, a first row whose cells come again below is data.
+            others = [other for other in self.regular if other != row]
+            columns = zip(row[:SAMPLED_COLUMNS], zip(*others, strict=True), strict=False)
+            again = sum(bool(cell) and cell in column for cell, column in columns)
+            return differ > 0 or 2 * again < min(self.width, SAMPLED_COLUMNS)
+        if not differ and not self._counts_up(row):
+            return False
+        if self.reading.options.header is None:
+            message = (
+                "The first row has numbers or dates but was read as names. If it is data, set `header=false`."
+            )
+            self.reading.warnings.append(Notice(code="guessed_header", message=message))
+        return True
+
+    def _counts_up(self, row: Row) -> bool:
+        """Whether the row names its numeric columns by years, or by 0, 1, 2, ... as pandas does."""
+        positions = [position for position in self.typed if row[position]]
+        cells = [row[position] for position in positions]
+        if len(cells) < 2 or not all(re.fullmatch("[0-9]{1,4}", cell) for cell in cells):
+            return False
+        below = [other[position] for other in self.body if other is not row for position in positions]
+        numbers = list(map(int, cells))
+        if all(1800 <= number <= 2200 for number in numbers) and numbers == sorted(set(numbers)):
+            return bool(below) and not any(re.fullmatch("(18|19|20|21)[0-9]{2}", cell) for cell in below[:2])
+        unlike = len(numbers) > 4 or (bool(below) and not any(cell.isdigit() for cell in below))
+        return numbers == list(range(len(numbers))) and unlike
+
+    def has_labels(self, top: int) -> bool:
+        data = [self.rows[index] for index in self.filled if index > top]
+        return all(len(row) == self.width for row in data) and len({row[0] for row in data}) == len(data)

@@ -1,0 +1,196 @@
+"""What every format offers: column names, and rows in pieces that threads can parse."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import pyarrow as pa
+
+from betahat.errors import Invalid, Notice, TooLarge, did_you_mean, listing, quote
+from betahat.settings import Settings
+from betahat.tables.cells import text_of
+from betahat.tables.parallel import ordered_map
+from betahat.tables.schema import ReadAs, ReadOptions
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+Part = Callable[[], pa.Table]
+
+PIECE_CELLS = 500_000
+
+
+@dataclass
+class Reading:
+    """One file's options and limits, and the warnings that reading it has raised."""
+
+    options: ReadOptions
+    settings: Settings
+    most_bytes: int
+    # The names that a model needs, which tell a header from a first row.
+    known: Collection[str] = ()
+    warnings: list[Notice] = field(default_factory=list)
+
+    def check_bytes(self, size: int) -> None:
+        if size > self.most_bytes:
+            raise TooLarge(
+                "too_large",
+                f"The table, unpacked, is over the limit of {self.most_bytes:,} bytes. Send less of it.",
+            )
+
+    def check_document(self, size: int) -> None:
+        if size > self.settings.max_document_bytes:
+            raise TooLarge(
+                "too_large",
+                "A workbook or a JSON array is read whole, and this one unpacks to over "
+                f"{self.settings.max_document_bytes:,} bytes. Save it as CSV, JSON Lines or Parquet.",
+            )
+
+    def check_width(self, columns: int) -> None:
+        if columns > self.settings.max_columns:
+            raise Invalid(
+                "too_many_columns",
+                f"The table has over {self.settings.max_columns:,} columns. Leave some out.",
+            )
+
+    def long_cell(self, place: str) -> Invalid:
+        return Invalid(
+            "cell_too_long",
+            f"A cell at {place} is over the limit of {self.settings.max_cell_bytes:,} bytes. "
+            "Shorten it, or look for a quote that is never closed.",
+        )
+
+
+class NeedsText(Exception):
+    """These columns were taken for plain numbers, and must be read again as they were written."""
+
+    def __init__(self, columns: Iterable[str]) -> None:
+        self.columns = set(columns)
+
+
+class Source(ABC):
+    def __init__(self, reading: Reading, read_as: ReadAs, header: Sequence[str]) -> None:
+        self.reading = reading
+        self.read_as = read_as
+        self.read_as.skip_footer = reading.options.skip_footer or None
+        self.names, self.unnamed = _name_columns(header, reading)
+        # Columns that the format itself marks as categories.
+        self.categories: set[str] = set()
+
+    @abstractmethod
+    def parts(self, names: Sequence[str], text: Collection[str]) -> Iterator[Part]:
+        """Calls that each parse the next rows of these columns.
+
+        A column has numbers in every part or in none. Where the format has no types, those in `text` come
+        as written, and a part raises NeedsText if any other holds more than plain numbers.
+        """
+
+    def place(self, row: int) -> str:
+        """Where a user finds this row of the table."""
+        return f"row {row} (counting from 0)"
+
+    def require(self, names: Iterable[str], option: str) -> None:
+        present = set(self.names)
+        for name in names:
+            if name not in present:
+                raise Invalid(
+                    "unknown_column",
+                    f"`{option}` names {quote(name)}, but the file's columns are {listing(self.names)}."
+                    + did_you_mean(name, self.names),
+                )
+
+    def scan(
+        self,
+        names: Sequence[str],
+        text: Iterable[str],
+        prepare: Callable[[pa.Table, set[str]], Piece],
+        collect: Callable[[Iterator[Piece]], Result],
+    ) -> Result:
+        """Prepare every part on threads and collect them in order, anew if more columns need their text."""
+        as_written = set(text)
+
+        def attempt(part: Part) -> Piece | NeedsText:
+            try:
+                return prepare(part(), as_written)
+            except NeedsText as need:
+                return NeedsText(need.columns)  # without the traceback, which holds the part's memory
+
+        def pieces() -> Iterator[Piece]:
+            results = ordered_map(attempt, self.parts(names, as_written), self.reading.settings.threads)
+            for result in results:
+                if isinstance(result, NeedsText):
+                    # Hearing out the other parts saves a new start for each such column.
+                    needs = [later.columns for later in results if isinstance(later, NeedsText)]
+                    raise NeedsText(result.columns.union(*needs))
+                yield result
+
+        while True:
+            try:
+                return collect(pieces())
+            except NeedsText as need:
+                as_written |= need.columns
+
+
+def _name_columns(header: Sequence[str], reading: Reading) -> tuple[list[str], set[str]]:
+    """Distinct names for all columns, and which of them were made up for an empty header cell."""
+    reading.check_width(len(header))
+    if reading.options.columns:
+        given = reading.options.columns.split(",")
+        if len(given) != len(header):
+            raise Invalid(
+                "wrong_column_count",
+                f"`columns` has {len(given)} names, but the table has {len(header)} columns. Name them all.",
+            )
+        header = given
+    written = [unicodedata.normalize("NFC", name).strip().strip("\ufeff\0") for name in header]
+    if max(map(len, written), default=0) > reading.settings.max_cell_bytes:
+        raise reading.long_cell("the header")
+    taken = set(written)
+    if len(taken) == len(written) and "" not in taken:
+        return written, set()
+
+    names: list[str] = []
+    copies: dict[str, int] = {}
+    for position, given_name in enumerate(written):
+        name = stem = given_name or f"V{position}"
+        if stem in copies or (not given_name and stem in taken):
+            while name in taken:
+                copies[stem] = copies.get(stem, 1) + 1
+                name = f"{stem}_{copies[stem]}"
+        copies.setdefault(stem, 1)
+        taken.add(name)
+        names.append(name)
+    pairs = list(zip(names, written, strict=True))
+    if renamed := [name for name, given_name in pairs if given_name and name != given_name]:
+        message = f"Some column names are used twice. The later columns are now {listing(renamed)}."
+        reading.warnings.append(Notice(code="renamed_columns", message=message, columns=renamed))
+    return names, {name for name, given_name in pairs if not given_name}
+
+
+def without_last(pieces: Iterable[Piece], rows: int) -> Iterator[Piece]:
+    """Pieces that can be measured and sliced, less the last rows of them all."""
+    held: deque = deque()
+    count = 0
+    for piece in pieces:
+        held.append(piece)
+        count += len(held[-1])
+        while held and count - len(held[0]) >= rows:
+            count -= len(held[0])
+            yield held.popleft()
+    if count > rows:
+        yield held[0][: count - rows]
+
+
+def column_of(values: Sequence[object], types: set[type], source: Source) -> pa.Array:
+    """Python values as an Arrow column, by the `types` that the whole column holds. Mixtures become text."""
+    types = types - {type(None)}
+    if types == {bool}:
+        return pa.array(values, pa.bool_())
+    if types <= {int, float}:
+        return pa.array(values, pa.float64() if float in types else pa.int64())
+    mark = source.reading.options.decimal or "."
+    if float in types and any(isinstance(value, float) and value % 1 > 0 for value in values):
+        source.read_as.decimal = mark
+    return pa.array(values if types == {str} else [text_of(value, mark) for value in values], pa.string())

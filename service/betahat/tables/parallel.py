@@ -1,0 +1,32 @@
+"""Threads for work that Arrow and NumPy do without the GIL."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Each thread holds a piece of the table, so memory would otherwise grow with the machine.
+MOST_THREADS = 8
+
+
+def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """Like `map`, drawing only as many items ahead as keep the threads busy."""
+    items, threads = iter(items), min(threads, MOST_THREADS)
+    first = list(islice(items, 2))
+    alone = threads == 1 or len(first) < 2
+    items = chain(first, items)
+    if alone:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[Result]] = deque()
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -1,0 +1,155 @@
+"""What the cells of a text column look like, and what that says about the file's conventions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from betahat.errors import Invalid, Notice, quote
+from betahat.tables.cells import blank_gaps, tidy
+from betahat.tables.dates import EITHER_ORDER, look_like_dates, to_dates
+from betahat.tables.numbers import INTEGER, are_codes, fits
+from betahat.tables.schema import DecimalMark, ReadAs
+
+Choice = TypeVar("Choice")
+SAMPLE = 32
+
+
+@dataclass
+class Clues(Generic[Choice]):
+    """A cell that can only be read under each choice, and one that the choice would change."""
+
+    only: dict[Choice, str] = field(default_factory=dict)
+    either: str | None = None
+
+    def note(self, text: pa.Array, fitting: Mapping[Choice, pa.Array], differs: pa.Array) -> None:
+        both = pc.and_(*fitting.values())
+        for choice, mask in fitting.items():
+            if cells := text.filter(pc.and_not(mask, both)):
+                self.only.setdefault(choice, cells[0].as_py())
+        if cells := text.filter(pc.and_(both, differs)):
+            self.either = self.either or cells[0].as_py()
+
+
+@dataclass
+class Survey:
+    """Counts of cells by their looks. Gaps are not counted."""
+
+    present: int = 0
+    numbers: int = 0
+    integers: int = 0
+    dates: int = 0
+    with_units: int = 0
+    codes: bool = False
+    # The first few different numbers, and cells that are neither numbers nor dates.
+    some_numbers: set[str] = field(default_factory=set)
+    some_words: set[str] = field(default_factory=set)
+    decimal: Clues[DecimalMark] = field(default_factory=Clues)
+    dayfirst: Clues[bool] = field(default_factory=Clues)
+
+    @classmethod
+    def of(cls, blocks: Iterable[pa.Array], missing: Sequence[str]) -> "Survey":
+        survey = cls()
+        for block in blocks:
+            cells, counts = block.value_counts().flatten()
+            text = blank_gaps(tidy(cells), missing)
+            survey._add(text.drop_null(), counts.filter(text.is_valid()))
+        return survey
+
+    def _add(self, text: pa.Array, counts: pa.Array) -> None:
+        def total(mask: pa.Array) -> int:
+            return pc.sum(counts.filter(mask), min_count=0).as_py()
+
+        self.present += pc.sum(counts, min_count=0).as_py()
+        if pc.any(pc.match_substring_regex(text, "[0-9]|(?i:^.?inf)")).as_py():
+            fitting: dict[DecimalMark, pa.Array] = {".": fits(text, "."), ",": fits(text, ",")}
+            numeric, integer = pc.or_(*fitting.values()), pc.match_substring_regex(text, INTEGER)
+            self.numbers += total(numeric)
+            self.integers += total(integer)
+            self.codes = self.codes or are_codes(text.filter(integer))
+            self.decimal.note(text, fitting, pc.match_substring_regex(text, "[.,]"))
+            _sample(self.some_numbers, text.filter(numeric))
+            text, counts = text.filter(pc.invert(numeric)), counts.filter(pc.invert(numeric))
+            if text:
+                dated = look_like_dates(text)
+                self.dates += total(dated)
+                self.with_units += total(pc.match_substring_regex(text, r"^-?[0-9][0-9.,]* ?[^0-9]{1,8}$"))
+                self._note_order(text.filter(dated))
+                text = text.filter(pc.invert(dated))
+        _sample(self.some_words, text)
+
+    def _note_order(self, dates: pa.Array) -> None:
+        if dates and (text := dates.filter(pc.match_substring_regex(dates, EITHER_ORDER))):
+            read = {dayfirst: to_dates(text, dayfirst) for dayfirst in (True, False)}
+            fitting = {dayfirst: stamps.is_valid() for dayfirst, stamps in read.items()}
+            self.dayfirst.note(text, fitting, pc.not_equal(*read.values()))
+
+
+def _sample(sample: set[str], text: pa.Array) -> None:
+    if len(sample) < SAMPLE:
+        sample.update(text[:SAMPLE].to_pylist())
+
+
+def settle_decimal(
+    surveys: Mapping[str, Survey], read_as: ReadAs, usual: DecimalMark | None, warnings: list[Notice]
+) -> DecimalMark | None:
+    """The mark that the numeric columns show, else the `usual` one; None if no cell depends on it.
+
+    `read_as.decimal` is the mark of the numbers that the file's parser has read already.
+    """
+    clues = {name: survey.decimal for name, survey in surveys.items()}
+    shown, doubtful = _witnesses(clues)
+    if read_as.decimal:
+        shown.setdefault(read_as.decimal, "other numbers")
+    if len(shown) > 1:
+        raise Invalid(
+            "mixed_decimal_marks",
+            f"The file has both a decimal point ({shown['.']}) and a decimal comma ({shown[',']}). Use one "
+            "throughout, name it with the `decimal` option, or read a column as text with `kind`.",
+        )
+    if shown or not doubtful:
+        return next(iter(shown), None)
+    if usual:
+        return usual
+    with_comma = [name for name, cell in doubtful.items() if "," in cell]
+    if not with_comma and read_as.delimiter != ";":
+        return "."
+    name = with_comma[0] if with_comma else next(iter(doubtful))
+    doubt = f"Column {quote(name)} has {quote(doubtful[name])}, whose mark may be for thousands or decimals."
+    if read_as.delimiter != ",":
+        raise Invalid("ambiguous_decimal", f"{doubt} Set the `decimal` option to '.' or ','.")
+    message = f"{doubt} It was read as thousands, as the file is comma-separated; `decimal=,` changes that."
+    warnings.append(Notice(code="guessed_decimal", message=message, columns=with_comma))
+    return "."
+
+
+def settle_dayfirst(surveys: Mapping[str, Survey], usual: bool | None) -> bool | None:
+    """The order that the date columns show, else the `usual` one; None if no cell depends on it."""
+    shown, doubtful = _witnesses({name: survey.dayfirst for name, survey in surveys.items()})
+    if len(shown) > 1:
+        raise Invalid(
+            "mixed_date_orders",
+            f"The file has dates with the day first ({shown[True]}) and with the month first "
+            f"({shown[False]}). Write them all one way, best as 2024-01-31.",
+        )
+    if shown or not doubtful:
+        return next(iter(shown), None)
+    if usual is None:
+        name, cell = next(iter(doubtful.items()))
+        raise Invalid(
+            "ambiguous_date",
+            f"Column {quote(name)} has {quote(cell)}, which may have the day or the month first. "
+            "Set the `dayfirst` option to true or false.",
+        )
+    return usual
+
+
+def _witnesses(clues: Mapping[str, Clues[Choice]]) -> tuple[dict[Choice, str], dict[str, str]]:
+    """Where each choice shows itself, and the columns with a cell that could go either way."""
+    shown: dict[Choice, str] = {}
+    for name, clue in clues.items():
+        for choice, cell in clue.only.items():
+            shown.setdefault(choice, f"{quote(cell)} in column {quote(name)}")
+    return shown, {name: clue.either for name, clue in clues.items() if clue.either}
