@@ -7,9 +7,11 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from ipaddress import ip_address
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -35,14 +37,13 @@ def serve(settings: Settings) -> None:
     store = Store(settings)
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(settings))
-        stack.callback(store.database.disconnect)
         store.prepare()
-        settings = _with_a_key_if_needed(settings, store, listener)
-        bell = None
-        if settings.samples:
-            load_samples(store, settings)
-        metrics_folder = stack.enter_context(store.home.workspace()) if settings.workers > 1 else None
+        settings = with_a_key_if_needed(settings, store, listener.getsockname()[0])
         store.database.disconnect()
+        if settings.samples:
+            _load_samples_apart(settings)
+        bell = None
+        metrics_folder = stack.enter_context(store.home.workspace()) if settings.workers > 1 else None
         _run_api(settings, listener, partial(_start_worker, settings, bell, metrics_folder))
 
 
@@ -57,10 +58,9 @@ def _listen(settings: Settings) -> socket.socket:
         ) from error
 
 
-def _with_a_key_if_needed(settings: Settings, store: Store, listener: socket.socket) -> Settings:
+def with_a_key_if_needed(settings: Settings, store: Store, address: str) -> Settings:
     """Only a server on loopback may go without keys. Any other gets one, kept in its home."""
-    on_loopback = ip_address(listener.getsockname()[0]).is_loopback
-    if settings.api_keys or (on_loopback and not settings.predict_keys):
+    if settings.api_keys or (ip_address(address).is_loopback and not settings.predict_keys):
         return settings
     file = store.home.root / KEY_FILE
     with store.home.starting():
@@ -69,6 +69,16 @@ def _with_a_key_if_needed(settings: Settings, store: Store, listener: socket.soc
             print(f"API key (shown once, kept in {file}): {file.read_text().strip()}", flush=True)
     log(logging.INFO, "key_required", key_file=str(file))
     return settings.model_copy(update={"api_keys": [file.read_text().strip()]})
+
+
+def _load_samples_apart(settings: Settings) -> None:
+    """Reading a file loads libraries that an idle server should not have to keep in memory."""
+    with ProcessPoolExecutor(1, get_context("fork"), initializer=end_with_parent) as process:
+        process.submit(_load_samples, settings).result()
+
+
+def _load_samples(settings: Settings) -> None:
+    load_samples(Store(settings), settings)
 
 
 def _run_api(settings: Settings, listener: socket.socket, start_worker: Callable[[], Any]) -> None:

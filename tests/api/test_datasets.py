@@ -1,3 +1,4 @@
+import csv
 import random
 import socket
 
@@ -112,3 +113,30 @@ def test_a_retried_upload_is_stored_once(client):
     assert upload(CSV).json() == upload(CSV).json()
     assert upload(CSV + b"4,b\n").json()["code"] == "idempotency_key_reused"
     assert len(client.get("/datasets?name=retried").json()["items"]) == 1
+
+
+def test_rows_come_as_records_or_csv_from_any_offset(client):
+    table = "n,tag\n" + "".join(f"{n},{'ab'[n % 2]}\n" for n in range(25_000))
+    path = client.post("/datasets", content=table).headers["location"] + "/rows"
+    assert len(client.get(path).json()) == 100
+    assert client.get(f"{path}?offset=3&limit=99999").json() == [
+        {"n": n, "tag": "ab"[n % 2]} for n in range(3, 25_000)
+    ]
+    assert client.get(f"{path}?offset=25000").json() == []
+    answer = client.get(f"{path}?offset=1&limit=2", headers={"accept": "text/csv"})
+    assert list(csv.reader(answer.text.splitlines())) == [["n", "tag"], ["1", "b"], ["2", "a"]]
+
+
+def test_a_dataset_is_summarised_and_correlated(client):
+    path = client.post("/datasets", content="a,b,c\n1,8,0\n2,6,1\n3,4,1\n4,2,0\n5,0,7\n").headers["location"]
+    first = client.get(f"{path}/summary").json()["columns"][0]
+    assert (first["q1"], first["median"], first["q3"]) == (2, 3, 4)
+    found = client.get(f"{path}/correlations?columns=a&columns=b").json()
+    assert (found["columns"], found["matrix"][0]) == (["a", "b"], pytest.approx([1, -1]))
+
+
+def test_a_damaged_dataset_is_named_and_can_be_deleted(server, client):
+    dataset = client.post("/datasets", content=CSV).json()["id"]
+    (server.home / "datasets" / f"{dataset}.arrow").write_bytes(b"damaged")
+    assert client.get(f"/datasets/{dataset}/rows").json()["code"] == "dataset_damaged"
+    assert client.delete(f"/datasets/{dataset}").status_code == 204

@@ -2,6 +2,7 @@ import stat
 
 import pytest
 
+from betahat.server import with_a_key_if_needed
 from tests.server import Server, fresh_database, run_betahat
 
 CSV = b"x,y\n1,2\n3,5\n"
@@ -16,7 +17,7 @@ def bearer(key):
 @pytest.fixture(scope="module")
 def keyed(tmp_path_factory):
     keys = {"api_keys": f"{ADMIN}, {SECOND}", "predict_keys": PREDICT}
-    limits = {"max_upload_bytes": 100, "max_json_bytes": 200}
+    limits = {"max_upload_bytes": 100}
     home = tmp_path_factory.mktemp("home")
     with (
         fresh_database() as url,
@@ -136,6 +137,13 @@ def test_a_server_that_needs_a_key_makes_one_and_prints_it_once(start_server):
     assert key not in server.output()
     assert server.client.get("/datasets").status_code == 401
     assert server.client.get("/datasets", headers=bearer(key)).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("address", "keys"), [("127.0.0.1", 0), ("::1", 0), ("0.0.0.0", 1), ("::", 1), ("192.0.2.1", 1)]
+)
+def test_any_address_but_loopback_needs_a_key(store, settings, address, keys):
+    assert len(with_a_key_if_needed(settings, store, address).api_keys) == keys
 
 
 def test_a_weak_key_stops_the_start_without_being_shown(tmp_path):

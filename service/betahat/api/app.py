@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from betahat.api import datasets, health, jobs
+from betahat.api import dataset_details, datasets, health, jobs
 from betahat.api.edge import Edge
 from betahat.api.monitoring import Meter
 from betahat.api.problems import problems
@@ -25,7 +25,7 @@ from betahat.settings import Settings
 from betahat.store import Store
 
 # In the order of the work, which is the order that Swagger UI shows.
-ROUTERS = [datasets.router, jobs.router]
+ROUTERS = [datasets.router, dataset_details.router, jobs.router]
 
 DESCRIPTION = """From a table to a trained, evaluated and served linear model.
 

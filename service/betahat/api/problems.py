@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
+from starlette.routing import Match
 from starlette.types import Scope
 
 from betahat.api.validation import InvalidFields, invalid_fields, invalid_request
@@ -26,6 +27,19 @@ class Forbidden(BetahatError):
 
 class WrongMethod(BetahatError):
     """The path exists, but not with this method."""
+
+    def __init__(self, scope: Scope) -> None:
+        # Starlette's own Allow header names the methods of only the first route with this path.
+        self.allowed = ", ".join(
+            method
+            for method in ("GET", "HEAD", "POST", "PUT", "DELETE")
+            if any(
+                route.matches({**scope, "method": method})[0] is Match.FULL for route in scope["app"].routes
+            )
+        )
+        super().__init__(
+            "wrong_method", f"{quote(scope['path'])} takes {self.allowed}, not {scope['method']}."
+        )
 
 
 STATUSES: dict[type, int] = {
@@ -87,7 +101,8 @@ def _encodable(text: str) -> str:
 
 def problem_response(error: BetahatError) -> Response:
     problem = problem_of(error)
-    return Response(problem.model_dump_json(), problem.status, HEADERS.get(problem.status), MEDIA_TYPE)
+    headers = {"Allow": error.allowed} if isinstance(error, WrongMethod) else HEADERS.get(problem.status)
+    return Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
 
 
 def refusal_for(error: BaseException, scope: Scope) -> BetahatError | None:
@@ -107,9 +122,7 @@ def refusal_for(error: BaseException, scope: Scope) -> BetahatError | None:
                 "no_such_route", f"There is nothing at {quote(scope['path'])}. /docs lists the routes."
             )
         case HTTPException(status_code=HTTPStatus.METHOD_NOT_ALLOWED):
-            return WrongMethod(
-                "wrong_method", f"{quote(scope['path'])} does not take {scope['method']}; see /docs."
-            )
+            return WrongMethod(scope)
         case HTTPException(__cause__=BaseException() as cause):
             # FastAPI wraps whatever goes wrong while it reads and parses a body.
             unreadable = Invalid("invalid_json", "The body is not JSON in UTF-8, or is nested too deeply.")

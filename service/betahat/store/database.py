@@ -81,11 +81,13 @@ def _url(settings: Settings) -> URL:
         url = make_url(settings.database_url)
         if url.get_backend_name() in ("postgres", "postgresql"):
             return url.set(drivername="postgresql+psycopg")
+        if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+            return url
     except (exc.ArgumentError, ValueError):
         pass
     raise Invalid(
         "bad_database_url",
-        "Write BETAHAT_DATABASE_URL as postgresql://user:password@host/database, or unset it for SQLite.",
+        "Write BETAHAT_DATABASE_URL as postgresql://user:password@host/database or sqlite:////path/to/file.",
     )
 
 

@@ -1,0 +1,81 @@
+"""Under /datasets/{ref}: its rows, summary and correlations."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+import pyarrow as pa
+from fastapi import APIRouter, Query, Request
+from starlette.responses import StreamingResponse
+
+from betahat.api.parameters import DatasetRef
+from betahat.api.problems import problems
+from betahat.api.services import ServicesDep
+from betahat.tables.correlations import correlate
+from betahat.tables.schema import Correlations, Summary
+from betahat.tables.stored import slice_rows
+from betahat.tables.summary import summarise
+from betahat.tables.write import csv_chunks, records
+
+router = APIRouter(prefix="/datasets/{ref}", tags=["Datasets"], responses=problems(404))
+
+MOST_ROWS = 10**12
+# Encoding holds the interpreter, so a long answer is made in small pieces.
+PIECE_CELLS = 20_000
+
+
+@router.get(
+    "/rows",
+    summary="Read rows",
+    response_model=list[dict[str, Any]],
+    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
+)
+def get_rows(
+    request: Request,
+    services: ServicesDep,
+    ref: DatasetRef,
+    offset: Annotated[int, Query(ge=0, le=MOST_ROWS, description="The first row, counted from 0.")] = 0,
+    limit: Annotated[int, Query(ge=1, le=MOST_ROWS, description="The most rows to give.")] = 100,
+) -> StreamingResponse:
+    """The rows as they were stored: an array of JSON records, or CSV with `Accept: text/csv`."""
+    table = services.store.datasets.get(ref).table()
+    batches = slice_rows(table, offset, limit)
+    if "text/csv" in request.headers.get("accept", ""):
+        return StreamingResponse(csv_chunks(batches, table.schema), media_type="text/csv")
+    return StreamingResponse(_json_array(batches), media_type="application/json")
+
+
+def _json_array(batches: list[pa.RecordBatch]) -> Iterator[bytes]:
+    yield b"["
+    separator = b""
+    for batch in batches:
+        # A piece costs something for each column too, so even a very wide one has several rows.
+        rows = max(16, PIECE_CELLS // batch.num_columns)
+        for start in range(0, len(batch), rows):
+            yield separator + msgspec.json.encode(records(batch.slice(start, rows)))[1:-1]
+            separator = b","
+    yield b"]"
+
+
+@router.get("/summary", summary="Summarise the columns")
+def get_summary(services: ServicesDep, ref: DatasetRef) -> Summary:
+    """Each column as the dataset describes it, with exact quartiles, skew and a count of outliers."""
+    dataset = services.store.datasets.get(ref)
+    return summarise(dataset.table(), dataset.info)
+
+
+@router.get("/correlations", summary="Correlate the columns")
+def get_correlations(
+    services: ServicesDep,
+    ref: DatasetRef,
+    columns: Annotated[
+        list[str] | None,
+        Query(description="A column of the matrix. Repeatable; by default the numeric ones."),
+    ] = None,
+    target: Annotated[
+        str | None, Query(description="Also rank the columns by their relation to this one.")
+    ] = None,
+) -> Correlations:
+    """Pearson's r between columns, the nearly redundant pairs, and each column's relation to a target."""
+    dataset = services.store.datasets.get(ref)
+    return correlate(dataset.table(), dataset.info, columns, target)
