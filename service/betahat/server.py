@@ -20,11 +20,13 @@ from uvicorn.supervisors import Multiprocess
 
 from betahat.errors import Unavailable
 from betahat.jobs.bell import Bell
+from betahat.jobs.supervisor import supervising
 from betahat.logs import configure_logs, log
 from betahat.processes import end_with_parent
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.workflows.ingest import load_samples
+from betahat.workflows.train import PRELOAD, train
 
 KEY_FILE = "api-key"
 
@@ -42,7 +44,7 @@ def serve(settings: Settings) -> None:
         store.database.disconnect()
         if settings.samples:
             _load_samples_apart(settings)
-        bell = None
+        bell = None if settings.role == "api" else stack.enter_context(supervising(settings, train, PRELOAD))
         metrics_folder = stack.enter_context(store.home.workspace()) if settings.workers > 1 else None
         _run_api(settings, listener, partial(_start_worker, settings, bell, metrics_folder))
 

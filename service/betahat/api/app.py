@@ -13,7 +13,17 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from betahat.api import dataset_details, datasets, health, jobs
+from betahat.api import (
+    dataset_details,
+    datasets,
+    evaluate,
+    health,
+    jobs,
+    model_details,
+    models,
+    predict,
+    train,
+)
 from betahat.api.edge import Edge
 from betahat.api.monitoring import Meter
 from betahat.api.problems import problems
@@ -23,9 +33,19 @@ from betahat.api.validation import refuse_unknown_query
 from betahat.jobs.bell import Bell
 from betahat.settings import Settings
 from betahat.store import Store
+from betahat.workflows.serving import ModelCache
 
 # In the order of the work, which is the order that Swagger UI shows.
-ROUTERS = [datasets.router, dataset_details.router, jobs.router]
+ROUTERS = [
+    datasets.router,
+    dataset_details.router,
+    train.router,
+    evaluate.router,
+    predict.router,
+    models.router,
+    model_details.router,
+    jobs.router,
+]
 
 DESCRIPTION = """From a table to a trained, evaluated and served linear model.
 
@@ -36,8 +56,8 @@ Upload a table to **/datasets**, or use a sample: `sonar`, `abalone`, `wine`, `p
 
 def create_app(settings: Settings, bell: Bell | None, metrics_folder: Path | None) -> ASGIApp:
     store = Store(settings)
-    services = Services(settings, store, Meter(metrics_folder), bell)
-    edge = Edge(_routes(services), None, services)
+    services = Services(settings, store, ModelCache(store, settings), Meter(metrics_folder), bell)
+    edge = Edge(_routes(services), None if settings.role == "worker" else predict.predict, services)
     if not settings.cors_origins:
         return edge
     return CORSMiddleware(

@@ -9,12 +9,14 @@ from betahat.api.monitoring import Meter
 from betahat.jobs.bell import Bell
 from betahat.settings import Settings
 from betahat.store import Store
+from betahat.workflows.serving import ModelCache
 
 
 @dataclass(frozen=True)
 class Services:
     settings: Settings
     store: Store
+    models: ModelCache
     meter: Meter
     # None where the jobs are run by other servers.
     bell: Bell | None
