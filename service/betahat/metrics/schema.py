@@ -1,0 +1,115 @@
+"""The figures of an evaluation, as callers see them."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Figure = float | None
+Interval = Annotated[list[Figure], Field(min_length=2, max_length=2)] | None
+
+
+class Figures(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Metrics(Figures):
+    """Those that do not apply are left out, and undefined ones are null. Several classes give macro averages."""
+
+    mse: Figure = None
+    rmse: Figure = None
+    mae: Figure = None
+    r2: Figure = None
+    auc: Figure = None
+    auc_interval: Interval = None
+    """DeLong's 95% interval."""
+    accuracy: Figure = None
+    sensitivity: Figure = None
+    specificity: Figure = None
+    precision: Figure = None
+    f1: Figure = None
+    ks: Figure = None
+    average_precision: Figure = None
+    log_loss: Figure = None
+    brier: Figure = None
+
+
+class ConfusionMatrix(Figures):
+    labels: list[bool | int | float | str | None]
+    counts: list[list[int | float]]
+    """Actual by predicted. With weights, sums of weights."""
+    threshold: Figure = None
+    tp: int | Figure = None
+    fn: int | Figure = None
+    fp: int | Figure = None
+    tn: int | Figure = None
+
+
+class Roc(Figures):
+    fpr: list[float]
+    tpr: list[float]
+    thresholds: list[Figure]
+    """The first is null: nothing is called positive."""
+
+
+class PrecisionRecall(Figures):
+    precision: list[Figure]
+    recall: list[float]
+    thresholds: list[float]
+
+
+class Lift(Figures):
+    fraction: list[float]
+    """The share of all rows taken, from the highest score down."""
+    gain: list[float]
+    """The share of all positives among them."""
+    lift: list[Figure]
+
+
+class Calibration(Figures):
+    """Ten bins of equal width; empty ones are left out."""
+
+    predicted: list[float]
+    observed: list[float]
+    count: list[float]
+
+
+class Curves(Figures):
+    roc: Roc | None = None
+    precision_recall: PrecisionRecall | None = None
+    lift: Lift | None = None
+    calibration: Calibration | None = None
+    best_threshold: Figure = None
+    """The threshold with the greatest sensitivity + specificity."""
+
+
+class ClassEvaluation(Curves):
+    """One class against the rest."""
+
+    class_: bool | int | float | str = Field(alias="class")
+    metrics: Metrics
+
+
+class Histogram(Figures):
+    edges: list[Figure]
+    counts: list[int]
+
+
+class Residuals(Figures):
+    """Actual minus predicted."""
+
+    min: Figure
+    q1: Figure
+    median: Figure
+    q3: Figure
+    max: Figure
+    histogram: Histogram
+
+
+class Comparison(Figures):
+    model: str
+    """The id of the model compared with."""
+    metric: str
+    difference: Figure
+    """This model's figure minus the other's."""
+    interval: Interval
+    p_value: Figure

@@ -1,0 +1,48 @@
+"""Rows with a known outcome and a prediction: what every metric is computed from."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Scored:
+    """`actual` is a number or a class's index. `predicted` has one column for each class past two.
+
+    `folds` is set for out-of-fold rows, where AUC is the mean over the folds: scores from different
+    fits are not on one scale. Leave-one-out rows (`alone`) have no AUC for the same reason.
+    """
+
+    actual: np.ndarray
+    predicted: np.ndarray
+    weights: np.ndarray | None = None
+    folds: np.ndarray | None = None
+    alone: bool = False
+
+    def take(self, rows: np.ndarray) -> "Scored":
+        weights, folds = (None if values is None else values[rows] for values in (self.weights, self.folds))
+        return Scored(self.actual[rows], self.predicted[rows], weights, folds, self.alone)
+
+    def by_fold(self) -> list["Scored"]:
+        if self.folds is None:
+            return [self]
+        present = np.flatnonzero(np.bincount(self.folds))
+        return [self.take(np.flatnonzero(self.folds == fold)) for fold in present]
+
+    def against_rest(self, index: int) -> "Scored":
+        return replace(self, actual=self.actual == index, predicted=self.predicted[:, index])
+
+    @property
+    def total(self) -> float:
+        return float(len(self.actual) if self.weights is None else self.weights.sum())
+
+    def mean(self, values: np.ndarray) -> float:
+        return float(values.sum() if self.weights is None else self.weights @ values) / self.total
+
+    def mean_square(self, values: np.ndarray) -> float:
+        return float(values @ (values if self.weights is None else self.weights * values)) / self.total
+
+
+def ratio(numerator: float, denominator: float) -> float:
+    """NaN where the denominator is zero."""
+    return numerator / denominator if denominator else np.nan
