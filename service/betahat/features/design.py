@@ -1,0 +1,147 @@
+"""The raw terms that passes over the rows compute, once for all folds.
+
+A fold's own terms depend on its training rows: their means fill the gaps, and a level they lack counts
+as their average. Each such term is a linear combination of raw terms, so no fold needs a pass of its own.
+For that the raw terms hold every level, baseline included, fill gaps with a fixed value, and include
+each product again with gap indicators in place of its numbers.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from scipy import sparse
+
+from betahat.features.block import Block
+from betahat.features.inputs import GAP, Input
+from betahat.features.terms import Factor, Family, Term, categories_of, terms_of, width_of
+
+# Up to this many dummies, one dense product beats counting codes.
+MOST_DENSE_DUMMIES = 32
+# A term is shifted to its median when that is this many times its spread from zero.
+FAR_FROM_ZERO = 8
+
+
+class Design:
+    def __init__(self, inputs: Sequence[Input], families: list[Family]) -> None:
+        self.inputs = inputs
+        self.numbers = [index for index, column in enumerate(inputs) if column.levels is None]
+        self.categories = [index for index, column in enumerate(inputs) if column.levels is not None]
+        self.has_gaps = any(inputs[index].gaps for index in self.numbers)
+        self.families = families
+        raw = dict.fromkeys(families)
+        if self.has_gaps:
+            raw |= dict.fromkeys(variant for family in families for variant in self.gap_variants(family))
+        self.spans: dict[Family, range] = {}
+        self.size = 1
+        for family in raw:
+            width = width_of(family, inputs) if self.categories else 1
+            self.spans[family] = range(self.size, self.size + width)
+            self.size += width
+        self.with_levels = [family for family in raw if self.categories and categories_of(family, inputs)]
+        dummies = sum(len(self.spans[family]) for family in self.with_levels)
+        self._coded = self.with_levels if dummies > MOST_DENSE_DUMMIES else []
+        plain = [(Factor(index),) for index in self.numbers]
+        placed = {*plain, *self._coded}
+        self._computed = [family for family in raw if family not in placed]
+        self._dense_index = self.positions(plain + self._computed)
+        self._coded_index = self.positions(self._coded)
+        self._row_of = {index: row for row, index in enumerate(self.numbers)}
+        self.fills = np.zeros(len(inputs))
+        self.shift = np.zeros(self.size)
+
+    def positions(self, families: Sequence[Family]) -> np.ndarray:
+        return np.array([position for family in families for position in self.spans[family]], np.intp)
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """The term at each position that a model can use. Position 0, the constant, has no factors."""
+        if not self.categories:
+            return [(), *self.families]
+        return [(), *(term for family in self.families for term in terms_of(family, self.inputs))]
+
+    @property
+    def is_coded(self) -> bool:
+        return bool(self._coded)
+
+    @property
+    def values_a_row(self) -> int:
+        return len(self._dense_index) + len(self._coded)
+
+    def gap_variants(self, family: Family) -> Iterator[Family]:
+        """The family, then the same with gap indicators in place of each subset of its imputed numbers."""
+        choices = []
+        for factor in family:
+            column = self.inputs[factor.input]
+            imputed = column.gaps and column.levels is None and factor.level is None
+            choices.append([factor, Factor(factor.input, level=GAP)] if imputed else [factor])
+        return product(*choices)
+
+    def centre_on(
+        self, numbers: np.ndarray, codes: dict[int, np.ndarray], means: list[float], shift: bool
+    ) -> None:
+        """Take fills and shifts from a few rows. They change no answer, and keep digits from cancelling.
+
+        Medians resist outliers; the dataset's `means` serve where these rows have only gaps.
+        """
+        for index, values in zip(self.numbers, numbers, strict=True) if self.has_gaps else ():
+            present = np.sort(values[~np.isnan(values)])
+            self.fills[index] = present[len(present) // 2] if len(present) else means[index]
+        if shift:
+            values = np.sort(self.block(numbers, codes).dense, axis=1)
+            low, median, high = (values[:, (values.shape[1] - 1) * tenth // 10] for tenth in (1, 5, 9))
+            self.shift[self._dense_index] = np.where(abs(median) > FAR_FROM_ZERO * (high - low), median, 0)
+            indicators = [f for f in self._computed if any(factor.level == GAP for factor in f)]
+            self.shift[self.positions(self.with_levels + indicators)] = 0
+
+    def block(self, numbers: np.ndarray, codes: dict[int, np.ndarray]) -> Block:
+        """`numbers` has a row for each numeric input. With nothing to add or shift it is used in place."""
+        rows = numbers.shape[1]
+        shift = self.shift[self._dense_index, None]
+        gaps = np.isnan(numbers) if self.has_gaps else None
+        dense = numbers
+        if self._computed:
+            dense = np.empty((len(self._dense_index), rows))
+            dense[: len(numbers)] = numbers
+            if gaps is not None:
+                np.copyto(dense[: len(numbers)], self.fills[self.numbers, None], where=gaps)
+
+        def evaluate(family: Family) -> tuple[np.ndarray | float, np.ndarray | None]:
+            value: np.ndarray | float = 1.0
+            slot = None
+            for index, power, level in family:
+                if index in codes:
+                    width = self.inputs[index].width
+                    own = codes[index] % width if self.inputs[index].gaps else codes[index]
+                    slot = own if slot is None else slot * width + own
+                elif level == GAP and gaps is not None:
+                    value = value * gaps[self._row_of[index]]
+                else:
+                    value = value * dense[self._row_of[index]] ** power
+            return value, slot
+
+        filled = len(numbers)
+        for family in self._computed:
+            value, slot = evaluate(family)
+            width = len(self.spans[family])
+            dense[filled : filled + width] = (
+                value if slot is None else (np.arange(width)[:, None] == slot) * value
+            )
+            filled += width
+        coded = None
+        if self._coded:
+            values, slots = np.ones((rows, len(self._coded))), np.empty((len(self._coded), rows), np.int32)
+            filled = 0
+            for column, family in enumerate(self._coded):
+                value, slot = evaluate(family)
+                slots[column] = slot
+                slots[column] += filled
+                if isinstance(value, np.ndarray):
+                    values[:, column] = value
+                filled += len(self.spans[family])
+            starts = np.arange(0, slots.size + 1, len(self._coded), dtype=np.int32)
+            coded = sparse.csr_array((values.ravel(), slots.T.ravel(), starts), (rows, filled))
+        if shift.any():
+            dense = np.subtract(dense, shift, out=None if dense is numbers else dense)
+        return Block(self.size, dense, self._dense_index, coded, self._coded_index)
