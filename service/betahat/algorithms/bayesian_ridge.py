@@ -1,0 +1,92 @@
+"""Bayesian ridge: the noise and weight precisions that maximise the evidence (MacKay, 1992)."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from betahat.algorithms.linear.algorithm import LinearOptions
+from betahat.algorithms.linear.inference import error_root
+from betahat.algorithms.linear.search import Path, Report, Search, Uncertainty
+from betahat.algorithms.linear.selection import Rule
+from betahat.algorithms.solvers.active_set import not_converged
+from betahat.algorithms.solvers.system import Spectrum, System
+from betahat.features.study import Study
+
+# The shape and rate of both precisions' Gamma priors, as in scikit-learn.
+VAGUE = 1e-6
+MOST_ITERATIONS = 200_000
+OBJECTIVE = "noise_precision * RSS + weight_precision * |w|^2, at the precisions of greatest evidence"
+
+
+class Posterior(NamedTuple):
+    system: System
+    spectrum: Spectrum
+    noise_precision: float
+    weight_precision: float
+
+    @property
+    def precisions(self) -> np.ndarray:
+        return self.noise_precision * self.spectrum.values + self.weight_precision
+
+    def path(self) -> Path:
+        values, vectors, xy = self.spectrum
+        shrinkage = self.noise_precision / self.precisions
+        return Path(
+            self.system.coefficients((vectors @ (shrinkage * xy))[None]), np.array([shrinkage @ values])
+        )
+
+
+class BayesianRidge(LinearOptions):
+    """Ridge that finds its own penalty, with posterior SDs and predictive intervals."""
+
+    algorithm: Literal["bayesian_ridge"]
+
+    def searches(self, study: Study, rule: Rule) -> list[Search]:
+        def fit(index: int) -> tuple[Path, Posterior | None]:
+            posterior = _posterior(System(study, study.folds[index]))
+            return posterior.path(), None if index else posterior
+
+        paths, (whole, *_) = zip(*study.each(fit, range(len(study.folds))), strict=True)
+        return [Search(study, list(paths), [{}], lambda _, coefficients: _report(whole, coefficients))]
+
+
+def _posterior(system: System) -> Posterior:
+    values, _, xy = spectrum = system.spectrum(least_ridge=0.0)
+    rows = system.fold.weight
+    noise, weight = 1 / (system.yy / rows + np.finfo(float).eps), 1.0
+    for _ in range(MOST_ITERATIONS):
+        shrinkage = 1 / (values + weight / noise)
+        w, df = shrinkage * xy, shrinkage @ values
+        rss = max(system.yy - w @ (2 * xy - values * w), 0.0)
+        before = noise, weight
+        noise = (max(rows - df, 0) + 2 * VAGUE) / (rss + 2 * VAGUE)
+        weight = (df + 2 * VAGUE) / (w @ w + 2 * VAGUE)
+        # The residual sum of squares is known only to rounding in the total.
+        tolerance = 1e-11 + 1e-14 * system.yy / (rss + 2 * VAGUE)
+        if max(abs(noise / before[0] - 1), abs(weight / before[1] - 1)) < tolerance:
+            return Posterior(system, spectrum, float(noise), float(weight))
+    raise not_converged("search for the evidence's maximum")
+
+
+def _report(posterior: Posterior, coefficients: np.ndarray) -> Report:
+    system, (_, vectors, _), noise, weight = posterior
+    fold, terms = system.fold, system.terms
+    # Along directions that the data do not span, the posterior is the prior.
+    prior = 1 / weight if vectors.shape[1] < len(terms) else 0.0
+    variances = 1 / posterior.precisions - prior
+    root = error_root(system, terms, vectors)[fold.intercept :]
+    spread = variances @ fold.in_original_units(root) ** 2 + prior / fold.scales**2
+    spread[0] += prior * (((fold.centres / fold.scales)[terms] ** 2).sum() - 1) + 1 / (noise * fold.weight)
+    errors = np.sqrt(np.maximum(spread, 0))[None]
+    estimates, margins = fold.in_original_units(coefficients), special.ndtri(0.975) * errors
+    return Report(
+        OBJECTIVE,
+        params={"noise_precision": noise, "weight_precision": weight, "alpha": weight / noise},
+        columns={
+            "std_error": errors,
+            "interval": np.stack([estimates - margins, estimates + margins], axis=-1),
+        },
+        statistics={"sigma": noise**-0.5, "df_model": posterior.path().df[0]},
+        uncertainty=Uncertainty(terms, 1 / noise, root[:, np.r_[0, terms]], variances, prior),
+    )

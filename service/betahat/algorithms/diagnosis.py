@@ -1,0 +1,54 @@
+"""Warnings about columns, from a study's moments."""
+
+import numpy as np
+
+from betahat.errors import Notice, listing
+from betahat.features.plan import constant_warning
+from betahat.features.study import Study
+from betahat.features.terms import Factor
+
+# A single column that explains this share of the target's variance is rarely an honest predictor.
+LEAK = 0.998
+
+
+def column_warnings(study: Study) -> list[Notice]:
+    design, fold = study.design, study.folds[0]
+    in_use = {factor.input for position in fold.terms.tolist() for factor in design.terms[position]}
+    constants = [column.name for index, column in enumerate(design.inputs) if index not in in_use]
+    warnings = [constant_warning(constants)] if constants else []
+    if len(in_use) > 1 and (leaks := _leaks(study)):
+        message = f"{listing(leaks)} alone gives the target almost exactly. If it is made from the target, "
+        message += "or known only afterwards, `exclude` it."
+        warnings.append(Notice(code="leak", message=message, columns=leaks))
+    return warnings
+
+
+def _leaks(study: Study) -> list[str]:
+    design, fold = study.design, study.folds[0]
+    moments = fold.moments
+    mean = moments.with_target[0] / fold.weight
+    total = moments.target_squares - fold.weight * mean**2
+    if total <= 0 or fold.rows < 4:
+        return []
+    covariation = moments.with_target - mean * moments.sums
+    spreads = np.where(fold.spreads > 0, fold.spreads, np.inf)
+    explained = (fold.mixed(covariation) / spreads) ** 2 / fold.weight
+    suspects = {
+        design.terms[p][0].input for p in np.flatnonzero(explained > LEAK * total) if _is_plain(study, p)
+    }
+    for index in design.categories:
+        span = design.spans[(Factor(index),)]
+        weights = moments.sums[span]
+        seen = weights > 0
+        # With a level for nearly every row, any target is explained.
+        if (
+            2 * seen.sum() <= fold.rows
+            and (covariation[span][seen] ** 2 / weights[seen]).sum() > LEAK * total
+        ):
+            suspects.add(index)
+    return [design.inputs[index].name for index in sorted(suspects)]
+
+
+def _is_plain(study: Study, position: int) -> bool:
+    terms = study.design.terms
+    return position < len(terms) and len(terms[position]) == 1 and terms[position][0].power == 1

@@ -1,0 +1,85 @@
+"""Lasso and elastic net: minimise RSS / (2 n) + alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2).
+
+n is the sum of the weights.
+"""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from betahat.algorithms.linear.algorithm import GRID_SIZE, Ratios, as_list
+from betahat.algorithms.linear.search import Path, Report, Search
+from betahat.algorithms.linear.selection import Rule
+from betahat.algorithms.ridge import Penalised, ridge_grid, ridge_path
+from betahat.algorithms.solvers.active_set import l1_path
+from betahat.algorithms.solvers.system import System
+from betahat.features.fold import Fold
+from betahat.features.study import Study
+
+
+def l1_grid(strongest: float, fold: Fold, min_ratio: float | None) -> np.ndarray:
+    """Falling penalties, from the least that zeroes every coefficient."""
+    min_ratio = min_ratio or (1e-2 if len(fold.terms) > fold.rows else 1e-4)
+    return (strongest or 1.0) * np.geomspace(1, min_ratio, GRID_SIZE)
+
+
+class Sparse(Penalised):
+    alpha_min_ratio: float | None = Field(None, ge=1e-12, lt=1)
+    """Where the automatic grid ends, as a share of its start: 1e-4, or 1e-2 with more terms than rows."""
+
+    def _search(self, study: Study, l1_ratio: float, objective: str, shown: dict[str, float]) -> Search:
+        whole = study.folds[0]
+        if self.alpha is not None:
+            alphas = np.array(as_list(self.alpha))
+        elif l1_ratio == 0:
+            alphas = ridge_grid(whole) / whole.weight
+        else:
+            strongest = abs(System(study, whole).xy).max(initial=0) / (whole.weight * l1_ratio)
+            alphas = l1_grid(strongest, whole, self.alpha_min_ratio)
+        paths = study.each(lambda fold: _path(System(study, fold), alphas, l1_ratio), study.folds)
+        params = [{"alpha": alpha, **shown} for alpha in alphas.tolist()]
+        return Search(study, paths, params, lambda *_: Report(objective), complexity=-alphas, along="alpha")
+
+
+def _path(system: System, alphas: np.ndarray, l1_ratio: float) -> Path:
+    penalties = alphas * system.fold.weight
+    if l1_ratio == 0:
+        return ridge_path(system, penalties)
+    # The solver is quickest in small steps down from the empty fit, so lead it to the first penalty.
+    strongest = abs(system.xy).max(initial=0) / l1_ratio
+    lead = strongest * 0.7 ** np.arange(1, 40)
+    lead = lead[lead > penalties.max()]
+    order = np.argsort(-penalties)
+    falling = np.r_[lead, penalties[order]]
+    weights = l1_path(system, falling * l1_ratio, falling * (1 - l1_ratio))[len(lead) :]
+    if (np.diff(order) != 1).any():
+        weights = weights[np.argsort(order)]
+    return Path(system.coefficients(weights), np.count_nonzero(weights, axis=1))
+
+
+class Lasso(Sparse):
+    """Least squares that sets some coefficients to zero: RSS / (2 n) + alpha * |w|_1."""
+
+    algorithm: Literal["lasso"]
+
+    def searches(self, study: Study, rule: Rule) -> list[Search]:
+        return [self._search(study, 1.0, "RSS / (2 n) + alpha * |w|_1", {})]
+
+
+class ElasticNet(Sparse):
+    """A blend of lasso and ridge, which keeps correlated columns together."""
+
+    algorithm: Literal["elasticnet"]
+    l1_ratio: Ratios = 0.5
+    """1 is the lasso and 0 a ridge penalty. A list is tuned."""
+
+    @property
+    def tunes(self) -> bool:
+        return super().tunes or len(as_list(self.l1_ratio)) > 1
+
+    def searches(self, study: Study, rule: Rule) -> list[Search]:
+        objective = "RSS / (2 n) + alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2)"
+        return [
+            self._search(study, ratio, objective, {"l1_ratio": ratio}) for ratio in as_list(self.l1_ratio)
+        ]

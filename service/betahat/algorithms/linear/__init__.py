@@ -1,0 +1,1 @@
+"""What all linear algorithms share: searching, choosing, and reporting the chosen fit."""

@@ -1,0 +1,166 @@
+"""A chosen linear fit as others need it: its predictions, its coefficient table, its path and its predictor."""
+
+from typing import Any
+
+import numpy as np
+
+from betahat.algorithms.linear.scoring import left_out_errors, respond
+from betahat.algorithms.linear.search import Hat, Report, Search
+from betahat.algorithms.solvers.likelihood import apply
+from betahat.errors import Notice
+from betahat.features.chunks import Chunk
+from betahat.features.inputs import GAP
+from betahat.features.profile import Profile, profile_of
+from betahat.features.study import Study
+from betahat.features.terms import name_of, pack_terms
+
+INTERCEPT = "(intercept)"
+# A stored path keeps the terms that grow largest, up to this many values in all.
+MOST_PATH_VALUES = 200_000
+
+
+def term_names(study: Study, positions: np.ndarray) -> list[str]:
+    terms, inputs = study.design.terms, study.design.inputs
+    return [name_of(terms[position], inputs) if position else INTERCEPT for position in positions.tolist()]
+
+
+def columns_behind(study: Study, positions: np.ndarray) -> list[str]:
+    design = study.design
+    used = (design.inputs[factor.input].name for position in positions for factor in design.terms[position])
+    return list(dict.fromkeys(used))
+
+
+def _predict(
+    chunk: Chunk, coefficients: np.ndarray, fit_of_segment: np.ndarray, probabilities: bool, hat: Hat | None
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    linear = apply(chunk, coefficients)
+    fitted = respond(linear[0].copy(), probabilities).T
+    if hat:
+        return [fitted], [(chunk.y + left_out_errors(chunk, coefficients, hat)).T]
+    if len(coefficients) == 1:
+        return [fitted], []
+    own = linear[fit_of_segment[chunk.segments], :, np.arange(len(chunk.y))]
+    return [fitted], [respond(own.T, probabilities).T]
+
+
+def predictions(
+    search: Search, index: int, final: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray | None, list[Notice]]:
+    """The whole fit's prediction for each used row, and that of the fold which left the row out."""
+    study = search.study
+    raw = np.array([fold.to_raw(own) for fold, own in zip(study.folds, final, strict=True)])
+    fit_of_segment = np.zeros(study.partition.holdout + 1, np.intp)
+    for number, fold in enumerate(study.folds[1:], 1):
+        fit_of_segment[fold.split.test] = number
+    hat = search.paths[0].hat if study.partition.leave_one_out else None
+    hat = hat and Hat(hat.root, hat.shrinkage[index : index + 1])
+    parts = study.rows.run(_predict, raw, fit_of_segment, search.probabilities, hat)
+    shape = (-1,) if raw.shape[1] == 1 else (-1, raw.shape[1])
+    fitted, out_of_fold = (np.concatenate(own).reshape(shape) if own else None for own in parts)
+    assert fitted is not None
+    warnings = []
+    if hat and out_of_fold is not None:
+        training = study.partition.segment_of_row[study.sample.used] != study.partition.holdout
+        if lone := int(np.isnan(out_of_fold[training]).sum()):
+            message = f"Leave-one-out figures omit {lone} rows that each decide a coefficient alone."
+            warnings.append(Notice(code="unpredictable_rows", message=message))
+    return fitted, out_of_fold, warnings
+
+
+def coefficient_table(
+    study: Study, coefficients: np.ndarray, report: Report, bootstrap: dict[str, np.ndarray] | None
+) -> list[dict[str, Any]]:
+    fold = study.folds[0]
+    positions = np.r_[[0] * fold.intercept, fold.terms if report.listed is None else report.listed].astype(
+        int
+    )
+    estimates = fold.in_original_units(coefficients)
+    if report.aliased is not None:
+        estimates[:, report.aliased] = np.nan
+    columns = {"estimate": estimates, "standardized": estimates * fold.spreads, **report.columns}
+    names = term_names(study, positions)
+    classes = study.sample.target.levels or ()
+
+    def rows_of(values: dict[str, np.ndarray], output: int) -> list[dict[str, Any]]:
+        lists = [array[output, positions].tolist() for array in values.values()]
+        rows = [dict(zip(values, row, strict=True)) for row in zip(*lists, strict=True)]
+        if "interval" in values:
+            for place in np.flatnonzero(~np.isfinite(values["interval"][output, positions]).all(axis=1)):
+                rows[place]["interval"] = None
+        return rows
+
+    table = []
+    for output in range(len(coefficients)):
+        label = {"class": classes[output]} if len(coefficients) > 1 else {}
+        rows = [
+            {"term": name, **label, **row} for name, row in zip(names, rows_of(columns, output), strict=True)
+        ]
+        if fold.intercept:
+            del rows[0]["standardized"]
+        for row, spread in zip(rows, rows_of(bootstrap, output) if bootstrap else (), strict=False):
+            row["bootstrap"] = spread
+        table += rows
+    return table
+
+
+def path_of(search: Search, chosen: int) -> dict[str, Any] | None:
+    if search.along is None:
+        return None
+    study, scaled = search.study, search.paths[0].coefficients
+    fold = study.folds[0]
+    room = max(20, MOST_PATH_VALUES // (scaled.shape[0] * scaled.shape[1]))
+    positions = fold.terms
+    if len(positions) > room:
+        largest = abs(scaled).max(axis=(0, 1))[positions] * fold.sizes[positions]
+        positions = np.sort(
+            positions[np.argsort(-largest, kind="stable")[: min(room, np.count_nonzero(largest))]]
+        )
+    positions = np.r_[[0] * fold.intercept, positions].astype(int)
+    estimates = scaled[..., positions] / fold.scales[positions]
+    if fold.intercept:
+        estimates[..., 0] -= scaled[..., 1:] @ (fold.centres / fold.scales)[1:]
+    return {
+        "parameter": search.along,
+        "values": np.array([params[search.along] for params in search.params]),
+        "chosen": chosen,
+        "terms": term_names(study, positions),
+        "spreads": fold.spreads[positions],
+        "estimates": estimates,
+    }
+
+
+def linear_predictor(
+    study: Study, coefficients: np.ndarray, report: Report
+) -> tuple[Profile, dict[str, Any]]:
+    """The inputs that the fit needs, and its terms restated over those inputs and their seen levels."""
+    design, fold, uncertainty = study.design, study.folds[0], report.uncertainty
+    positions = (
+        np.flatnonzero(coefficients[:, 1:].any(axis=0)) + 1 if uncertainty is None else uncertainty.terms
+    )
+    terms = [design.terms[position] for position in positions.tolist()]
+    wanted = sorted({factor.input for term in terms for factor in term})
+    place = {index: place for place, index in enumerate(wanted)}
+    seen_before = {index: (np.cumsum(shares > 0) - 1).tolist() for index, shares in fold.level_shares.items()}
+    restated = [
+        [
+            (place[index], power, level if level is None or level == GAP else seen_before[index][level])
+            for index, power, level in term
+        ]
+        for term in terms
+    ]
+    estimates = fold.in_original_units(coefficients)
+    predictor: dict[str, Any] = {
+        "type": "linear",
+        "terms": pack_terms(restated),
+        "intercepts": estimates[:, 0].copy(),
+        "weights": estimates[:, positions],
+        "term_means": fold.means[positions],
+        "uncertainty": None,
+    }
+    if uncertainty:
+        predictor["uncertainty"] = {
+            "centres": fold.centres[positions],
+            "scales": fold.scales[positions],
+            **{name: getattr(uncertainty, name) for name in ("noise", "root", "weights", "isotropic", "df")},
+        }
+    return profile_of(study, wanted), predictor
