@@ -1,0 +1,165 @@
+"""A model as callers see it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from betahat.errors import Notice
+from betahat.features.options import Label
+from betahat.metrics.schema import Figure, Interval, Metrics
+from betahat.tables.stored import Kind
+
+
+class Described(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class ModelInput(Described):
+    name: str
+    kind: Kind
+    levels: list[Label] | None = None
+    """A category's levels, baseline first: up to 1,000."""
+    nullable: bool
+    """Whether training saw gaps here, so that a null is imputed."""
+
+
+class RowCounts(Described):
+    train: int
+    holdout: int
+    dropped: int
+
+
+class Bootstrap(Described):
+    std: Figure
+    interval: Interval
+    """The middle 95% of the resamples' estimates."""
+    selected: float
+    """The share of resamples in which the coefficient is not zero."""
+
+
+class Coefficient(Described):
+    term: str
+    """`(intercept)`, `x`, `x^2`, `a*b`, `sex=M` or `x is missing`."""
+    class_: Label | None = Field(None, alias="class")
+    """With more than two classes."""
+    estimate: Figure
+    """In original units. Null for a term that follows from those before it."""
+    standardized: Figure = None
+    """The estimate times the term's SD."""
+    std_error: Figure = None
+    """For Bayesian ridge, the posterior SD."""
+    statistic: Figure = None
+    """t for least squares, z for logistic."""
+    p_value: Figure = None
+    interval: Interval = None
+    robust_std_error: Figure = None
+    """HC3."""
+    vif: Figure = None
+    odds_ratio: Figure = None
+    bootstrap: Bootstrap | None = None
+
+
+class Importance(Described):
+    feature: str
+    importance: float
+    """Its share of the gain of all splits."""
+
+
+class Statistics(Described):
+    """As R defines them. Those that do not apply are left out."""
+
+    r2: Figure = None
+    adjusted_r2: Figure = None
+    sigma: Figure = None
+    f: Figure = None
+    f_p_value: Figure = None
+    df_model: Figure = None
+    df_residual: Figure = None
+    deviance: Figure = None
+    null_deviance: Figure = None
+    log_likelihood: Figure = None
+    aic: Figure = None
+    bic: Figure = None
+
+
+class Candidate(Described):
+    """It also has the values that set it apart, such as `alpha`, `C`, `degree`, `size` or `step`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    score: Figure
+    std_error: Figure
+    train_score: Figure = None
+    """When degrees are compared: the same metric on the training rows."""
+    largest_coefficient: Figure = None
+    """When degrees are compared."""
+
+
+class Tuning(Described):
+    by: str
+    metric: str
+    rule: str
+    chosen: int
+    """The chosen candidate's position."""
+    candidates: list[Candidate]
+
+
+class Step(Described):
+    """A move of stepwise or LARS, or the best subset of one size."""
+
+    action: Literal["add", "drop"] | None = None
+    feature: str | None = None
+    size: int | None = None
+    features: list[str] | None = None
+    score: Figure
+    """The criterion, metric or p-value that `select` goes by."""
+
+
+class ModelMetrics(Described):
+    train: Metrics
+    cv: Metrics | None = None
+    holdout: Metrics | None = None
+
+
+class Headline(Described):
+    """The one figure to judge a model by."""
+
+    on: Literal["holdout", "cv", "train"]
+    metric: str
+    value: Figure
+
+
+class ModelSummary(Described):
+    id: str
+    name: str | None
+    version: int | None
+    aliases: list[str]
+    dataset: str
+    created_at: str
+    algorithm: str
+    task: Literal["regression", "classification"]
+    target: str
+    rows: RowCounts
+    headline: Headline
+
+
+class Model(ModelSummary):
+    classes: list[Label] | None
+    """With two, the positive one is last."""
+    positive_class: Label | None
+    inputs: list[ModelInput]
+    """What /predict needs."""
+    request: dict[str, Any]
+    """The request, with its defaults."""
+    params: dict[str, Any]
+    """The values that were given or tuned."""
+    objective: str
+    """What the fit minimises."""
+    coefficients: list[Coefficient]
+    importances: list[Importance] | None
+    """For gradient boosting."""
+    statistics: Statistics
+    metrics: ModelMetrics
+    tuning: Tuning | None
+    steps: list[Step] | None
+    warnings: list[Notice]
