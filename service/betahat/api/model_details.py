@@ -1,0 +1,121 @@
+"""Under /models/{ref}: the path, each row's prediction, and the exports."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+from starlette.responses import PlainTextResponse, Response
+
+from betahat.api.parameters import ModelRef, StoredJson
+from betahat.api.problems import problems
+from betahat.api.services import ServicesDep
+from betahat.features.options import ColumnName, Label
+from betahat.metrics.plain import to_json
+from betahat.metrics.schema import Figure
+from betahat.models.artifact import On
+from betahat.models.description import Described
+from betahat.models.exports.document import ExportedModel, to_document
+from betahat.models.exports.sql import Dialect
+from betahat.workflows import details
+from betahat.workflows.evaluate import EvaluateRequest, Evaluator
+
+router = APIRouter(prefix="/models/{ref}", tags=["Models"], responses=problems(404))
+
+JOBLIB = "application/octet-stream"
+
+
+class TermPath(Described):
+    term: str
+    class_: Label | None = Field(None, alias="class")
+    estimates: list[Figure]
+    standardized: list[Figure]
+
+
+class CoefficientPath(Described):
+    model: str
+    parameter: str
+    """`alpha`, `C` or `size`."""
+    values: list[float]
+    chosen: int
+    """The position of the model's own value."""
+    coefficients: list[TermPath]
+    """With thousands of terms, those that grow largest."""
+
+
+class RowPredictions(Described):
+    model: str
+    on: On
+    total: int
+    rows: list[int]
+    """Positions in the dataset."""
+    folds: list[int] | None
+    actual: list[Label]
+    predictions: list[Label | None]
+    classes: list[Label] | None = None
+    probabilities: list[list[float]] | None = None
+    scores: list[float] | None = None
+
+
+@router.get("/path", summary="Coefficients along the path", response_model=CoefficientPath)
+def get_path(services: ServicesDep, ref: ModelRef) -> StoredJson:
+    """Each coefficient at each penalty, LARS knot or subset size, fitted on all training rows."""
+    return StoredJson(to_json(details.coefficient_path(services.store, ref)))
+
+
+@router.get(
+    "/predictions", summary="Each row's prediction", response_model=RowPredictions, responses=problems(409)
+)
+def get_predictions(
+    services: ServicesDep,
+    ref: ModelRef,
+    on: Annotated[On | None, Query(description="By default the holdout, else out-of-fold rows.")] = None,
+    offset: Annotated[int, Query(ge=0, le=10**12)] = 0,
+    limit: Annotated[int, Query(ge=1, le=1_000_000)] = 100_000,
+) -> StoredJson:
+    """The actual value beside the holdout, out-of-fold or fitted one."""
+    scorer = services.models.get(ref)
+    judged = Evaluator(services.models).judge(scorer, EvaluateRequest(model=scorer.id, on=on))
+    return StoredJson(to_json(details.row_predictions(scorer, judged, offset, limit)))
+
+
+@router.get(
+    "/export/sklearn",
+    summary="Export a scikit-learn pipeline",
+    response_class=Response,
+    responses={200: {"content": {JOBLIB: {"schema": {"type": "string", "format": "binary"}}}}},
+)
+def export_sklearn(services: ServicesDep, ref: ModelRef) -> Response:
+    """A joblib file that predicts from a DataFrame without betahat. Load it with the server's scikit-learn version."""
+    scorer = services.models.get(ref)
+    headers = {"Content-Disposition": f'attachment; filename="{scorer.id}.joblib"'}
+    return Response(details.export_pipeline(services.store, scorer), media_type=JOBLIB, headers=headers)
+
+
+@router.get("/export/sql", summary="Export SQL", response_class=PlainTextResponse)
+def export_sql(
+    services: ServicesDep,
+    ref: ModelRef,
+    dialect: Dialect = "sqlite",
+    table: Annotated[str, Query(min_length=1, max_length=255, description="The table to score.")] = "data",
+    table_schema: Annotated[
+        str | None, Query(alias="schema", max_length=255, description="Its schema.")
+    ] = None,
+    keep: Annotated[
+        list[ColumnName] | None, Query(max_length=1000, description="Columns to select too.")
+    ] = None,
+) -> str:
+    """One SELECT of `prediction`, and `probability` for logistic. What /predict would refuse gives NULL."""
+    qualified = [table_schema, table] if table_schema else [table]
+    return details.export_sql(services.models.get(ref), dialect, qualified, keep or [])
+
+
+@router.get("/export/json", summary="Export JSON", response_model=ExportedModel)
+def export_json(services: ServicesDep, ref: ModelRef) -> StoredJson:
+    """Everything that scoring takes, for any language."""
+    return StoredJson(to_json(to_document(services.models.get(ref))))
+
+
+@router.get("/export/lightgbm", summary="Export LightGBM's text", response_class=PlainTextResponse)
+def export_lightgbm(services: ServicesDep, ref: ModelRef) -> str:
+    """A boosted model, for `lightgbm.Booster`. Its features are the model's `inputs`, in order."""
+    return details.export_trees(services.models.get(ref))

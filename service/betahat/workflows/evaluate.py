@@ -1,0 +1,279 @@
+"""POST /evaluate: find the rows and their predictions, then measure them."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field, model_validator
+
+from betahat.errors import Conflict, Invalid, NotFound, Notice, did_you_mean, listing, quote
+from betahat.features.inputs import UNSEEN, as_label, label_text
+from betahat.features.options import ColumnNames, Label, Options
+from betahat.features.sample import default_positive
+from betahat.metrics import evaluation
+from betahat.metrics.comparison import compare_auc, compare_squared_errors
+from betahat.metrics.evaluation import DEFAULT_THRESHOLD, Outcome
+from betahat.metrics.scored import Scored
+from betahat.models.artifact import On, member_rows, stored_predictions
+from betahat.models.scorer import Scorer, expectation
+from betahat.store.datasets import StoredDataset
+from betahat.tables.inputs import Expected
+from betahat.tables.schema import ReadOptions
+from betahat.tables.stored import as_numbers
+from betahat.workflows.predict import JsonRows, ModelReference, check_threshold
+from betahat.workflows.rows import file_inputs, json_columns, typed_table
+from betahat.workflows.serving import ModelCache
+
+# Squares of larger numbers overflow.
+Numbers = Annotated[list[Annotated[float, Field(ge=-1e150, le=1e150)]], Field(min_length=1)]
+OPPOSITES: list[tuple[Any, Any]] = [(False, True), (0, 1), ("0", "1"), ("no", "yes"), ("false", "true")]
+
+
+class EvaluateRequest(Options):
+    """Give `model` with at most one of `on`, `dataset` and `rows`; or `actual` with `scores` or `predictions`."""
+
+    model: ModelReference | None = None
+    """An id, `name`, `name:3` or `name@alias`."""
+    on: On | None = None
+    """By default the holdout if there is one, else out-of-fold predictions."""
+    dataset: Annotated[str, Field(max_length=200)] | None = None
+    """Another dataset that has the target."""
+    rows: JsonRows | None = None
+    """Rows that have the target, as in /predict."""
+    columns: ColumnNames | None = None
+    compare: ModelReference | None = None
+    """Another model, to test against on the same rows."""
+    actual: Annotated[list[Label], Field(min_length=1)] | None = None
+    scores: Numbers | None = None
+    """For two classes: higher means the positive class. Scores between 0 and 1 count as probabilities."""
+    predictions: Numbers | None = None
+    """For regression."""
+    positive_class: Label | None = None
+    """With `scores`. By default 1, true or yes, else the rarer class."""
+    threshold: float | None = None
+    """The positive class is predicted at or above it; 0.5 by default."""
+    max_points: int = Field(1000, ge=2, le=100_000)
+    """Curves are thinned to this many points. Areas stay exact."""
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        given = self.given() - {"threshold", "max_points"}
+        if self.model is None:
+            if given not in (
+                {"actual", "scores"},
+                {"actual", "scores", "positive_class"},
+                {"actual", "predictions"},
+            ):
+                raise ValueError(
+                    "give `model`, or `actual` with `scores` (and `positive_class`) or `predictions`"
+                )
+        elif given - {"model", "compare"} not in (set(), {"on"}, {"dataset"}, {"rows"}, {"rows", "columns"}):
+            raise ValueError("`model` goes with `compare` and at most one of `on`, `dataset` and `rows`")
+        return self
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A model's predictions beside the truth. `members` marks which of the source's rows they are."""
+
+    on: str
+    members: np.ndarray
+    scored: Scored
+    warnings: list[Notice]
+
+
+class Evaluator:
+    def __init__(self, models: ModelCache) -> None:
+        self.store = models.store
+        self.settings = models.settings
+        self.models = models
+
+    def evaluate(self, request: EvaluateRequest) -> dict[str, Any]:
+        if request.model is None:
+            scored, outcome = _bare(request)
+            constant = np.array(scored.mean(scored.actual))
+            return {"model": None, "on": "given", **_measure(scored, outcome, constant, request, [])}
+        scorer = self.models.get(request.model)
+        return self.measure(scorer, self.judge(scorer, request), request)
+
+    def measure(self, scorer: Scorer, judged: Judged, request: EvaluateRequest) -> dict[str, Any]:
+        result = _measure(judged.scored, scorer.outcome, scorer.constant, request, judged.warnings)
+        if request.compare is not None:
+            result["comparison"] = self._compare(scorer, judged, self.models.get(request.compare), request)
+        return {"model": scorer.id, "on": judged.on, **result}
+
+    def judge(self, scorer: Scorer, request: EvaluateRequest) -> Judged:
+        """The rows that the request names, with the model's predictions for them."""
+        if request.dataset is not None:
+            return self._on_dataset(scorer, self.store.datasets.get(request.dataset))
+        if request.rows is not None:
+            first = request.rows[0]
+            expected = _expected(scorer, request.columns or (first if isinstance(first, dict) else ()))
+            cells = json_columns(request.rows, request.columns, expected)
+            return _on_table(scorer, typed_table(cells, len(request.rows), expected, scorer.read_as), "rows")
+        artifact = self.store.models.artifact(scorer.id)
+        if request.on == "train":
+            return self._on_training_rows(scorer, member_rows(artifact, "train"))
+        on = request.on or next(iter(artifact["validation"]), None)
+        if on not in artifact["validation"]:
+            lacking = {
+                "holdout": "no holdout",
+                "cv": "no cross-validation",
+                None: "neither holdout nor folds",
+            }[on]
+            remedy = "Give a `dataset` or `rows`, set `on` to `train`, or train it again with one."
+            raise Invalid("nothing_to_evaluate", f"The model was trained with {lacking}. {remedy}", "/on")
+        return Judged(on, *stored_predictions(artifact, on), [])
+
+    def training_dataset(self, scorer: Scorer) -> StoredDataset:
+        try:
+            return self.store.datasets.get(scorer.dataset)
+        except NotFound:
+            detail = f"This needs the model's training rows, but dataset {scorer.dataset} has been deleted."
+            raise Conflict("dataset_deleted", detail) from None
+
+    def _table(self, scorer: Scorer, dataset: StoredDataset) -> pa.Table:
+        expected = _expected(scorer, [column.name for column in dataset.info.columns])
+        return file_inputs(dataset, expected, [], ReadOptions(), scorer.read_as, self.settings).values
+
+    def _on_dataset(self, scorer: Scorer, dataset: StoredDataset) -> Judged:
+        return _on_table(scorer, self._table(scorer, dataset), "dataset")
+
+    def _on_training_rows(self, scorer: Scorer, members: np.ndarray) -> Judged:
+        table = self._table(scorer, self.training_dataset(scorer))
+        return replace(_on_table(scorer, table, "train", members), warnings=[])
+
+    def _compare(
+        self, scorer: Scorer, judged: Judged, rival: Scorer, request: EvaluateRequest
+    ) -> dict[str, Any]:
+        ours, theirs = (list(side.outcome.labels) for side in (scorer, rival))
+        if scorer.target.name != rival.target.name or ours != theirs:
+            detail = (
+                "Models are compared only on one target, with the same classes and the same positive class."
+            )
+            raise Invalid("not_comparable", detail, "/compare")
+        supplied = judged.on in ("dataset", "rows")
+        other = self.judge(rival, request if supplied else request.model_copy(update={"on": judged.on}))
+        first, second = judged.scored, other.scored
+        same_rows = supplied or (
+            scorer.dataset == rival.dataset and np.array_equal(first.folds, second.folds)
+        )  # type: ignore[arg-type]
+        if not (same_rows and np.array_equal(judged.members, other.members)):
+            detail = f"The two models' `{judged.on}` rows or folds differ. Train both on one dataset with the same "
+            raise Invalid(
+                "not_comparable",
+                detail + "`holdout`, `cv`, `missing` and `seed`, or give a `dataset`.",
+                "/compare",
+            )
+        test = compare_auc if len(scorer.classes or ()) == 2 and not first.alone else compare_squared_errors
+        return {"model": rival.id, **test(first, replace(second, weights=first.weights))}
+
+
+def _expected(scorer: Scorer, available: Any) -> dict[str, Expected]:
+    expected = scorer.expected | {scorer.target.name: expectation(scorer.target)}
+    if scorer.weights_column in available and scorer.weights_column is not None:
+        expected.setdefault(scorer.weights_column, Expected("numeric"))
+    return expected
+
+
+def _on_table(scorer: Scorer, table: pa.Table, on: str, members: np.ndarray | None = None) -> Judged:
+    target = scorer.target
+    actual = np.concatenate([target.read(chunk) for chunk in table.column(target.name).chunks])
+    known = ~np.isnan(actual) if target.levels is None else actual >= 0
+    if members is None and target.levels and not known.all() and (strange := actual == UNSEEN).any():
+        row = int(strange.argmax())
+        value = quote(table.column(target.name)[row].as_py())
+        detail = (
+            f"{quote(target.name)} is {value} in row {row}, but the classes are {listing(target.levels)}."
+        )
+        raise Invalid("unknown_class", detail)
+    scores = scorer.score(table, "average")
+    warnings, weights = scores.warnings, None
+    if not known.all():
+        message = f"Left out {(~known).sum()} rows with no {quote(target.name)}."
+        warnings.append(Notice(code="missing_target", message=message, columns=[target.name]))
+    members = known if members is None else members
+    if scorer.weights_column in table.column_names:
+        weights = np.concatenate([as_numbers(chunk) for chunk in table.column(scorer.weights_column).chunks])
+        if (wrong := members & ~(weights >= 0)).any():
+            detail = f"Weights must be 0 or more, but {quote(scorer.weights_column)} is not in row {wrong.argmax()}."
+            raise Invalid("invalid_weights", detail)
+        members = members & (weights > 0)
+    if not members.any():
+        raise Invalid("nothing_to_evaluate", f"No row has both a {quote(target.name)} and a weight.")
+    scored = Scored(actual, scores.predicted, weights)
+    return Judged(on, members, scored if members.all() else scored.take(members), warnings)
+
+
+def _measure(
+    scored: Scored, outcome: Outcome, constant: np.ndarray, request: EvaluateRequest, warnings: list[Notice]
+) -> dict[str, Any]:
+    if (
+        outcome.numeric
+        and scored.actual.dtype.kind == "f"
+        and ((scored.actual != 0) & (scored.actual != 1)).any()
+    ):
+        outcome = replace(outcome, labels=[])
+    labels, threshold = outcome.labels, request.threshold
+    if threshold is None:
+        threshold = DEFAULT_THRESHOLD
+    else:
+        check_threshold(threshold, len(labels), outcome.probabilities and request.model is not None)
+    if labels and scored.actual.min() == scored.actual.max():
+        message = f"Every row is {quote(labels[int(scored.actual[0])])}, so there is no AUC and there are no curves."
+        warnings = [*warnings, Notice(code="one_class", message=message)]
+    return {
+        "rows": len(scored.actual),
+        "positive_class": labels[1] if len(labels) == 2 else None,
+        **evaluation.evaluate(scored, outcome, threshold, request.max_points),
+        "baseline": evaluation.baseline(scored, outcome, threshold, constant),
+        "warnings": [warning.model_dump() for warning in warnings],
+    }
+
+
+def _bare(request: EvaluateRequest) -> tuple[Scored, Outcome]:
+    actual, field = request.actual or [], "predictions" if request.scores is None else "scores"
+    predicted = np.array(getattr(request, field))
+    if len(predicted) != len(actual):
+        detail = f"There are {len(actual)} `actual` values but {len(predicted)} `{field}`."
+        raise Invalid("invalid_rows", detail, f"/{field}")
+    types = set(map(type, actual))
+    if request.scores is None:
+        if str in types or max(map(abs, actual)) > 1e150:  # type: ignore[arg-type]
+            detail = "With `predictions`, `actual` must be numbers up to 1e150. For classes, give `scores`."
+            raise Invalid("invalid_value", detail, "/actual")
+        return Scored(np.array(actual, float), predicted), Outcome([0, 1], probabilities=False, numeric=True)
+    if str in types and len(types) > 1:
+        raise Invalid("invalid_value", "`actual` mixes text with other values. Use one type.", "/actual")
+    labels = _two_labels(dict(sorted(Counter(actual).items())), request.positive_class)
+    positive = np.fromiter(
+        map(labels[1].__eq__ if str in types else lambda v: v == labels[1], actual), np.int8
+    )
+    probabilities = bool(predicted.min() >= 0 and predicted.max() <= 1)
+    return Scored(positive, predicted), Outcome(labels, probabilities, numeric=False)
+
+
+def _two_labels(sizes: dict[Any, int], positive: Any) -> list[Any]:
+    """The negative label, then the positive one. A class with no rows is named where its name is obvious."""
+    if len(sizes) > 2:
+        detail = f"`scores` rank two classes, but `actual` has {listing(sizes)}."
+        raise Invalid("too_many_classes", detail, "/actual")
+    if positive is not None:
+        spelt = {label_text(as_label(label) if isinstance(label, float) else label): label for label in sizes}
+        positive = spelt.get(label_text(positive), positive)
+        if positive not in sizes and len(sizes) == 2:
+            detail = f"`positive_class` is {quote(positive)}, but `actual` has {listing(sizes)}."
+            raise Invalid("unknown_class", detail + did_you_mean(positive, sizes), "/positive_class")
+    if len(sizes) == 1 and (positive is None or positive in sizes):
+        [only] = sizes
+        usual = [
+            pair for pair in OPPOSITES if only in pair and isinstance(only, bool) == isinstance(pair[0], bool)
+        ]
+        sizes = dict.fromkeys(usual[0], 0) if usual else {only: 0}
+    positive = default_positive(sizes) if positive is None else positive
+    return [
+        next((label for label in sizes if label != positive), None),
+        next((c for c in sizes if c == positive), positive),
+    ]

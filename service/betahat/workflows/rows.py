@@ -1,0 +1,79 @@
+"""The rows that a caller brings to a model: JSON objects or arrays, a stored dataset, or a file."""
+
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from betahat.errors import Invalid, did_you_mean, listing, quote
+from betahat.settings import Settings
+from betahat.store.datasets import StoredDataset
+from betahat.tables.inputs import Expected, Inputs, read_cells, read_inputs
+from betahat.tables.schema import ReadAs, ReadOptions
+
+
+def _absent(
+    names: list[str], where: str, given: Sequence[str], wanted: Mapping[str, Any], pointer: str
+) -> Invalid:
+    hint = did_you_mean(names[0], [name for name in given if name not in wanted][:2000])
+    hint = hint.replace(" Did you mean ", " Is it misspelt as ")
+    return Invalid("missing_input", f"{listing(names)} is needed, but is not in {where}.{hint}", pointer)
+
+
+def json_columns(
+    rows: list[Any], columns: list[str] | None, names: Mapping[str, Any]
+) -> dict[str, list[Any]]:
+    """The cells of each of the named columns."""
+    shape = dict if columns is None else list
+    if set(map(type, rows)) != {shape}:
+        row = next(row for row, cells in enumerate(rows) if type(cells) is not shape)
+        detail = f"Row {row} must be an object, or an array that goes with `columns`."
+        raise Invalid("invalid_rows", detail, f"/rows/{row}")
+    if columns is None:
+        try:
+            return {name: list(map(itemgetter(name), rows)) for name in names}
+        except KeyError as error:
+            row = next(row for row, cells in enumerate(rows) if error.args[0] not in cells)
+            absent = [name for name in names if name not in rows[row]]
+            raise _absent(absent, f"row {row}", list(rows[row]), names, f"/rows/{row}") from None
+    if set(map(len, rows)) != {len(columns)}:
+        row = next(row for row, cells in enumerate(rows) if len(cells) != len(columns))
+        detail = f"Row {row} has {len(rows[row])} values, but `columns` names {len(columns)}."
+        raise Invalid("invalid_rows", detail, f"/rows/{row}")
+    return {name: list(map(itemgetter(place), rows)) for name, place in places_in(columns, names).items()}
+
+
+def places_in(columns: list[str], names: Mapping[str, Any]) -> dict[str, int]:
+    places = {name: place for place, name in enumerate(columns)}
+    if len(places) < len(columns) and (
+        twice := [n for i, n in enumerate(columns) if places[n] != i and n in names]
+    ):
+        raise Invalid("invalid_rows", f"`columns` names {quote(twice[0])} twice.", "/columns")
+    if absent := [name for name in names if name not in places]:
+        raise _absent(absent, "`columns`", columns, names, "/columns")
+    return {name: places[name] for name in names}
+
+
+def typed_table(
+    cells: dict[str, list[Any]], rows: int, expected: Mapping[str, Expected], read_as: ReadAs
+) -> pa.Table:
+    arrays = {name: read_cells(name, cells[name], wanted, read_as) for name, wanted in expected.items()}
+    # A model with no inputs still needs the number of rows.
+    return pa.table(arrays or {"": pa.nulls(rows)})
+
+
+def file_inputs(
+    source: Path | pa.Buffer | StoredDataset,
+    expected: Mapping[str, Expected],
+    keep: Sequence[str],
+    options: ReadOptions,
+    read_as: ReadAs,
+    settings: Settings,
+) -> Inputs:
+    if isinstance(source, StoredDataset):
+        # A stored dataset is already within the limit for uploads, and is only mapped.
+        settings = settings.model_copy(update={"max_predict_bytes": source.table().buffer.size + 1})
+        source = source.path
+    return read_inputs(source, expected, keep, options, read_as, settings)
