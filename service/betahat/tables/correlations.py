@@ -44,7 +44,7 @@ def correlate(
     if categories and target is None:
         raise Invalid(
             "not_numeric",
-            f"Column {quote(categories[0].name)} is categorical. Leave it out, or give a `target` to relate it to.",
+            f"Column {quote(categories[0].name)} is categorical. Leave it out, or give a `target`.",
         )
 
     goal = None if target is None else _find(known, target)

@@ -20,7 +20,8 @@ FEW_LEVELS = 20
 GROUP_CELLS = 1 << 17
 ID_NAME = re.compile(
     r"(.* )?(id|uid|uuid|guid)|id .*|(row|record|obs|case|serial|s|sl|sr) ?(id|no|nr|num|number|names?|index)"
-    r"|index|idx|row|obs|no|nr|#|unnamed [0-9]+|(index )?level [0-9]+|(customer|user|passenger|patient|order)id"
+    r"|index|idx|row|obs|no|nr|#|unnamed [0-9]+|(index )?level [0-9]+"
+    r"|(customer|user|passenger|patient|order)id"
 )
 
 

@@ -39,7 +39,8 @@ def read_table(source: Path, destination: Path, options: ReadOptions, settings: 
 
     converters = _plan(table, file)
     # Trailing delimiters leave columns with neither a name nor a value.
-    spare = {name for name in file.unnamed if _is_empty(table, name)}
+    nameless = file.names[-1:] if file.read_as.header is False and not options.columns else file.unnamed
+    spare = {name for name in nameless if _is_empty(table, name)}
     names = [name for name in file.names if name not in spare] or file.names
     if converters or names != file.names:
         # The staged blocks outlive their file's name, through the memory map.
@@ -107,6 +108,8 @@ def _convert(file: Source, name: str, kind: Kind, rules: Rules, cells: pa.Array,
             f"Correct it, mark it as a gap with the option {quote('missing=' + value.strip())}, "
             f"or read the column as text with {quote(f'kind={name}:categorical')}."
         )
+        if start + row == 0 and file.read_as.header is False:
+            remedy += " If that row holds names, set `header=true`."
         return wrong_value(name, file.place(start + row), value, kind, remedy)
 
     values = convert(cells, kind, rules, refuse)

@@ -32,7 +32,7 @@ def refuse_totals(table: StoredTable, file: Source) -> None:
         terms = total = 0
         for cells in table.chunks(name):
             values = cells.to_numpy()
-            terms += np.count_nonzero(np.abs(values) > 0)
+            terms += int(np.count_nonzero(np.abs(values) > 0))
             total += np.nansum(values)
         value = last.column(name)[-1].as_py()
         return terms > LEAST_TERMS and value != 0 and math.isclose(total - value, value, rel_tol=1e-6)

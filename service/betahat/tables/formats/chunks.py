@@ -110,7 +110,7 @@ def without_padding(data: bytes, delimiter: str) -> bytes:
 
 
 def without_last_lines(chunks: Iterable[bytes], lines: int) -> Iterator[bytes]:
-    """Less the last lines that hold anything. They are not parsed, as a footer seldom has the table's shape."""
+    """Less the last lines that hold anything. They go unparsed, as a footer may have any shape."""
     held = b""
     for chunk in chunks:
         held += chunk

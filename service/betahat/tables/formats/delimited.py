@@ -35,7 +35,9 @@ class DelimitedSource(Source):
         lines = head_lines(text.lines())
         hint = re.fullmatch(rb'"?sep=([\t -!#-~])"?[,;\s]*', lines[0]) if lines else None
         above = int(hint is not None)
-        self.delimiter = options.delimiter or (hint[1].decode() if hint else find_delimiter(lines))
+        self.delimiter = options.delimiter or (
+            hint[1].decode() if hint else find_delimiter(lines, reading.known)
+        )
         numbered = list(split_rows(lines[above:], self.delimiter))
         rows = [row for _, row in numbered]
         # With commas, a row one field too long is more often a slip, unless its label is quoted as R does.
@@ -50,9 +52,12 @@ class DelimitedSource(Source):
 
         self.lines_above = above + numbered[layout.start][0] if layout.start < len(rows) else len(lines)
         self.offset = sum(map(len, lines[: self.lines_above]))
-        self.sample = b"".join(lines[self.lines_above :])
-        self.padded = self.delimiter == " " or f'{self.delimiter} "'.encode() in self.sample
-        self.decimal = options.decimal or likely_decimal(rows[layout.start :])
+        self.first_rows = [row for row in rows[layout.start :] if len(row) == len(self.names)]
+        self.gaps = {*MISSING, *options.missing}
+        self.padded = self.delimiter == " " or f'{self.delimiter} "'.encode() in b"".join(lines)
+        self.decimal = options.decimal or likely_decimal(self.first_rows)
+        # Until the mark is known, 1.234 may be a thousand and more.
+        self.settled = self.decimal is not None or self.delimiter == ","
         self.chunk_rows: dict[int, int] = {}
 
     def parts(self, names: Sequence[str], text: Collection[str]) -> Iterator[Part]:
@@ -69,23 +74,21 @@ class DelimitedSource(Source):
 
     def _first_types(self, names: Sequence[str], text: Collection[str]) -> dict[str, pa.DataType]:
         """Strings and floats, as far as the first rows show. Arrow infers the rest for each chunk."""
-        types = dict.fromkeys(text, pa.string())
-        sample = without_padding(self.sample, self.delimiter) if self.padded else self.sample
-        try:
-            schema = self._read(sample, names, types, lambda _: "skip").schema
-        except pa.ArrowInvalid:
-            return types
-        for name, found in zip(names, schema.types, strict=True):
-            if not self._is_plain(found):
-                types[name] = pa.string()
-            elif pa.types.is_floating(found):
-                types[name] = found
+        mark = self.decimal or "."
+        plain = re.compile(f"[-+0-9eE {mark}]*")
+        columns = dict(zip(self.names, zip(*self.first_rows, strict=True), strict=False))
+        string, floats = pa.string(), pa.float64()
+        types = dict.fromkeys(text, string)
+        for name in names:
+            cells = "".join([cell for cell in columns.get(name, ()) if cell not in self.gaps])
+            if not plain.fullmatch(cells):
+                types[name] = string
+            elif mark in cells:
+                types.setdefault(name, floats if self.settled else string)
         return types
 
     def _is_plain(self, found: pa.DataType) -> bool:
-        # Until the mark is known, 1.234 may be a thousand and more.
-        settled = self.decimal is not None or self.delimiter == ","
-        return is_number(found) and (settled or not pa.types.is_floating(found))
+        return is_number(found) and (self.settled or not pa.types.is_floating(found))
 
     def _chunks(self) -> Iterator[bytes]:
         size = min(max(BLOCK_BYTES // 2, CHUNK_BYTES_A_COLUMN * len(self.names)), LARGEST_CHUNK)
@@ -119,10 +122,10 @@ class DelimitedSource(Source):
             chunk = without_padding(chunk, self.delimiter)
         text = {name: found for name, found in types.items() if found == pa.string()}
         try:
-            table = self._read(chunk, names, types, self._judge_row)
+            table = self._read(chunk, names, types)
         except pa.ArrowInvalid:
             try:
-                table = self._read(chunk, names, text, self._judge_row)
+                table = self._read(chunk, names, text)
             except pa.ArrowInvalid as error:
                 raise self._ragged(index) from error
 
@@ -144,27 +147,24 @@ class DelimitedSource(Source):
         self.chunk_rows[index] = len(table)
         return table
 
-    def _read(
-        self, chunk: bytes, names: Sequence[str], types: dict[str, pa.DataType], on_ragged: object
-    ) -> pa.Table:
+    def _read(self, chunk: bytes, names: Sequence[str], types: dict[str, pa.DataType]) -> pa.Table:
         return pyarrow.csv.read_csv(
-            # Arrow refuses an empty input.
-            pa.py_buffer(chunk or b"\n"),
+            pa.py_buffer(chunk or b"\n"),  # Arrow refuses an empty input.
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(chunk) + 1, column_names=self.names),
             pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+                delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=self._judge_row
             ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
                 column_types=types,
-                null_values=[*MISSING, *self.reading.options.missing],
+                null_values=list(self.gaps),
                 decimal_point=self.decimal or ".",
                 include_columns=names,
             ),
         )
 
     def _read_text(self, chunk: bytes, names: Sequence[str]) -> pa.Table:
-        return self._read(chunk, names, dict.fromkeys(names, pa.string()), self._judge_row)
+        return self._read(chunk, names, dict.fromkeys(names, pa.string()))
 
     def _judge_row(self, row: pyarrow.csv.InvalidRow) -> str:
         """What to do with a row of the wrong length."""

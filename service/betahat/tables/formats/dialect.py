@@ -3,17 +3,18 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, groupby
 
 from betahat.tables.formats.layout import COMMENT, HEAD_ROWS, Row, looks
 from betahat.tables.numbers import NUMBER
 from betahat.tables.schema import DecimalMark
 
-DELIMITERS = ",;\t| "
+MARKS = ",;\t|"
 # No text file uses the unit separator, so it stands for the delimiter of a single column.
 NO_DELIMITER = "\x1f"
 HEAD_BYTES, MOST_HEAD_LINES = 256 << 10, 10_000
-SAMPLE_LINES, SAMPLE_WIDTH = 20, 400
+SAMPLE_LINES, SAMPLE_WIDTH, SAMPLE_WORDS = 20, 400, 30
 QUOTED = "quoted_text"
 
 # The standard library's own limit is below ours.
@@ -45,28 +46,37 @@ def split_rows(lines: Iterable[bytes], delimiter: str) -> Iterator[tuple[int, Ro
         above = reader.line_num
 
 
-def find_delimiter(head: Sequence[bytes]) -> str:
+def find_delimiter(head: Sequence[bytes], known: Collection[str]) -> str:
+    """`known` are names that the header is expected to hold."""
     lines = [line.decode().rstrip("\r\n") for line in head]
-    lines = [line for line in lines if line.strip(DELIMITERS) and not line.startswith(COMMENT)] or lines
+    lines = [line for line in lines if line.strip(MARKS + " ") and not line.startswith(COMMENT)] or lines
+    if not lines or (len(known) == 1 and lines[0] in known):
+        return NO_DELIMITER
     # Quoted text is one word, whatever marks and line ends it holds.
-    lines = re.sub(r'(?<![^,;\t| \n])"[^"]*+(?:""[^"]*+)*+"', QUOTED, "\n".join(lines)).split("\n")
-    lines = [line[:SAMPLE_WIDTH].strip(" ") for line in lines]
-    # The delimiter is on more lines than a mark inside cells, which the header at least lacks.
-    counts = {mark: sum(mark in line for line in lines) for mark in DELIMITERS}
-    most = max(counts[mark] for mark in ",;\t|")
-    candidates = [mark for mark in ",;\t|" if counts[mark] == most and 2 * most >= len(lines)]
-    sample = lines[-SAMPLE_LINES:]
+    text = re.sub(r'(?<![^,;\t| \n])"[^"]*+(?:""[^"]*+)*+"', QUOTED, "\n".join(lines))
+    lines = [line.strip(" ") for line in text.split("\n")]
+
+    # The delimiter runs on through the header, which lacks the marks found inside cells.
+    found = {mark: [mark in line for line in lines] for mark in MARKS}
+    runs = {mark: _longest_run(has) for mark, has in found.items() if 2 * sum(has) >= len(lines)}
+    longest = max(runs.values(), default=0)
+    candidates = [mark for mark in runs if runs[mark] == longest]
     if _is_one_column(lines, candidates):
         return NO_DELIMITER
-    if _is_aligned(lines[0], sample, candidates):
+    if _is_aligned(lines, candidates, longest):
         return " "
     if len(candidates) < 2:
         return candidates[0] if candidates else NO_DELIMITER
 
     from clevercsv import Detector
 
-    dialect = Detector().detect("\n".join(sample).replace('"', ""), delimiters=candidates)
+    sample = re.sub('["\0]', "", "\n".join(line[:SAMPLE_WIDTH] for line in lines[-SAMPLE_LINES:]))
+    dialect = Detector().detect(sample, delimiters=candidates)
     return dialect.delimiter if dialect and dialect.delimiter in candidates else candidates[-1]
+
+
+def _longest_run(flags: Iterable[bool]) -> int:
+    return max((len(list(run)) for flag, run in groupby(flags) if flag), default=0)
 
 
 def _is_one_column(lines: list[str], candidates: list[str]) -> bool:
@@ -74,29 +84,31 @@ def _is_one_column(lines: list[str], candidates: list[str]) -> bool:
     first, *rest = lines
     lone = not any(mark in first for mark in candidates) and looks(first) == "word"
     # Under two words, 1 234 may as well be two numbers.
-    lone = lone and not (" " in first and all(re.fullmatch("[-0-9. ]+", line) for line in rest))
+    lone = lone and not (" " in first and all(re.fullmatch("[-0-9., ]+ [-0-9.,]+", line) for line in rest))
     return lone and all(looks(line) != "word" for line in rest)
 
 
-def _is_aligned(first: str, sample: list[str], candidates: list[str]) -> bool:
+def _is_aligned(lines: list[str], candidates: list[str], their_run: int) -> bool:
     """Whether white space parts the fields, rather than the words of one."""
-    data = sample[len(sample) // 2 :]
-    if candidates == ["\t"]:
-        return all(re.search(r"[0-9.?]  +[-0-9.?]", line) for line in data)
-    rows = [line.split() for line in data]
+    if "\t" in candidates:
+        return all(re.search(r"[0-9.?]  +[-0-9.?]", line) for line in lines[len(lines) // 2 :])
+    rows = [line.split() for line in lines]
+    width = Counter(map(len, rows[::-1])).most_common(1)[0][0]
+    fitting = [row[:SAMPLE_WORDS] for row in rows if len(row) == width]
+    if width < 2 or 2 * len(fitting) < len(rows) or not any(map(_is_value, chain(*fitting))):
+        return False
     if candidates:
-        # Decimal commas: every comma is inside a number, and each line has several cells.
-        numbers = all(len(row) > 1 and all(map(_is_comma_number, row)) for row in rows)
-        return candidates == [","] and numbers and "," not in first
-    valued = any(cell == QUOTED or looks(cell) == "number" for row in rows for cell in row)
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    # One name above "12 Main St" heads a single column; above numbers alone, it is a title.
-    numbers = all(looks(cell) != "word" for cell in rows[-1])
-    return valued and width > 1 and (numbers or all(len(line.split()) > 1 for line in [first, *sample[:-1]]))
+        marked = [word for row in rows for word in row[:SAMPLE_WORDS] if candidates[-1] in word]
+        if any(word.endswith(candidates[-1]) for word in marked):
+            return False
+        return all(map(_is_value, marked)) or _longest_run(len(row) == width for row in rows) > their_run
+    # A line above "12 Main St" names one column; above a row of names or of values, it is a title.
+    shapes = {_is_value(word) for word in fitting[0]}
+    return len(rows[0]) >= width - 1 > 1 or len(rows[0]) >= width or len(shapes) == 1 or QUOTED in fitting[0]
 
 
-def _is_comma_number(cell: str) -> bool:
-    return "," not in cell or re.fullmatch("-?[0-9]+,[0-9]+", cell) is not None
+def _is_value(word: str) -> bool:
+    return word == QUOTED or looks(word) == "number"
 
 
 def likely_decimal(rows: Sequence[Row]) -> DecimalMark | None:

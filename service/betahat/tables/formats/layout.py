@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from betahat.errors import Invalid, Notice, quote
 from betahat.tables.cells import MISSING, MISSING_AMONG_VALUES
@@ -18,6 +18,8 @@ HEAD_ROWS = 100
 # The looks of this many columns, over this many rows, are enough to tell names from values.
 SAMPLED_COLUMNS, SAMPLED_ROWS = 100, 12
 COMMENT = ("#", "```")
+WHOLE = re.compile("[0-9]{1,6}")
+YEARS = range(1800, 2200)
 
 
 @dataclass
@@ -110,7 +112,7 @@ class _Head:
 
     def _first_full_row(self) -> int | None:
         full = [index for index in self.filled if self._is_full(index)]
-        for index, following in pairwise([*full, None]):
+        for index, following in zip_longest(full, full[1:]):
             remark = self.rows[index][0].startswith("#") and self._only_names(following)
             if not remark and not self._is_detail(index):
                 return index
@@ -150,24 +152,17 @@ class _Head:
         return lone_word and not any(not any(other[1:]) for other in self.body)
 
     def _votes(self, index: int) -> tuple[int, int]:
-        """Over the columns of numbers, dates or booleans: how many of the row's cells differ, how many fit."""
+        """How many cells differ from, and how many fit, their column of numbers, dates or booleans."""
         row = self.rows[index]
         if len(row) != self.width:
             cells = Counter(map(looks, row[:SAMPLED_COLUMNS]))
             return cells["word"], cells["number"]
-        differ = fit = 0
-        for position, usual in self.typed.items():
-            look = looks(row[position])
-            if look == usual:
-                fit += 1
-            elif look and sum(other[position] == row[position] for other in self.regular) <= self._copies(
-                row
-            ):
-                differ += 1
-        return differ, fit
-
-    def _copies(self, row: Row) -> int:
-        return max(1, self.regular.count(row))
+        found = {position: looks(row[position]) for position in self.typed}
+        odd = [position for position, look in found.items() if look and look != self.typed[position]]
+        fit = sum(look == self.typed[position] for position, look in found.items())
+        # A word that comes again in its column is a value, unless a whole header is repeated.
+        others = [other for other in self.regular if other is not row and (fit or other != row)]
+        return sum(all(other[position] != row[position] for other in others) for position in odd), fit
 
     def _is_header(self, index: int) -> bool:
         row = self.rows[index]
@@ -180,7 +175,7 @@ class _Head:
             columns = zip(row[:SAMPLED_COLUMNS], zip(*others, strict=True), strict=False)
             again = sum(bool(cell) and cell in column for cell, column in columns)
             return differ > 0 or 2 * again < min(self.width, SAMPLED_COLUMNS)
-        if not differ and not self._counts_up(row):
+        if differ < fit and not self._counts_up(row):
             return False
         if self.reading.options.header is None:
             message = (
@@ -190,17 +185,19 @@ class _Head:
         return True
 
     def _counts_up(self, row: Row) -> bool:
-        """Whether the row names its numeric columns by years, or by 0, 1, 2, ... as pandas does."""
-        positions = [position for position in self.typed if row[position]]
-        cells = [row[position] for position in positions]
-        if len(cells) < 2 or not all(re.fullmatch("[0-9]{1,4}", cell) for cell in cells):
+        """Whether the row names its numeric columns by years, or in even steps as pandas and spectra do."""
+        below = next((other for other in reversed(self.body) if other is not row), None)
+        positions = [position for position in self.typed if WHOLE.fullmatch(row[position])]
+        if below is None or len(positions) < max(2, len(self.typed) - 2):
             return False
-        below = [other[position] for other in self.body if other is not row for position in positions]
-        numbers = list(map(int, cells))
-        if all(1800 <= number <= 2200 for number in numbers) and numbers == sorted(set(numbers)):
-            return bool(below) and not any(re.fullmatch("(18|19|20|21)[0-9]{2}", cell) for cell in below[:2])
-        unlike = len(numbers) > 4 or (bool(below) and not any(cell.isdigit() for cell in below))
-        return numbers == list(range(len(numbers))) and unlike
+        numbers = [int(row[position]) for position in positions]
+        whole_below = [int(below[position]) for position in positions if WHOLE.fullmatch(below[position])]
+        steps = {later - earlier for earlier, later in pairwise(numbers)}
+        if min(steps) > 0 and all(number in YEARS for number in numbers):
+            return not any(number in YEARS for number in whole_below)
+        steps_below = {later - earlier for earlier, later in pairwise(whole_below)}
+        convincing = len(numbers) > 4 or (numbers[:2] == [0, 1] and not whole_below)
+        return convincing and len(steps) == 1 and min(steps) > 0 and len(steps_below) != 1
 
     def has_labels(self, top: int) -> bool:
         data = [self.rows[index] for index in self.filled if index > top]

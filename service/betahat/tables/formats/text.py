@@ -124,5 +124,5 @@ class Text:
             line += count_lines(error.object[: error.start])
         return Invalid(
             "wrong_encoding",
-            f"Line {line} is not valid {self.encoding}. Save the file as UTF-8, or set the `encoding` option.",
+            f"Line {line} is not valid {self.encoding}. Save the file as UTF-8, or set `encoding`.",
         )

@@ -32,7 +32,7 @@ class WorkbookSource(Source):
         except (zipfile.BadZipFile, KeyError, ValueError, NotImplementedError, CalamineError) as error:
             raise Invalid(
                 "unreadable_file",
-                "The file is not an xlsx workbook that can be opened: it may be damaged, locked by a password, "
+                "The file cannot be opened as an xlsx workbook: it may be damaged, locked by a password, "
                 "an older kind or a zip archive. Save the table as xlsx or CSV.",
             ) from error
 
@@ -76,11 +76,11 @@ def _choose_sheet(book: CalamineWorkbook, reading: Reading) -> CalamineSheet:
                 "unknown_sheet",
                 f"There is no sheet {quote(wanted)}, only {listing(names)}.{did_you_mean(wanted, names)}",
             )
-        return book.get_sheet_by_name(wanted)
+        return book.get_sheet_by_name(wanted, load_merged_cells=False)
 
     tables, notes = {}, {}
     for name in (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible):
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         counts = [sum(map(_is_filled, row)) for row in _rows(sheet, reading, HEAD_ROWS)]
         if sum(count > 1 for count in counts) > 1:
             tables[name] = sheet
