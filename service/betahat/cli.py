@@ -5,11 +5,14 @@ import sys
 from argparse import SUPPRESS, ArgumentParser
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from betahat.errors import BetahatError
+
+if TYPE_CHECKING:
+    from betahat.settings import Settings
 
 
 def main() -> None:
@@ -19,7 +22,7 @@ def main() -> None:
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[variable] = "1"
     try:
-        _run(options.pop("command"), options.pop("file", None), options)
+        {"serve": _serve, "backup": _backup, "restore": _restore}[options.pop("command")](**options)
     except BetahatError as error:
         sys.exit(f"betahat: {error.detail}")
 
@@ -50,25 +53,38 @@ def _parser() -> ArgumentParser:
     return parser
 
 
-def _run(command: str, file: Path, overrides: dict[str, Any]) -> None:
-    from betahat.server import serve
+def _settings(overrides: dict[str, Any]) -> "Settings":
     from betahat.settings import Settings
-    from betahat.store import Store
-    from betahat.store.backup import back_up, restore
 
     try:
-        settings = Settings(**overrides)
+        return Settings(**overrides)
     except ValidationError as error:
         # The values are left out, since one may be a key.
         sys.exit(
             "\n".join(f"betahat: BETAHAT_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
         )
-    if command == "serve":
-        serve(settings)
-    elif command == "backup":
-        for missing in back_up(Store(settings), file):
-            print(f"betahat: the file of {missing} is missing, so the backup lacks it too", file=sys.stderr)
-        print(f"Backed up {settings.home} to {file}")
-    else:
-        restore(Store(settings), file)
-        print(f"Restored {file} to {settings.home}")
+
+
+def _serve(**overrides: Any) -> None:
+    from betahat.server import serve
+
+    serve(_settings(overrides))
+
+
+def _backup(file: Path, **overrides: Any) -> None:
+    from betahat.store import Store
+    from betahat.store.backup import back_up
+
+    store = Store(_settings(overrides))
+    for missing in back_up(store, file):
+        print(f"betahat: the file of {missing} is missing, so the backup lacks it too", file=sys.stderr)
+    print(f"Backed up {store.home.root} to {file}")
+
+
+def _restore(file: Path, **overrides: Any) -> None:
+    from betahat.store import Store
+    from betahat.store.backup import restore
+
+    store = Store(_settings(overrides))
+    restore(store, file)
+    print(f"Restored {file} to {store.home.root}")

@@ -25,6 +25,7 @@ from betahat.logs import configure_logs, log
 from betahat.processes import end_with_parent
 from betahat.settings import Settings
 from betahat.store import Store
+from betahat.store.home import Home
 from betahat.workflows.ingest import load_samples
 from betahat.workflows.train import PRELOAD, train
 
@@ -36,16 +37,15 @@ def serve(settings: Settings) -> None:
     # Uvicorn raises the signal again once it has drained; the default action would skip our own clean-up.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: sys.exit(0))
-    store = Store(settings)
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(settings))
-        store.prepare()
-        settings = with_a_key_if_needed(settings, store, listener.getsockname()[0])
-        store.database.disconnect()
-        if settings.samples:
-            _load_samples_apart(settings)
+        # Migrating and reading the samples load libraries that an idle server should not keep in memory.
+        with ProcessPoolExecutor(1, get_context("fork"), initializer=end_with_parent) as apart:
+            apart.submit(_prepare_home, settings).result()
+        home = Home(settings.home)
+        settings = with_a_key_if_needed(settings, home, listener.getsockname()[0])
         bell = None if settings.role == "api" else stack.enter_context(supervising(settings, train, PRELOAD))
-        metrics_folder = stack.enter_context(store.home.workspace()) if settings.workers > 1 else None
+        metrics_folder = stack.enter_context(home.workspace()) if settings.workers > 1 else None
         _run_api(settings, listener, partial(_start_worker, settings, bell, metrics_folder))
 
 
@@ -60,27 +60,27 @@ def _listen(settings: Settings) -> socket.socket:
         ) from error
 
 
-def with_a_key_if_needed(settings: Settings, store: Store, address: str) -> Settings:
+def _prepare_home(settings: Settings) -> None:
+    store = Store(settings)
+    try:
+        store.prepare()
+        if settings.samples:
+            load_samples(store, settings)
+    finally:
+        store.database.disconnect()
+
+
+def with_a_key_if_needed(settings: Settings, home: Home, address: str) -> Settings:
     """Only a server on loopback may go without keys. Any other gets one, kept in its home."""
     if settings.api_keys or (ip_address(address).is_loopback and not settings.predict_keys):
         return settings
-    file = store.home.root / KEY_FILE
-    with store.home.starting():
+    file = home.root / KEY_FILE
+    with home.starting():
         if not file.exists() or not file.read_text().strip():
-            store.home.keep_private(KEY_FILE, f"bh_{secrets.token_urlsafe(32)}\n")
+            home.keep_private(KEY_FILE, f"bh_{secrets.token_urlsafe(32)}\n")
             print(f"API key (shown once, kept in {file}): {file.read_text().strip()}", flush=True)
     log(logging.INFO, "key_required", key_file=str(file))
     return settings.model_copy(update={"api_keys": [file.read_text().strip()]})
-
-
-def _load_samples_apart(settings: Settings) -> None:
-    """Reading a file loads libraries that an idle server should not have to keep in memory."""
-    with ProcessPoolExecutor(1, get_context("fork"), initializer=end_with_parent) as process:
-        process.submit(_load_samples, settings).result()
-
-
-def _load_samples(settings: Settings) -> None:
-    load_samples(Store(settings), settings)
 
 
 def _run_api(settings: Settings, listener: socket.socket, start_worker: Callable[[], Any]) -> None:

@@ -143,7 +143,7 @@ def test_a_server_that_needs_a_key_makes_one_and_prints_it_once(start_server):
     ("address", "keys"), [("127.0.0.1", 0), ("::1", 0), ("0.0.0.0", 1), ("::", 1), ("192.0.2.1", 1)]
 )
 def test_any_address_but_loopback_needs_a_key(store, settings, address, keys):
-    assert len(with_a_key_if_needed(settings, store, address).api_keys) == keys
+    assert len(with_a_key_if_needed(settings, store.home, address).api_keys) == keys
 
 
 def test_a_weak_key_stops_the_start_without_being_shown(tmp_path):

@@ -3,6 +3,7 @@
 import secrets
 from contextlib import suppress
 
+import pyarrow as pa
 from sqlalchemy import Connection, insert, select
 
 from betahat.errors import Conflict, NotFound
@@ -31,7 +32,7 @@ class Store:
 
     def prepare(self) -> None:
         """Create or upgrade the home and its database, and clear away what a crash left."""
-        # Only the first process of a server migrates, so the others do without Alembic.
+        # Imported here, so that the processes that serve and train do without Alembic.
         from betahat.store.migrate import refuse_if_newer, revision_of, upgrade
 
         with disk_faults():
@@ -57,7 +58,9 @@ class Store:
             sync(folder / "probe")
 
     def warm(self) -> None:
-        """Compile the reads that a training makes, so that forked processes inherit them."""
+        """Pay the first-use costs of what a training reads, so that forked processes do not."""
+        # Arrow imports pandas when it first converts a value.
+        pa.array([0.0]).to_numpy()
         for look_up, ref in [(self.datasets.get, new_id("ds")), (self.models.get, new_id("mdl"))]:
             with suppress(NotFound):
                 look_up(ref)
