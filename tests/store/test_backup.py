@@ -1,3 +1,4 @@
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -68,3 +69,11 @@ def test_a_backup_that_was_cut_short_restores_nothing(store, target, tmp_path):
             restore(target, tmp_path / "cut.tar")
     restore(target, tmp_path / "whole.tar")
     assert len(target.home.files()) == 1
+
+
+def test_an_archive_of_something_else_writes_nothing(target, tmp_path):
+    with tarfile.open(tmp_path / "other.tar", "w") as archive:
+        archive.addfile(tarfile.TarInfo("../../../stray"))
+    with pytest.raises(Invalid, match="not a whole"):
+        restore(target, tmp_path / "other.tar")
+    assert list(tmp_path.rglob("stray")) == []

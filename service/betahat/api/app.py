@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -101,6 +102,8 @@ async def _leave_to_edge(request: Request, error: Exception) -> NoReturn:
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     services: Services = app.state.services
+    # The default has few threads, and a few large requests would keep every small one waiting for a turn.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(40))
     sharing = asyncio.create_task(services.meter.keep_sharing())
     yield
     sharing.cancel()

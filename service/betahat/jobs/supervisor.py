@@ -133,9 +133,11 @@ class Supervisor:
             self._record(claim, error)
 
     def _finish(self, attempt: Attempt, outcome: Outcome) -> None:
-        # If the outcome cannot be recorded, the lease lapses and the job runs again.
         try:
             self._record(attempt.claim, outcome)
+        except Unavailable as error:
+            # If this cannot be recorded either, the lease lapses and the job runs again.
+            self._record(attempt.claim, error)
         finally:
             self._drop(attempt)
 

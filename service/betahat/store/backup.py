@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
+import shutil
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, cast
 
 from sqlalchemy import Connection, MetaData, Table, insert, select
 
@@ -17,6 +20,7 @@ from betahat.store.migrate import refuse_if_newer, revision_of, upgrade
 
 # Its first line names the schema's revision; each further line is [table, row].
 ROWS = "rows.jsonl"
+_MEMBER = re.compile(rf"{re.escape(ROWS)}|{HOME_ID_FILE}|(datasets|models)/\w+\.\w+")
 
 
 def back_up(store: Store, destination: Path) -> list[str]:
@@ -93,7 +97,7 @@ def _new_archive(destination: Path) -> Iterator[tarfile.TarFile]:
     partial = destination.with_name(f"{destination.name}.{os.getpid()}.partial")
     try:
         partial.touch(mode=0o600)
-        with tarfile.open(partial, "w") as archive:
+        with tarfile.open(partial, "w", dereference=True) as archive:
             yield archive
         sync(partial)
         partial.rename(destination)
@@ -105,11 +109,16 @@ def _unpack(source: Path, folder: Path) -> None:
     damaged = Invalid("bad_backup", f"{source} is not a whole betahat backup.")
     try:
         with tarfile.open(source) as archive:
-            archive.extractall(folder, filter="data")
+            for member in archive:
+                if not (member.isfile() and _MEMBER.fullmatch(member.name)):
+                    raise damaged
+                file = folder / member.name
+                file.parent.mkdir(exist_ok=True)
+                with file.open("wb") as copy:
+                    shutil.copyfileobj(cast(IO[bytes], archive.extractfile(member)), copy)
+                sync(file)
     except tarfile.TarError as error:
         raise damaged from error
     # The home's id is the last entry, so it shows that none was cut off.
     if not (folder / ROWS).is_file() or not (folder / HOME_ID_FILE).is_file():
         raise damaged
-    for file in folder.glob("*/*"):
-        sync(file)
