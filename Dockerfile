@@ -4,7 +4,7 @@ COPY . .
 # For example `--build-arg EXTRAS=postgres,dask`.
 ARG EXTRAS=""
 RUN python -m venv /opt/betahat \
-    && /opt/betahat/bin/pip install --no-cache-dir --constraint constraints.txt ".[${EXTRAS}]"
+    && /opt/betahat/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.11-slim-bookworm
 # LightGBM needs libgomp1. Debian drops old versions from its archive, so a pin would break the build.
