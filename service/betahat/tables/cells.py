@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from betahat.errors import Invalid, quote
-from betahat.tables.dates import to_dates
+from betahat.tables.dates import to_dates, within_calendar
 from betahat.tables.numbers import LARGEST_EXACT, to_numbers
 from betahat.tables.schema import DecimalMark
 from betahat.tables.stored import Kind
@@ -57,6 +57,10 @@ def is_text(arrow_type: pa.DataType) -> bool:
 
 def is_number(arrow_type: pa.DataType) -> bool:
     return pa.types.is_floating(arrow_type) or pa.types.is_integer(arrow_type) or pa.types.is_null(arrow_type)
+
+
+def is_date(arrow_type: pa.DataType) -> bool:
+    return pa.types.is_timestamp(arrow_type) or pa.types.is_date(arrow_type)
 
 
 def tidy(text: pa.Array) -> pa.Array:
@@ -105,10 +109,14 @@ def as_text(cells: pa.Array, decimal: DecimalMark = ".") -> pa.Array:
         coded = cells.cast(pa.string()).dictionary_encode()
         words = [text_of(float(digits), decimal) for digits in coded.dictionary.to_pylist()]
         return pa.array(words, pa.string()).take(coded.indices)
-    try:
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return cells.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    try:
         return pa.array([text_of(value) for value in cells.to_pylist()], pa.string())
+    except (ValueError, OverflowError) as error:
+        raise Invalid(
+            "unreadable_file", f"A column of type {quote(cells.type)} cannot be read. Leave it out."
+        ) from error
 
 
 def convert(cells: pa.Array, kind: Kind, rules: Rules, refuse: Callable[[int, str], Invalid]) -> pa.Array:
@@ -120,7 +128,7 @@ def convert(cells: pa.Array, kind: Kind, rules: Rules, refuse: Callable[[int, st
         return _without_markers(cells.cast(pa.float64(), safe=False), rules)
     if kind == "boolean" and pa.types.is_boolean(cells.type):
         return cells
-    if kind == "datetime" and (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
+    if kind == "datetime" and is_date(cells.type) and within_calendar(cells):
         return cells.cast(pa.timestamp("us"), safe=False)
 
     coded = as_text(cells, rules.decimal).dictionary_encode()

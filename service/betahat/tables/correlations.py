@@ -13,7 +13,7 @@ from betahat.tables.stored import StoredTable, as_numbers
 MOST_COLUMNS = 500
 MOST_LEVELS = 1000
 STRONG = 0.7
-SLICE_CELLS = 1 << 18
+SLICE_CELLS = 1 << 21
 # A variance this small beside the sum of squares that it came from is rounding error.
 ROUNDING = 1e-12
 
@@ -123,18 +123,18 @@ def _pearson(table: StoredTable, columns: Sequence[Column]) -> np.ndarray:
     count, sums, squares, products = np.zeros((4, len(columns), len(columns)))
     if not columns:
         return count
-    complete = not any(column.missing for column in columns)
+    # Columns without gaps all have the same rows, so the first of them stands for the rest.
+    complete = next((index for index, column in enumerate(columns) if not column.missing), 0)
+    stand_ins = [index if column.missing else complete for index, column in enumerate(columns)]
+    patterns, pattern_of = np.unique(stand_ins, return_inverse=True)
     for _, _, values in _centred(table, columns):
-        if complete:
-            present = np.ones((1, values.shape[1]))
-        else:
-            gaps = np.isnan(values)
-            values[gaps] = 0
-            present = 1.0 - gaps
-        count += present @ present.T
-        sums += values @ present.T
+        gaps = np.isnan(values)
+        values[gaps] = 0
+        present = 1.0 - gaps[patterns]
+        count += (present @ present.T)[np.ix_(pattern_of, pattern_of)]
+        sums += (values @ present.T)[:, pattern_of]
         products += values @ values.T
-        squares += np.square(values, out=values) @ present.T
+        squares += (np.square(values, out=values) @ present.T)[:, pattern_of]
     spread = squares - sums**2 / count
     deviation = np.sqrt(np.where((spread > ROUNDING * squares) & np.isfinite(spread), spread, np.nan))
     matrix = np.clip((products - sums * sums.T / count) / (deviation * deviation.T), -1, 1)

@@ -6,6 +6,8 @@ import pyarrow.compute as pc
 
 from betahat.tables.stored import MICROSECONDS_A_DAY
 
+CALENDAR = range(-62_167_219_200, 253_402_300_800)  # seconds since 1970
+
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = (
     "(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -86,6 +88,12 @@ def _assemble(parts: pa.StructArray, swap: bool) -> tuple[np.ndarray, np.ndarray
     offset = (number("zone_hour") * 60 + number("zone_minute")) * np.where(equals("sign", "-"), -1, 1)
     clock = np.rint(((hour * 60 + minute - offset) * 60 + second) * 1e6).astype(np.int64)
     return days.astype(np.int64) * MICROSECONDS_A_DAY + clock, real
+
+
+def within_calendar(stamps: pa.Array) -> bool:
+    """Whether typed dates all lie in the years 0 to 9999, and so fit the stored type."""
+    seconds = stamps.cast(pa.timestamp("s"), safe=False).cast(pa.int64())
+    return all(end is None or end in CALENDAR for end in pc.min_max(seconds).as_py().values())
 
 
 def iso(microseconds: int) -> str:

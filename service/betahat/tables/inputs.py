@@ -12,7 +12,17 @@ import pyarrow.compute as pc
 
 from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
 from betahat.settings import Settings
-from betahat.tables.cells import Rules, as_text, convert, is_number, level_gaps, text_of, tidy, wrong_value
+from betahat.tables.cells import (
+    Rules,
+    as_text,
+    convert,
+    is_date,
+    is_number,
+    level_gaps,
+    text_of,
+    tidy,
+    wrong_value,
+)
 from betahat.tables.formats import open_source
 from betahat.tables.formats.source import Reading, Source
 from betahat.tables.schema import ReadAs, ReadOptions
@@ -156,9 +166,7 @@ def _settle(
         return {
             name: Survey.of(map(as_text, cells.chunks), options.missing)
             for name, cells in columns.items()
-            if expected[name].kind == kind
-            and not is_number(cells.type)
-            and not pa.types.is_temporal(cells.type)
+            if expected[name].kind == kind and not is_number(cells.type) and not is_date(cells.type)
         }
 
     # Decimal commas in training say nothing of a file that has since been saved with commas between fields.

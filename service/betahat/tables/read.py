@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from betahat.errors import Invalid, Notice, listing, quote
 from betahat.settings import Settings
-from betahat.tables.cells import Rules, convert, is_text, tidy, wrong_value
+from betahat.tables.cells import Rules, convert, is_date, is_text, tidy, wrong_value
 from betahat.tables.describe import describe
 from betahat.tables.formats import open_source
 from betahat.tables.formats.source import Reading, Source
@@ -62,7 +62,7 @@ def _plan(table: StoredTable, file: Source) -> dict[str, Converter]:
     types = dict(zip(table.schema.names, table.schema.types, strict=True))
     given: dict[str, Kind] = {**dict.fromkeys(file.categories, "categorical"), **options.kinds}
     kinds: dict[str, Kind] = {
-        name: given.get(name) or ("datetime" if pa.types.is_date(found) else kind_of(found))
+        name: given.get(name) or ("datetime" if is_date(found) else kind_of(found))
         for name, found in types.items()
         if not pa.types.is_floating(found)
     }

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from betahat.errors import Invalid
-from betahat.tables.cells import Rules, as_text, is_number
+from betahat.tables.cells import Rules, as_text, is_date, is_number
 from betahat.tables.formats.source import PIECE_CELLS, NeedsText, Source
 from betahat.tables.numbers import LARGEST_EXACT
 
@@ -77,7 +77,7 @@ def _stage_batch(batch: pa.RecordBatch, text: set[str], rules: Rules) -> pa.Reco
         columns = {position: flat.slice(index * rows, rows) for index, position in enumerate(plain)}
     for position, found in enumerate(types):
         if position not in columns:
-            typed = pa.types.is_boolean(found) or pa.types.is_timestamp(found) or pa.types.is_date(found)
+            typed = pa.types.is_boolean(found) or is_date(found)
             cells = batch.column(position)
             columns[position] = (
                 cells if typed and names[position] not in text else as_text(cells, rules.decimal)

@@ -19,6 +19,7 @@ LABEL = re.compile(
 LEAST_TERMS = 5
 
 
+@np.errstate(all="ignore")
 def refuse_totals(table: StoredTable, file: Source) -> None:
     """Refuse a last row that alone is labelled as a total, or whose numbers are the sums of those above."""
     if table.rows < 3 or file.read_as.format not in ("csv", "excel"):

@@ -41,7 +41,7 @@ class DelimitedSource(Source):
         numbered = list(split_rows(lines[above:], self.delimiter))
         rows = [row for _, row in numbered]
         # With commas, a row one field too long is more often a slip, unless its label is quoted as R does.
-        labels = self.delimiter != "," or lines[-1].startswith(b'"')
+        labels = self.delimiter != "," or any(line.startswith(b'"') for line in lines[-1:])
         layout = find_layout(rows, reading, row_labels=labels)
 
         read_as = text.described("csv")

@@ -103,8 +103,8 @@ def _is_aligned(lines: list[str], candidates: list[str], their_run: int) -> bool
             return False
         return all(map(_is_value, marked)) or _longest_run(len(row) == width for row in rows) > their_run
     # A line above "12 Main St" names one column; above a row of names or of values, it is a title.
-    shapes = {_is_value(word) for word in fitting[0]}
-    return len(rows[0]) >= width - 1 > 1 or len(rows[0]) >= width or len(shapes) == 1 or QUOTED in fitting[0]
+    alike = len(set(map(_is_value, fitting[0]))) == 1 or QUOTED in fitting[0]
+    return alike or len(rows[0]) >= max(2, width - 1)
 
 
 def _is_value(word: str) -> bool:

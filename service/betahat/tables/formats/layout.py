@@ -72,6 +72,8 @@ def find_layout(rows: Sequence[Row], reading: Reading, row_labels: bool = False)
 
 
 class _Head:
+    """The first rows. The later ones show how wide the table is and what its columns hold."""
+
     def __init__(self, rows: list[Row], reading: Reading) -> None:
         self.rows = rows
         self.reading = reading
@@ -113,7 +115,8 @@ class _Head:
     def _first_full_row(self) -> int | None:
         full = [index for index in self.filled if self._is_full(index)]
         for index, following in zip_longest(full, full[1:]):
-            remark = self.rows[index][0].startswith("#") and self._only_names(following)
+            row = self.rows[index]
+            remark = (row[0].startswith("#") or len(row) != self.width) and self._only_names(following)
             if not remark and not self._is_detail(index):
                 return index
         return None
@@ -133,8 +136,10 @@ class _Head:
         return False
 
     def _is_full(self, index: int) -> bool:
+        """Whether the row spans the table, as a header does and a title does not."""
         row = self.rows[index]
-        if row[0].startswith(COMMENT) and len(row) - (row[0] == "#") != self.width and len(row) != self.width:
+        # NumPy writes its header as a comment.
+        if row[0].startswith(COMMENT) and self.width not in (len(row), len(row) - (row[0] == "#")):
             return False
         filled = sum(map(bool, row))
         if self.width == 1:
@@ -145,6 +150,7 @@ class _Head:
         return 2 * filled > self.used or (not row[0] and filled == self.used - 1)
 
     def _is_title(self, index: int) -> bool:
+        """Stricter than not being full, as a table without a header may open with a row of gaps."""
         row = self.rows[index]
         if len(row) != self.width:
             return row[0].startswith(COMMENT) or sum(map(bool, row)) == 1 or 2 * len(row) < self.width
@@ -186,11 +192,12 @@ class _Head:
 
     def _counts_up(self, row: Row) -> bool:
         """Whether the row names its numeric columns by years, or in even steps as pandas and spectra do."""
-        below = next((other for other in reversed(self.body) if other is not row), None)
+        others = [other for other in self.regular if other is not row]
         positions = [position for position in self.typed if WHOLE.fullmatch(row[position])]
-        if below is None or len(positions) < max(2, len(self.typed) - 2):
+        if not others or len(positions) < max(2, len(self.typed) - 2):
             return False
         numbers = [int(row[position]) for position in positions]
+        below = others[0]
         whole_below = [int(below[position]) for position in positions if WHOLE.fullmatch(below[position])]
         steps = {later - earlier for earlier, later in pairwise(numbers)}
         if min(steps) > 0 and all(number in YEARS for number in numbers):

@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import islice, pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -42,17 +43,17 @@ class Text:
 
     def blocks(self) -> Iterator[bytes]:
         decoder = None
-        for index, block in enumerate(self._raw_blocks()):
-            if not self.encoding and (not block.isascii() or (index == 0 and b"\0" in block[:2])):
-                self.encoding = self.read_as.encoding = self._detect(block)
+        for done, (block, following) in enumerate(pairwise(self._raw_blocks())):
+            if not self.encoding and (not block.isascii() or (not done and b"\0" in block[:2])):
+                # The first accent may be cut in two by the block's end.
+                self.encoding = self.read_as.encoding = self._detect(block + following)
             if self.encoding:
                 decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                 try:
-                    block = decoder.decode(block, final=not block).encode()
+                    block = decoder.decode(block, final=not following).encode()
                 except UnicodeError as error:
-                    raise self._undecodable(error, index) from error
-            if block:
-                yield block.removeprefix(codecs.BOM_UTF8) if index == 0 else block
+                    raise self._undecodable(error, done) from error
+            yield block if done else block.removeprefix(codecs.BOM_UTF8)
 
     def lines(self) -> Iterator[bytes]:
         """Lines with their ends."""
@@ -118,8 +119,8 @@ class Text:
             self.reading.warnings.append(Notice(code="guessed_encoding", message=message))
         return name
 
-    def _undecodable(self, error: UnicodeError, index: int) -> Invalid:
-        line = 1 + sum(count_lines(block) for _, block in zip(range(index), self._raw_blocks(), strict=False))
+    def _undecodable(self, error: UnicodeError, blocks_done: int) -> Invalid:
+        line = 1 + sum(map(count_lines, islice(self._raw_blocks(), blocks_done)))
         if isinstance(error, UnicodeDecodeError):
             line += count_lines(error.object[: error.start])
         return Invalid(

@@ -1,0 +1,167 @@
+import json
+from datetime import date, datetime
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from betahat.errors import Invalid
+from betahat.settings import Settings
+from betahat.tables.inputs import Expected, read_cells, read_inputs
+from betahat.tables.schema import ReadAs, ReadOptions
+from tests.tables.saving import arrow, parquet, workbook
+
+NUMBER, FLAG, DAY = Expected("numeric"), Expected("boolean"), Expected("datetime")
+PLAIN = ReadAs(format="csv", delimiter=",", decimal=".")
+GERMAN = ReadAs(format="csv", delimiter=";", decimal=",", dayfirst=True, missing=["-999"])
+
+
+def read(content, expected, keep=(), trained_as=PLAIN, **options):
+    body = pa.py_buffer(content.encode() if isinstance(content, str) else content)
+    return read_inputs(body, expected, keep, ReadOptions(**options), trained_as, Settings())
+
+
+def listed(cells):
+    return [None if cell != cell else cell for cell in cells.to_pylist()]
+
+
+ROW = {"extra": "?", "on": False, "size": 1.0, "zip": "007", "day": date(2024, 1, 2), "x": 3}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "extra,on,size,zip,day,x\n?,FALSE,1.0,007,2024-01-02,3",
+        "Title\nx;day;zip;size;on\n3,0;2 Jan 2024; 007 ;1,0;no\n",
+        json.dumps(ROW, default=str),
+        parquet({name: [value] for name, value in ROW.items()}),
+        arrow({name: [value] for name, value in ROW.items()}),
+        workbook(Sheet=[list(ROW), list(ROW.values())]),
+    ],
+    ids=["csv", "semicolons", "json", "parquet", "arrow", "xlsx"],
+)
+def test_one_row_reads_the_same_in_every_format(content):
+    expected = {
+        "x": NUMBER,
+        "zip": Expected("categorical", ["007", "7"]),
+        "size": Expected("categorical", ["1", "2"]),
+        "on": FLAG,
+        "day": DAY,
+    }
+    row = {"x": 3.0, "zip": "007", "size": "1", "on": False, "day": datetime(2024, 1, 2)}
+    assert read(content, expected).values.to_pylist() == [row]
+    for name, value in json.loads(json.dumps(ROW, default=str)).items():
+        if name in expected:
+            assert read_cells(name, [value], expected[name], PLAIN).to_pylist() == [row[name]]
+
+
+@pytest.mark.parametrize(
+    ("expected", "trained_as", "cells", "values"),
+    [
+        (NUMBER, PLAIN, [1, "3.5", None, "NA", "007", "1,234"], [1, 3.5, None, None, 7, 1234]),
+        (NUMBER, GERMAN, ["1,234", -999, 1.234], [1.234, None, 1.234]),
+        (NUMBER, GERMAN, ["3.5"], [3.5]),
+        (FLAG, PLAIN, [True, "false", 0, "T", None], [True, False, False, True, None]),
+        (DAY, GERMAN, ["02/01/2024", None], [datetime(2024, 1, 2), None]),
+        (
+            Expected("categorical", ["1", "7"]),
+            PLAIN,
+            [1, 1.0, "1.0", "007", 2.0],
+            ["1", "1", "1", "007", "2"],
+        ),
+        (Expected("categorical", ["1.0", "TRUE"]), PLAIN, [1, True], ["1.0", "TRUE"]),
+        (Expected("categorical", ["EU", "NA"]), PLAIN, ["NA", "", None], ["NA", None, None]),
+        (Expected("categorical", ["male"]), PLAIN, ["NA", " male", "Male"], [None, "male", "Male"]),
+        (Expected("categorical", [str(2**53)]), PLAIN, [2**53 + 1], [str(2**53 + 1)]),
+        (Expected("categorical", ["a"]), PLAIN, [None], [None]),
+        (DAY, PLAIN, [], []),
+    ],
+)
+def test_cells_are_read_with_the_models_kinds_alone_or_together(expected, trained_as, cells, values):
+    assert listed(read_cells("c", cells, expected, trained_as)) == values
+    assert [listed(read_cells("c", [cell], expected, trained_as))[0] for cell in cells] == values
+
+
+@pytest.mark.parametrize(
+    ("expected", "cell"),
+    [
+        (FLAG, "maybe"),
+        (FLAG, 2),
+        (NUMBER, "abc"),
+        (NUMBER, True),
+        (NUMBER, 10**400),
+        (NUMBER, np.inf),
+        (NUMBER, [1]),
+        (DAY, 5),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_wrong_cell_is_refused_with_its_column_and_row(expected, cell):
+    with pytest.raises(Invalid, match=r"'c' .* row 1\b") as refusal:
+        read_cells("c", [None, cell], expected, PLAIN)
+    assert refusal.value.code == "invalid_value"
+
+
+def test_training_settles_what_a_file_leaves_open():
+    inputs = read(
+        "x;y;day\n1.234;-999;02/01/2024\n", {"x": NUMBER, "y": NUMBER, "day": DAY}, trained_as=GERMAN
+    )
+    assert inputs.values.to_pylist() == [{"x": 1234, "y": None, "day": datetime(2024, 1, 2)}]
+    with pytest.raises(Invalid, match="dayfirst"):
+        read("day\n02/01/2024\n", {"day": DAY})
+
+
+def test_a_file_that_shows_its_own_mark_is_believed():
+    for content in ("x;k\n1.234;a\n2.5;b\n", "x,k\n1.234,a\n", "x\n1.234\n2.5\n"):
+        assert read(content, {"x": NUMBER}, trained_as=GERMAN).values["x"][0].as_py() == 1.234
+
+
+@pytest.mark.parametrize("content", ["a,b\n", "V0,V1\na,b\n"])
+def test_a_model_trained_without_a_header_takes_files_with_or_without_one(content):
+    assert read(content, {"V1": Expected("categorical", ["b"])}).values.to_pydict() == {"V1": ["b"]}
+
+
+def test_an_absent_input_is_named_with_the_nearest_column():
+    with pytest.raises(Invalid, match=r"needs 'area'.*Did you mean 'Area'") as refusal:
+        read("Area,b\n1,2\n", {"area": NUMBER, "b": NUMBER})
+    assert refusal.value.code == "missing_input"
+
+
+def test_a_wrong_cell_in_a_file_is_placed_on_its_line_and_other_columns_are_not_judged():
+    content = "x,junk\n1,1\n2,2\n\n3O,3\n4,4O\n"
+    with pytest.raises(Invalid, match="'3O' at line 5"):
+        read(content, {"x": NUMBER})
+    assert read(content.replace("3O", "3"), {"x": NUMBER}).values["x"].to_pylist() == [1, 2, 3, 4]
+
+
+def test_a_row_of_gaps_still_gets_its_place():
+    assert listed(read("x,y\nNA,NA\n1,2\n", {"x": NUMBER}).values["x"]) == [None, 1]
+    assert listed(read('x\n""\n1\n', {"x": NUMBER}).values["x"]) == [None, 1]
+
+
+def test_kept_columns_come_as_written():
+    inputs = read("id,x\n007,1.50\nNA,2\n", {"x": NUMBER}, keep=["id", "x"])
+    assert inputs.kept.to_pydict() == {"id": ["007", "NA"], "x": ["1.50", "2"]}
+    assert inputs.values.to_pydict() == {"x": [1.5, 2]}
+    assert read(arrow({"id": [2**60], "x": [1.0]}), {"x": NUMBER}, keep=["id"]).kept["id"].to_pylist() == [
+        2**60
+    ]
+    with pytest.raises(Invalid, match="`keep` names 'di'"):
+        read("id,x\n1,2\n", {"x": NUMBER}, keep=["di"])
+
+
+def test_a_model_without_inputs_learns_the_number_of_rows():
+    assert len(read("x,y\n1,2\n3,4\n", {}).values) == 2
+
+
+@pytest.mark.usefixtures("small_chunks")
+def test_whole_numbers_and_fractions_may_lie_in_different_chunks():
+    values = read("x,y\n" + "1,2\n" * 300 + "0.5,2\n", {"x": NUMBER, "y": NUMBER}).values
+    assert values.to_pydict() == {"x": [1] * 300 + [0.5], "y": [2] * 301}
+
+
+def test_arrow_floats_are_not_copied():
+    body = pa.py_buffer(arrow({"x": np.ones(100, np.float32)}))
+    (cells,) = read_inputs(body, {"x": NUMBER}, [], ReadOptions(), PLAIN, Settings()).values["x"].chunks
+    assert cells.type == pa.float32()
+    assert body.address <= cells.buffers()[1].address < body.address + body.size
