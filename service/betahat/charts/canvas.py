@@ -1,0 +1,230 @@
+"""What all charts share: the style, the heading, the key and the grid of panels.
+
+Margins are set in inches from the text, as matplotlib's layout engines would draw everything twice.
+matplotlib's fonts and settings are global, so only one thread at a time may make or render a chart.
+"""
+
+import io
+import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from betahat.charts.kinds import Format
+from betahat.charts.lettering import FAMILIES, SIZE, fitted, width_of, wrapped
+from betahat.charts.svg import embeddable
+
+INK, MUTED, FAINT, GRID = "#1b2430", "#5b6675", "#b9c1cc", "#e9ecf0"
+# Okabe and Ito's colours, which stay apart under each kind of colour blindness.
+PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#999999"]
+BLUE, RED = PALETTE[:2]
+GUIDE: dict[str, Any] = {"color": MUTED, "linewidth": 0.9, "linestyle": (0, (4, 3))}
+
+NARROW, WIDE = 6.0, 12.0
+EDGE, LINE = 0.18, 0.19
+LONGEST_NAME = 2.6
+DPI = 150
+MOST_DOTS = 3000
+
+matplotlib.rcParams.update(
+    {
+        "font.family": FAMILIES,
+        "font.size": SIZE,
+        "text.parse_math": False,
+        "text.color": INK,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "betahat",
+        "axes.edgecolor": FAINT,
+        "axes.labelcolor": INK,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.spines.left": False,
+        "axes.grid": True,
+        "axes.axisbelow": True,
+        "axes.titlesize": SIZE,
+        "axes.titley": 1.0,
+        "axes.formatter.limits": (-4, 6),
+        "grid.color": GRID,
+        "lines.linewidth": 1.8,
+        "lines.markeredgewidth": 0,
+        "xtick.color": MUTED,
+        "ytick.color": MUTED,
+        "xtick.major.size": 0,
+        "ytick.major.size": 0,
+        "xtick.major.pad": 5,
+        "ytick.major.pad": 5,
+    }
+)
+# It reports each fallback font that has no bold face.
+logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
+
+
+class Key(NamedTuple):
+    """An entry of the legend. `mark` is one of matplotlib's line styles, or `s` or `o` for a marker."""
+
+    text: str
+    colour: Any
+    mark: str = "-"
+
+
+class Chart:
+    """A heading over `panels` axes, each `height` inches high with `left` and `below` inches for labels."""
+
+    def __init__(
+        self,
+        title: str,
+        note: str,
+        *,
+        keys: Sequence[Key] = (),
+        panels: int = 1,
+        width: float | None = None,
+        height: float | None = None,
+        left: float = 0.8,
+        below: float = 0.6,
+        right: float = 0.3,
+    ) -> None:
+        self.width = width = width or (NARROW if panels == 1 else WIDE)
+        rows = -(-panels // 4)
+        across = -(-panels // rows)
+        self.panel_height = height = height or (2.9 if across < 4 and rows == 1 else 1.7)
+        self.panel_width = (width - right) / across - left
+        room = width - 2 * EDGE
+        # The title is bold, and larger than the text that `fitted` measures.
+        self.title = fitted(title, room / 1.5)
+        notes = wrapped(note, room)
+        keys = [key._replace(text=fitted(key.text, room - 0.6)) for key in keys]
+        key_columns = max(1, int(room // (max((width_of(key.text) for key in keys), default=0) + 0.5)))
+        key_top = 0.48 + LINE * len(notes)
+        top = key_top + LINE * -(-len(keys) // key_columns) + 0.22
+        self.height = top + rows * (height + below + 0.15) - 0.1
+        self.figure = Figure((width, self.height), dpi=DPI)
+
+        self._write(0.34, self.title, size=11.5, weight="bold")
+        for line, text in enumerate(notes):
+            self._write(0.56 + LINE * line, text, color=MUTED)
+        if keys:
+            self._add_keys(keys, key_columns, key_top + 0.04)
+        self.axes = [
+            self._add_axes(
+                left + (panel % across) * (self.panel_width + left),
+                top + (panel // across) * (height + below + 0.15),
+                self.panel_width,
+            )
+            for panel in range(panels)
+        ]
+        for axes in self.axes:
+            for axis, inches in ((axes.xaxis, self.panel_width / 0.5), (axes.yaxis, height / 0.33)):
+                axis.set_major_locator(MaxNLocator(min(int(inches), 7), steps=[1, 2, 5, 10], min_n_ticks=3))
+
+    def _write(self, down: float, text: str, **style: Any) -> None:
+        self.figure.text(EDGE / self.width, 1 - down / self.height, text, **style)
+
+    def _add_keys(self, keys: Sequence[Key], columns: int, down: float) -> None:
+        handles = [
+            Line2D([], [], color=colour, **({"marker": mark, "ls": ""} if mark in "so" else {"ls": mark}))  # type: ignore[arg-type]
+            for _, colour, mark in keys
+        ]
+        self.figure.legend(
+            handles,
+            [key.text for key in keys],
+            loc="upper left",
+            bbox_to_anchor=(EDGE / self.width, 1 - down / self.height),
+            ncols=columns,
+            frameon=False,
+            borderpad=0,
+            borderaxespad=0,
+            handlelength=1.4,
+            handletextpad=0.5,
+            columnspacing=1.5,
+        )
+
+    def _add_axes(self, left: float, down: float, width: float) -> Axes:
+        bottom = 1 - (down + self.panel_height) / self.height
+        return self.figure.add_axes(
+            (left / self.width, bottom, width / self.width, self.panel_height / self.height)
+        )
+
+    def name_axes(self, axes: Axes, x: str, y: str = "") -> None:
+        axes.set_xlabel(fitted(x, self.panel_width + 0.4))
+        axes.set_ylabel(fitted(y, self.panel_height + 0.5))
+
+    def add_scale(self, colours: ScalarMappable, name: str) -> None:
+        """A colour bar, in a right margin of an inch."""
+        down = (1 - self.axes[0].get_position().y1) * self.height
+        bar = self.figure.colorbar(colours, self._add_axes(self.width - 0.88, down, 0.11))
+        bar.set_label(fitted(name, self.panel_height))
+        bar.ax.spines["outline"].set_visible(False)
+
+    def render(self, format: Format) -> bytes:
+        for axis in (axes.xaxis for axes in self.axes):
+            # A factor such as 1e9 is written where the axis's name would be.
+            axis.get_major_formatter().set_locs(list(axis.get_majorticklocs()))
+            axis.labelpad = 14 if axis.get_major_formatter().get_offset() else 4
+        file = io.BytesIO()
+        if format == "png":
+            self.figure.savefig(file, format="png", pil_kwargs={"compress_level": 3})
+            return file.getvalue()
+        self.figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+        return embeddable(file.getvalue(), self.title)
+
+
+def names_and_room(names: Sequence[str], inches: float = LONGEST_NAME) -> tuple[list[str], float]:
+    """Names cut to fit beside an axis, and the margin that they need."""
+    names = [fitted(name, inches) for name in names]
+    return names, max(map(width_of, names), default=0) + EDGE + 0.12
+
+
+def listed_chart(
+    title: str, note: str, names: Sequence[str], x: str, keys: Sequence[Key] = (), right: float = 0.3
+) -> Chart:
+    """A chart with a row for each name, at 0, 1, ... from the top."""
+    names, left = names_and_room(names)
+    height = max(len(names) * (0.17 + 0.04 * len(keys)), min(2.9, 0.5 + 0.6 * len(names)))
+    width = max(NARROW, left + 3 + right)
+    chart = Chart(title, note, keys=keys, width=width, height=height, left=left, right=right)
+    [axes] = chart.axes
+    axes.set_yticks(range(len(names)), names, color=INK)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.grid(False, axis="y")
+    if keys:
+        axes.hlines(
+            np.arange(1, len(names)) - 0.5, 0, 1, GRID, linewidth=0.8, transform=axes.get_yaxis_transform()
+        )
+    chart.name_axes(axes, x)
+    return chart
+
+
+def sample_rows(rows: int, most: int = MOST_DOTS) -> np.ndarray:
+    """At most this many row numbers, in a random order that is the same each time."""
+    return np.random.default_rng(0).choice(rows, min(rows, most), replace=False)
+
+
+def sample_note(rows: int, most: int = MOST_DOTS) -> str:
+    return f" Drawn from a random sample of {most:,} rows." if rows > most else ""
+
+
+def dots(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str = BLUE) -> None:
+    """Smaller and fainter as they get more. In an SVG they are one image, which keeps it small."""
+    size, alpha = (
+        np.interp(len(x), (50, 400, MOST_DOTS), steps) for steps in ((5, 3.8, 2.8), (0.8, 0.5, 0.25))
+    )
+    axes.plot(x, y, "o", color=colour, markersize=size, alpha=alpha, rasterized=True)
+
+
+def as_dates(axis: Axis) -> None:
+    """Label days since 1970. matplotlib's own date axes fail near the years 1 and 9999."""
+    axis.set_major_locator(MaxNLocator(2))
+
+    def day(value: float, _: float) -> str:
+        stamp = np.datetime64(round(value * 1440), "m")
+        return str(stamp)[:10] if np.ptp(axis.get_view_interval()) > 3 else str(stamp)[5:].replace("T", " ")
+
+    axis.set_major_formatter(day)

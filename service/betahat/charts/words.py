@@ -1,0 +1,54 @@
+"""How charts and pages write figures and the names of metrics."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+METRICS = {
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mse": "MSE",
+    "mae": "MAE",
+    "auc": "AUC",
+    "accuracy": "Accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "precision": "Precision",
+    "f1": "F1",
+    "log_loss": "Log loss",
+    "brier": "Brier score",
+    "aic": "AIC",
+    "bic": "BIC",
+}
+SIDES = {"holdout": "holdout", "cv": "out-of-fold", "train": "training"}
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, or all of the whole part."""
+    if value is None or not math.isfinite(value):
+        return "–"
+    if isinstance(value, int) or value == 0 or 999.5 <= abs(value) < 1e12:
+        text = f"{round(value):,}"
+    elif 0.9995 <= value < 0.99999:
+        # An AUC of 1.00 would claim perfection.
+        text = f"{value:.5f}"
+    else:
+        text = f"{value:#.3g}".rstrip(".")
+    return text.replace("-", "−")
+
+
+def p_value(value: float | None) -> str:
+    return "–" if value is None else "< 0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def label(value: Any) -> str:
+    """A class or level as JSON spells it."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def model_name(model: Mapping[str, Any]) -> str:
+    return f"{model['name']}:{model['version']}" if model["name"] else model["id"]

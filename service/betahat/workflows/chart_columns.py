@@ -1,0 +1,86 @@
+"""Which of a dataset's columns can be drawn, and their values as charts take them."""
+
+import csv
+import io
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from betahat.charts.canvas import PALETTE
+from betahat.charts.variable import Variable
+from betahat.charts.words import label
+from betahat.errors import Invalid, did_you_mean, quote
+from betahat.tables.correlations import MOST_LEVELS
+from betahat.tables.schema import Column
+from betahat.tables.stored import StoredTable
+
+MOST_NAMED = 60
+# Squares of larger numbers overflow.
+LARGEST = 1e150
+
+
+def named_columns(known: dict[str, Column], texts: list[str]) -> list[Column]:
+    """Each text is a name, or names separated and quoted as in CSV."""
+    names = []
+    for text in texts:
+        rows = [[text]] if text in known else csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
+        names += [name for row in rows for name in row]
+    if len(set(names)) > MOST_NAMED:
+        raise Invalid(
+            "too_many_columns", f"A chart takes up to {MOST_NAMED} columns. Name fewer.", "/columns"
+        )
+    return [_find(known, name, "/columns") for name in dict.fromkeys(names)]
+
+
+def target_column(known: dict[str, Column], name: str) -> Column:
+    if not can_be_target(column := _find(known, name, "/target")):
+        detail = f"{quote(name)} cannot be the target. Choose a number, or up to {MOST_LEVELS} levels."
+        raise Invalid("not_drawable", detail, "/target")
+    return column
+
+
+def _find(known: dict[str, Column], name: str, pointer: str) -> Column:
+    if name not in known:
+        detail = f"The dataset has no column {quote(name)}.{did_you_mean(name, known)}"
+        raise Invalid("unknown_column", detail, pointer)
+    if flaw := flaw_of(known[name]):
+        raise Invalid("not_drawable", f"{quote(name)} cannot be drawn: {flaw}. Leave it out.", pointer)
+    return known[name]
+
+
+def flaw_of(column: Column) -> str | None:
+    if column.kind == "categorical" and column.levels is None:
+        return "it is free text"
+    if column.min is None and not column.levels:
+        return "it has no values"
+    if column.kind == "numeric" and np.abs(range_of(column)).max() > LARGEST:
+        return f"it has values beyond {LARGEST:g}"
+    return None
+
+
+def is_relatable(column: Column) -> bool:
+    return (column.distinct or 0) <= MOST_LEVELS
+
+
+def can_be_target(column: Column) -> bool:
+    return column.kind != "datetime" and is_relatable(column) and not flaw_of(column)
+
+
+def range_of(column: Column) -> np.ndarray:
+    return np.array([column.min, column.max], float)
+
+
+def read_variable(table: StoredTable, column: Column) -> Variable:
+    if column.kind == "boolean":
+        return Variable(column.name, table.numbers(column.name), ["false", "true"])
+    if column.kind != "categorical":
+        return Variable(column.name, table.numbers(column.name), dates=column.kind == "datetime")
+    # There is a colour for each of the commonest levels, and one for all the rest.
+    room = len(PALETTE) - ((column.distinct or 0) > len(PALETTE))
+    levels = sorted(label(level.value) for level in (column.levels or [])[:room])
+    chunks = table.chunks(column.name)
+    places = pc.index_in(chunks[0].dictionary, pa.array(levels)).fill_null(len(levels)).cast(pa.float64())
+    codes = np.concatenate([places.take(cells.indices).to_numpy(zero_copy_only=False) for cells in chunks])
+    rest = (column.distinct or 0) - len(levels)
+    return Variable(column.name, codes, [*levels, f"{rest:,} others"] if rest else levels)

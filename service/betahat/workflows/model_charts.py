@@ -1,0 +1,182 @@
+"""A model's charts, from the figures that its description, its path and /evaluate give."""
+
+from functools import cached_property
+from typing import Any, get_args
+
+import numpy as np
+
+from betahat.charts import heatmaps, regression, terms, tuning
+from betahat.charts.canvas import PALETTE, Chart
+from betahat.charts.classification import CURVES, Series
+from betahat.charts.kinds import ModelKind
+from betahat.charts.lettering import fitted
+from betahat.charts.regression import Curve
+from betahat.charts.variable import Variable
+from betahat.charts.words import METRICS, SIDES, counted, label, model_name, number, p_value
+from betahat.errors import Invalid, listing, quote
+from betahat.models.values import Values
+from betahat.tables.schema import ReadOptions
+from betahat.tables.stored import as_numbers
+from betahat.workflows.details import coefficient_path
+from betahat.workflows.evaluate import EvaluateRequest, Evaluator, Judged
+from betahat.workflows.rows import file_inputs
+from betahat.workflows.serving import ModelCache
+
+MOST_TERMS = 60
+GRID_POINTS = 200
+
+
+class ModelCharts:
+    """Each figure is worked out when a chart first needs it, so a report evaluates only once."""
+
+    def __init__(self, models: ModelCache, request: EvaluateRequest, most_terms: int = MOST_TERMS) -> None:
+        self.store = models.store
+        self.evaluator = Evaluator(models)
+        self.scorer = models.get(request.model or "")
+        self.model = self.store.models.get(self.scorer.id)
+        self.request = request
+        self.most_terms = most_terms
+
+    @cached_property
+    def judged(self) -> Judged:
+        return self.evaluator.judge(self.scorer, self.request)
+
+    @cached_property
+    def evaluation(self) -> dict[str, Any]:
+        return self.evaluator.measure(self.scorer, self.judged, self.request)
+
+    @cached_property
+    def _artifact(self) -> dict[str, Any]:
+        return self.store.models.artifact(self.scorer.id)
+
+    @cached_property
+    def _effects(self) -> list[dict[str, Any]]:
+        return [term for term in self.model["coefficients"] if term.get("standardized")]
+
+    def kinds(self) -> list[ModelKind]:
+        """The charts that this model has."""
+        model, outcome, path = self.model, self.scorer.outcome, self._artifact["path"]
+        applies = {
+            "coefficients": self._effects or model["importances"],
+            "path": path and len(path["values"]) > 1,
+            "tuning": model["tuning"],
+            "bootstrap": self._effects and self._effects[0].get("bootstrap"),
+            "fit": len(model["inputs"]) == 1 and self.scorer.layout.numbers and len(outcome.labels) <= 2,
+            "calibration": outcome.probabilities,
+            **dict.fromkeys(("residuals", "predicted"), model["task"] == "regression"),
+            **dict.fromkeys(("roc", "precision_recall", "confusion", "lift"), outcome.labels),
+        }
+        return [kind for kind in get_args(ModelKind) if applies[kind]]
+
+    def draw(self, kind: ModelKind) -> Chart:
+        if kind not in (kinds := self.kinds()):
+            detail = f"This model has no {quote(kind)} chart. Its charts are {listing(kinds, len(kinds))}."
+            raise Invalid("chart_not_applicable", detail)
+        if kind in CURVES:
+            return self._curves(kind)
+        if self.request.compare is not None:
+            detail = f"`compare` goes with {listing(CURVES)}, not with {quote(kind)}."
+            raise Invalid("chart_not_applicable", detail, "/compare")
+        return getattr(self, f"_{kind}")()
+
+    def rows_of(self, judged: Judged) -> str:
+        count = len(judged.scored.actual)
+        if judged.on in SIDES:
+            return counted(count, f"{SIDES[judged.on]} row")
+        return f"{counted(count, 'row')} of {self.request.dataset}"
+
+    def _note(self) -> str:
+        return f"{self.rows_of(self.judged)}."
+
+    def _coefficients(self) -> Chart:
+        if self.model["importances"]:
+            return terms.importances(self.model["importances"], self.most_terms)
+        return terms.coefficients(self._effects, self.most_terms)
+
+    def _bootstrap(self) -> Chart:
+        return terms.bootstrap(self._effects, self.model["request"]["bootstrap"], self.most_terms)
+
+    def _path(self) -> Chart:
+        path = coefficient_path(self.store, self.scorer.id)
+        return terms.path(path["parameter"], path["values"], path["chosen"], path["coefficients"])
+
+    def _tuning(self) -> Chart:
+        return tuning.tuning(self.model["tuning"])
+
+    def _residuals(self) -> Chart:
+        summary = self.evaluation["residuals"]
+        return regression.residuals(self.judged.scored, summary, self.model["target"], self._note())
+
+    def _predicted(self) -> Chart:
+        metrics = self.evaluation["metrics"]
+        return regression.predicted(self.judged.scored, metrics, self.model["target"], self._note())
+
+    def _fit(self) -> Chart:
+        scorer, request, evaluator = self.scorer, self.request, self.evaluator
+        if request.dataset is None:
+            # A curve is best judged over the rows that shaped it.
+            request = request.model_copy(update={"on": request.on or "train"})
+            dataset = evaluator.training_dataset(scorer)
+        else:
+            dataset = self.store.datasets.get(request.dataset)
+        judged = evaluator.judge(scorer, request)
+        cells = file_inputs(dataset, scorer.expected, [], ReadOptions(), scorer.read_as, evaluator.settings)
+        values = np.concatenate([as_numbers(chunk) for chunk in cells.values.column(0).chunks])
+        [column] = scorer.layout.inputs
+        x = Variable(column.name, values[judged.members], dates=column.kind == "datetime")
+        classes = list(map(label, scorer.classes)) if scorer.classes else None
+        y = Variable(scorer.target.name, judged.scored.actual.astype(float), classes)
+        return regression.fit(x, y, self._fitted_curves(), f"{self.rows_of(judged)}.")
+
+    def _fitted_curves(self) -> list[Curve]:
+        if stored := self._artifact["curves"]:
+            return [Curve(f"degree {own['degree']}", own["chosen"], own["x"], own["y"]) for own in stored]
+        profile = self.scorer.layout.profile
+        grid = np.linspace(profile.lows[0], profile.highs[0], GRID_POINTS)
+        scores = self.scorer.score(
+            [Values(grid[None].copy(), np.empty((0, GRID_POINTS), np.intp))], "average"
+        )
+        return [Curve("model", True, grid, scores.predicted)]
+
+    def _confusion(self) -> Chart:
+        if not (matrix := self.evaluation.get("confusion_matrix")):
+            raise _no_classes()
+        note = f"{self._note()} Accuracy {number(self.evaluation['metrics']['accuracy'])}"
+        note += f" at a threshold of {matrix['threshold']:g}." if "threshold" in matrix else "."
+        return heatmaps.confusion(list(map(label, matrix["labels"])), np.array(matrix["counts"]), note)
+
+    def _curves(self, kind: str) -> Chart:
+        evaluation, note = self.evaluation, self._note()
+        sides = [(model_name(self.model), evaluation)]
+        if comparison := evaluation.get("comparison"):
+            on = None if self.request.dataset else evaluation["on"]
+            request = EvaluateRequest(model=comparison["model"], on=on, dataset=self.request.dataset)
+            sides.append(
+                (model_name(self.store.models.get(comparison["model"])), self.evaluator.evaluate(request))
+            )
+            metric = METRICS.get(comparison["metric"], comparison["metric"])
+            note += f" {metric} differs by {number(comparison['difference'])}"
+            note += f" (p-value {p_value(comparison['p_value'])})."
+        if classes := evaluation.get("per_class"):
+            note += " Each class against the rest."
+            note += f" The first {len(PALETTE)} of {len(classes)}." if len(classes) > len(PALETTE) else ""
+            series = _class_series(sides)
+        else:
+            note += f" The positive class is {fitted(label(evaluation['positive_class']), 2)}."
+            series = [Series(name, own, colour) for (name, own), colour in zip(sides, PALETTE, strict=False)]
+        if not (series := [own for own in series if own.figures.get(kind)]):
+            raise _no_classes()
+        return CURVES[kind](series, note)
+
+
+def _class_series(sides: list[tuple[str, dict[str, Any]]]) -> list[Series]:
+    return [
+        Series(label(own["class"]) + (f", {name}" if len(sides) > 1 else ""), own, colour, style)
+        for (name, evaluation), style in zip(sides, "-:", strict=False)
+        for own, colour in zip(evaluation["per_class"], PALETTE, strict=False)
+    ]
+
+
+def _no_classes() -> Invalid:
+    detail = "These rows do not hold both classes and nothing else. Choose others with `on` or `dataset`."
+    return Invalid("chart_not_applicable", detail)
