@@ -29,6 +29,7 @@ class Trained:
     details: dict[str, Any]
     warnings: list[Notice] = field(default_factory=list)
     path: dict[str, Any] | None = None
+    curves: list[dict[str, Any]] | None = None
 
 
 class Heading(Options):

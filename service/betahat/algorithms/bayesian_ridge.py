@@ -9,13 +9,12 @@ from betahat.algorithms.linear.algorithm import LinearOptions
 from betahat.algorithms.linear.inference import error_root
 from betahat.algorithms.linear.search import Path, Report, Search, Uncertainty
 from betahat.algorithms.linear.selection import Rule
-from betahat.algorithms.solvers.active_set import not_converged
 from betahat.algorithms.solvers.system import Spectrum, System
 from betahat.features.study import Study
 
 # The shape and rate of both precisions' Gamma priors, as in scikit-learn.
 VAGUE = 1e-6
-MOST_ITERATIONS = 200_000
+STRIDE = 0.5
 OBJECTIVE = "noise_precision * RSS + weight_precision * |w|^2, at the precisions of greatest evidence"
 
 
@@ -54,19 +53,28 @@ class BayesianRidge(LinearOptions):
 def _posterior(system: System) -> Posterior:
     values, _, xy = spectrum = system.spectrum(least_ridge=0.0)
     rows = system.fold.weight
-    noise, weight = 1 / (system.yy / rows + np.finfo(float).eps), 1.0
-    for _ in range(MOST_ITERATIONS):
-        shrinkage = 1 / (values + weight / noise)
+
+    def precisions(log_alpha: float) -> tuple[float, float]:
+        shrinkage = 1 / (values + np.exp(log_alpha))
         w, df = shrinkage * xy, shrinkage @ values
         rss = max(system.yy - w @ (2 * xy - values * w), 0.0)
-        before = noise, weight
-        noise = (max(rows - df, 0) + 2 * VAGUE) / (rss + 2 * VAGUE)
-        weight = (df + 2 * VAGUE) / (w @ w + 2 * VAGUE)
-        # The residual sum of squares is known only to rounding in the total.
-        tolerance = 1e-11 + 1e-14 * system.yy / (rss + 2 * VAGUE)
-        if max(abs(noise / before[0] - 1), abs(weight / before[1] - 1)) < tolerance:
-            return Posterior(system, spectrum, float(noise), float(weight))
-    raise not_converged("search for the evidence's maximum")
+        return (max(rows - df, 0) + 2 * VAGUE) / (rss + 2 * VAGUE), (df + 2 * VAGUE) / (w @ w + 2 * VAGUE)
+
+    def rises(log_alpha: float) -> bool:
+        noise, weight = precisions(log_alpha)
+        return bool(np.log(weight) - np.log(noise) > log_alpha)
+
+    # MacKay's update depends only on alpha, the ratio of the precisions, and can creep for ever. So walk
+    # from scikit-learn's start the way it points, until it turns; the priors ensure that it does. Then bisect.
+    near = np.log(system.yy / rows + np.finfo(float).eps)
+    upward = rises(near)
+    step = STRIDE if upward else -STRIDE
+    while abs(step) > 1e-13:
+        if rises(near + step) == upward:
+            near += step
+        else:
+            step /= 2
+    return Posterior(system, spectrum, *map(float, precisions(near)))
 
 
 def _report(posterior: Posterior, coefficients: np.ndarray) -> Report:

@@ -216,8 +216,9 @@ class Walk:
             while move:
                 size = len(toggled(self.current, move.feature))
                 self._take(move, min(size, self.most))
-                if size not in best or _improves(self.score, best[size][0]):
-                    best[size] = self.score, self.current
+                # The score that was foreseen, as rounding in the refit must not let the same drop recur.
+                if size not in best or _improves(move.score, best[size][0]):
+                    best[size] = move.score, self.current
                 move = self._best(adding=False) if self.direction == "both" and size > 2 else None
                 if move and not _improves(move.score, best[size - 1][0]):
                     move = None

@@ -43,6 +43,7 @@ def build_artifact(sample: Sample, trained: Trained, dataset: str, read_as: Read
         "profile": trained.profile.to_plain(),
         "predictor": trained.predictor,
         "path": trained.path,
+        "curves": trained.curves,
         "segments": partition.segment_of_row,
         "holdout_segment": partition.holdout,
         "first_tested": tested[0] if tested else 0,

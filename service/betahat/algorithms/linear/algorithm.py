@@ -9,7 +9,13 @@ from pydantic import Field
 from betahat.algorithms.base import Trained, TrainOptions, check_memory
 from betahat.algorithms.diagnosis import column_warnings
 from betahat.algorithms.linear.bootstrap import spreads
-from betahat.algorithms.linear.outcome import coefficient_table, linear_predictor, path_of, predictions
+from betahat.algorithms.linear.outcome import (
+    coefficient_table,
+    curves_of,
+    linear_predictor,
+    path_of,
+    predictions,
+)
 from betahat.algorithms.linear.search import Search
 from betahat.algorithms.linear.selection import By, Choice, Rule, Select, choose, follow, nothing_to_tune_on
 from betahat.errors import Invalid, Notice, did_you_mean, quote
@@ -185,8 +191,10 @@ class LinearOptions(TrainOptions):
             "steps": _steps(choice),
         }
         warnings = [*column_warnings(study), *report.warnings, *warnings]
-        path = path_of(search, index)
-        return Trained(profile, predictor, search.probabilities, fitted, out_of_fold, details, warnings, path)
+        path, curves = path_of(search, index), curves_of(choice.best_of_degree, degree)
+        return Trained(
+            profile, predictor, search.probabilities, fitted, out_of_fold, details, warnings, path, curves
+        )
 
     def pinned(self, params: dict[str, Any]) -> Self:
         """These options with the tuned values fixed, for a bootstrap resample."""

@@ -17,6 +17,7 @@ from betahat.features.terms import name_of, pack_terms
 INTERCEPT = "(intercept)"
 # A stored path keeps the terms that grow largest, up to this many values in all.
 MOST_PATH_VALUES = 200_000
+CURVE_POINTS = 200
 
 
 def term_names(study: Study, positions: np.ndarray) -> list[str]:
@@ -127,6 +128,21 @@ def path_of(search: Search, chosen: int) -> dict[str, Any] | None:
         "spreads": fold.spreads[positions],
         "estimates": estimates,
     }
+
+
+def curves_of(best_of_degree: dict[int, tuple[Search, int]], chosen: int) -> list[dict[str, Any]] | None:
+    """With one number to predict from, each degree's prediction over its training range."""
+    study = best_of_degree[chosen][0].study
+    if len(study.design.inputs) > 1 or study.design.categories or study.sample.classes > 2:
+        return None
+    profile = profile_of(study, [0])
+    x = np.linspace(profile.lows[0], profile.highs[0], CURVE_POINTS)
+    curves = []
+    for degree, (search, index) in sorted(best_of_degree.items()):
+        raw = search.study.folds[0].to_raw(search.paths[0].coefficients[index])
+        y = respond(search.study.design.block(x[None], {}).times(raw), search.probabilities)[0]
+        curves.append({"degree": degree, "chosen": degree == chosen, "x": x, "y": y})
+    return curves
 
 
 def linear_predictor(

@@ -56,6 +56,8 @@ class Choice:
     search: Search
     # The chosen candidate of each fold.
     indices: list[int]
+    # Each degree's own best candidate.
+    best_of_degree: dict[int, tuple[Search, int]]
     scores: np.ndarray | None = None
     tuning: dict[str, Any] | None = None
 
@@ -75,7 +77,7 @@ def first_best(scores: np.ndarray) -> int:
 def choose(searches: list[Search], degrees: list[int], rule: Rule) -> Choice:
     """`degrees` holds each search's degree."""
     if len(searches) == 1 and len(searches[0].params) == 1:
-        return Choice(searches[0], [0] * len(searches[0].paths))
+        return Choice(searches[0], [0] * len(searches[0].paths), {degrees[0]: (searches[0], 0)})
     scores, errors = zip(*(_scores(search, rule) for search in searches), strict=True)
     candidates = [(s, index) for s, search in enumerate(searches) for index in range(len(search.params))]
     complexity = np.concatenate([_complexity(search) for search in searches])
@@ -90,6 +92,10 @@ def choose(searches: list[Search], degrees: list[int], rule: Rule) -> Choice:
         best = min(best, int(np.argmax(ranked <= ranked[best] + margin)))
     winner, index = candidates[simplest_first[best]]
     search = searches[winner]
+    worst_first = (candidates[place] for place in simplest_first[np.argsort(ranked)[::-1]])
+    best_of_degree = {degrees[s]: (searches[s], own) for s, own in worst_first} | {
+        degrees[winner]: (search, index)
+    }
 
     listed = []
     for own, degree, own_scores, own_errors in zip(searches, degrees, scores, errors, strict=True):
@@ -107,7 +113,9 @@ def choose(searches: list[Search], degrees: list[int], rule: Rule) -> Choice:
         "chosen": int(simplest_first[best]),
         "candidates": listed,
     }
-    return Choice(search, [index, *follow(search, index, rule, first=1)], scores[winner], tuning)
+    return Choice(
+        search, [index, *follow(search, index, rule, first=1)], best_of_degree, scores[winner], tuning
+    )
 
 
 def follow(search: Search, index: int, rule: Rule, first: int) -> list[int]:

@@ -7,19 +7,13 @@ squares. The objective falls at each step, so it ends; unlike coordinate descent
 
 import numpy as np
 
-from betahat.algorithms.solvers.factor import solve_damped
+from betahat.algorithms.solvers.factor import not_converged, solve_damped
 from betahat.algorithms.solvers.system import System
-from betahat.errors import Invalid
 
 TOLERANCE = 1e-12
 # A wide path solves this many penalties on a working set, then checks them all in one product.
 PENALTIES_A_CHECK = 6
 FEWEST_SPARE_TERMS = 40
-
-
-def not_converged(what: str) -> Invalid:
-    remedy = "Use a stronger penalty, a lower degree or fewer near-duplicate columns."
-    return Invalid("not_converged", f"The {what} did not converge, so no model was stored. {remedy}")
 
 
 def solve_l1(gram: np.ndarray, linear: np.ndarray, l1: np.ndarray, start: np.ndarray) -> np.ndarray:

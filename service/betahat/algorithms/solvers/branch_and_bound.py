@@ -10,17 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-NODES_A_BATCH = 4096
+Criterion = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+NODES_A_BATCH = 2048
 # Keeps the inverse finite when terms are collinear. The chosen subset is then fitted without it.
 RIDGE = 1e-10
 
 
 class Nodes(NamedTuple):
-    """`inverse` and `weights` cover the undecided terms; `kept` has a bit for each feature kept so far."""
+    """`cross` covers what the kept terms leave of the undecided ones and, last, of the target.
 
-    inverse: np.ndarray
-    weights: np.ndarray
-    rss: np.ndarray
+    `kept` has a bit for each feature kept so far.
+    """
+
+    cross: np.ndarray
     kept: np.ndarray
     size: np.ndarray
     df: np.ndarray
@@ -34,7 +37,7 @@ def best_subsets(
     xy: np.ndarray,
     yy: float,
     features: list[np.ndarray],
-    criterion: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    criterion: Criterion,
     known: list[tuple[int, ...]],
 ) -> list[tuple[int, ...]]:
     """For each size below `len(known)`, the features that minimise `criterion(rss, df)`.
@@ -56,59 +59,65 @@ def best_subsets(
     best_kept = [sum(1 << order.index(f) for f in subset) for subset in known]
 
     terms = np.concatenate([features[f] for f in order])
-    inverse = np.linalg.inv(gram[np.ix_(terms, terms)])
-    weights = inverse @ xy[terms]
-    none = np.zeros(1, np.int64)
-    stack = [(0, Nodes(inverse[None], weights[None], np.array([yy - weights @ xy[terms]]), none, none, none))]
+    cross = np.block([[gram[np.ix_(terms, terms)], xy[terms, None]], [xy[terms], yy]])
+    stack = [(0, Nodes(cross[None], *np.zeros((3, 1), np.int64)))]
     while stack:
         depth, nodes = stack.pop()
         undecided = widths[depth:]
+        rss, costs = _fit_all(nodes.cross)
         # Each node is itself a subset: all that is kept or undecided.
-        sizes, scores = nodes.size + len(undecided), criterion(nodes.rss, nodes.df + undecided.sum())
+        sizes, scores = nodes.size + len(undecided), criterion(rss, nodes.df + undecided.sum())
         for index in np.flatnonzero(scores < best[sizes] - 1e-9):
             if scores[index] < best[sizes[index]] - 1e-9:
                 best[sizes[index]] = scores[index]
                 best_kept[sizes[index]] = int(nodes.kept[index]) | (1 << len(order)) - (1 << depth)
         if len(undecided):
-            nodes = nodes.take(_promising(nodes, undecided, best, criterion))
+            nodes = nodes.take(_promising(nodes, rss, costs, undecided, best, criterion))
             children = _branch(nodes, depth, int(undecided[0]))
-            starts = range(0, len(children.rss), NODES_A_BATCH)
+            starts = range(0, len(children.kept), NODES_A_BATCH)
             stack += [(depth + 1, children.take(slice(s, s + NODES_A_BATCH))) for s in reversed(starts)]
     return [tuple(sorted(f for bit, f in enumerate(order) if kept >> bit & 1)) for kept in best_kept]
 
 
+def _fit_all(cross: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's RSS, and what dropping each undecided term alone would add to it.
+
+    Updating the parent's inverse would be quicker, but loses every digit when terms are collinear.
+    """
+    gram, xy = cross[:, :-1, :-1], cross[:, :-1, -1:]
+    solved = np.linalg.solve(
+        gram, np.concatenate([np.broadcast_to(np.eye(xy.shape[1]), gram.shape), xy], axis=2)
+    )
+    weights = solved[:, :, -1]
+    return cross[:, -1, -1] - np.vecdot(weights, xy[:, :, 0]), weights**2 / np.diagonal(
+        solved, axis1=1, axis2=2
+    )
+
+
 def _promising(
     nodes: Nodes,
+    rss: np.ndarray,
+    costs: np.ndarray,
     widths: np.ndarray,
     best: np.ndarray,
-    criterion: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    criterion: Criterion,
 ) -> np.ndarray:
     """Dropping k more features costs at least the k-th smallest cost of dropping one."""
-    costs = nodes.weights**2 / np.maximum(np.diagonal(nodes.inverse, axis1=1, axis2=2), 1e-300)
     if widths.max() > 1:
         costs = np.maximum.reduceat(costs, np.cumsum(widths) - widths, axis=1)
     costs.sort(axis=1)
     staying = np.arange(len(widths))[::-1]
     fewest_terms = np.r_[0, np.cumsum(np.sort(widths))][staying]
-    bounds = criterion(nodes.rss[:, None] + costs, nodes.df[:, None] + fewest_terms)
+    bounds = criterion(rss[:, None] + costs, nodes.df[:, None] + fewest_terms)
     return (bounds < best[nodes.size[:, None] + staying] - 1e-9).any(axis=1)
 
 
 def _branch(nodes: Nodes, depth: int, width: int) -> Nodes:
     """Each node with the next feature kept, then with it dropped."""
-    inverse, weights, rss = nodes.inverse, nodes.weights, nodes.rss
+    cross = nodes.cross
     for _ in range(width):
-        pivot, column = np.maximum(inverse[:, :1, 0], 1e-300), inverse[:, 1:, 0]
-        rss = rss + weights[:, 0] ** 2 / pivot[:, 0]
-        weights = weights[:, 1:] - column * (weights[:, :1] / pivot)
-        inverse = inverse[:, 1:, 1:] - column[:, :, None] * (column / pivot)[:, None, :]
-    dropped = Nodes(inverse, weights, rss, nodes.kept, nodes.size, nodes.df)
-    kept = Nodes(
-        nodes.inverse[:, width:, width:],
-        nodes.weights[:, width:],
-        nodes.rss,
-        nodes.kept | 1 << depth,
-        nodes.size + 1,
-        nodes.df + width,
-    )
+        column = cross[:, 1:, 0] / np.sqrt(np.maximum(cross[:, :1, 0], RIDGE))
+        cross = cross[:, 1:, 1:] - column[:, :, None] * column[:, None, :]
+    kept = Nodes(cross, nodes.kept | 1 << depth, nodes.size + 1, nodes.df + width)
+    dropped = nodes._replace(cross=nodes.cross[:, width:, width:])
     return Nodes(*map(np.concatenate, zip(kept, dropped, strict=True)))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
+from betahat.errors import Invalid
 from betahat.features.moments import triangle
 
 
@@ -78,6 +79,11 @@ def factor_cross(gram: np.ndarray, xy: np.ndarray, yy: float, negligible: float)
     return Factored(np.column_stack([upper, projected]), kept, max(yy - float(projected @ projected), 0.0))
 
 
+def not_converged(what: str) -> Invalid:
+    remedy = "Use a stronger penalty, a lower degree or fewer near-duplicate columns."
+    return Invalid("not_converged", f"The {what} did not converge, so no model was stored. {remedy}")
+
+
 def solve_damped(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Solve with a semi-definite matrix, by a ridge as slight as rounding allows.
 
@@ -90,4 +96,4 @@ def solve_damped(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
         _, solution, failed = lapack.dposv(damped.T, right, lower=True, overwrite_a=True)
         if not failed:
             return solution
-    return right / diagonal
+    raise not_converged("solver")

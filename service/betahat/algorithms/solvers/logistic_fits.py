@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from betahat.algorithms.solvers.active_set import not_converged, widen
+from betahat.algorithms.solvers.active_set import widen
+from betahat.algorithms.solvers.factor import not_converged
 from betahat.algorithms.solvers.likelihood import Likelihood, Objective, losses_and_slopes, outputs_for
 from betahat.algorithms.solvers.newton import (
     EXACT,
@@ -35,7 +36,7 @@ def penalty_of(c: float, l1_ratio: float, fold: Fold) -> Penalty:
 
 def _for_ranking(penalty: Penalty) -> Tolerance:
     """Close enough to rank the candidates of a long path. The chosen one is then made EXACT."""
-    return Tolerance(min(1e-6, 1e-3 * sum(penalty)))
+    return Tolerance(min(1e-6, max(1e-3 * sum(penalty), 1e-10)))
 
 
 def _free(usable: np.ndarray, outputs: int, penalised: bool) -> np.ndarray:

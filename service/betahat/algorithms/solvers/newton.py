@@ -135,13 +135,20 @@ def _step(
     curvature.flat[:: len(w) + 1] += l2
     if l1 is None:
         return -solve_damped(curvature, slope)
+    # A little more curvature keeps the L1 problem bounded when the Hessian is singular.
+    curvature.flat[:: len(w) + 1] *= 1 + 1e-9
     return solve_l1(curvature, curvature @ w - slope, l1, w) - w
 
 
 def _corrected(hessian: np.ndarray, moved: np.ndarray, change: np.ndarray) -> np.ndarray:
     expected = hessian @ moved
     found, foreseen = moved @ change, moved @ expected
-    if foreseen <= 0 or found <= 1e-6 * foreseen or abs(change).max() < 1e-14:
+    # Along a direction that is flat to rounding, the update would be noise.
+    if (
+        foreseen <= 1e-10 * (moved**2 @ hessian.diagonal())
+        or found <= 1e-6 * foreseen
+        or abs(change).max() < 1e-14
+    ):
         return hessian
     both = np.array([change, expected])
     return hessian + both.T @ (both / [[found], [-foreseen]])
@@ -163,7 +170,8 @@ def maximise(
     row's log-odds by at least one. Where one exists the steps vanish quadratically.
     """
     point = yield from minimise(likelihood, objective, start, Penalty(), Tolerance(1e-7))
-    step = point.w
+    if not len(step := point.w):
+        return Maximum(point)
     for _ in range(20):
         if point.loss < separated_loss:
             return Maximum(point, point.w * objective.sizes)
