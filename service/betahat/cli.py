@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import SUPPRESS, ArgumentParser
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,8 +22,9 @@ def main() -> None:
     # is first imported, which is why the rest of the package is imported only after this.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[variable] = "1"
+    commands: dict[str, Callable[..., None]] = {"serve": _serve, "backup": _backup, "restore": _restore}
     try:
-        {"serve": _serve, "backup": _backup, "restore": _restore}[options.pop("command")](**options)
+        commands[options.pop("command")](**options)
     except BetahatError as error:
         sys.exit(f"betahat: {error.detail}")
 
