@@ -15,6 +15,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
 from betahat.api import (
+    charts,
     dataset_details,
     datasets,
     evaluate,
@@ -22,7 +23,9 @@ from betahat.api import (
     jobs,
     model_details,
     models,
+    pages,
     predict,
+    sign_in,
     train,
 )
 from betahat.api.edge import Edge
@@ -45,6 +48,8 @@ ROUTERS = [
     predict.router,
     models.router,
     model_details.router,
+    charts.router,
+    pages.router,
     jobs.router,
 ]
 
@@ -89,6 +94,8 @@ def _routes(services: Services) -> FastAPI:
             app.include_router(
                 router, dependencies=[Depends(refuse_unknown_query)], responses=problems(401, 403, 422, 503)
             )
+        if services.settings.api_keys:
+            app.include_router(sign_in.router)
     app.include_router(health.router)
     if services.settings.api_keys:
         describe_keys(app)

@@ -1,7 +1,9 @@
 """Who may ask what.
 
-With keys, every request needs one. Without keys the server is on loopback, where the only stranger is a web
-page in the user's own browser: it can reach us under a name that it controls (DNS rebinding), or post a form.
+With keys, every request needs one, except that a browser which has signed in may read.
+
+Without keys the server is on loopback, where the only stranger is a web page in the user's own browser: it
+can reach us under a name that it controls (DNS rebinding), or post a form.
 """
 
 import re
@@ -11,15 +13,19 @@ from hashlib import blake2s
 from starlette.types import Scope
 
 from betahat.api.problems import Forbidden, Unauthorized
+from betahat.api.sessions import has_session
 from betahat.errors import quote
 from betahat.settings import Settings
 
-# Orchestrators probe without keys, and Swagger UI must load before a key can be typed into it.
-OPEN_PATHS = {"/health/live", "/health/ready", "/openapi.json", "/docs"}
+SIGN_IN, SIGN_OUT = "/sign-in", "/sign-out"
+WANTED_PAGE = "betahat.wanted_page"
+# Orchestrators probe without keys, and Swagger UI and the form must load before a key can be typed.
+OPEN_PATHS = {"/health/live", "/health/ready", "/openapi.json", "/docs", SIGN_IN, SIGN_OUT}
 OPEN_PREFIX = "/docs/static/"
 # These change nothing, and browsers keep their answers from other sites.
 SAFE_METHODS = {"GET", "HEAD", "OPTIONS"}
 
+_PAGE = re.compile(r"/|/(datasets|models)/[^/]+/report")
 _LOOPBACK_HOST = re.compile(rb"(?i)(127(\.\d{1,3}){3}|([a-z0-9-]+\.)*localhost\.?|\[::1\])(:\d*)?")
 
 
@@ -40,12 +46,13 @@ class Guard:
     def __init__(self, settings: Settings) -> None:
         self._api_keys = _digests(settings.api_keys)
         self._predict_keys = _digests(settings.predict_keys)
+        self._session_keys = settings.api_keys
         self._origins = {origin.encode() for origin in settings.cors_origins}
 
     def check(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
         if self._api_keys or self._predict_keys:
             if not is_open(scope["path"]):
-                self._check_key(scope, headers.get(b"authorization", b""))
+                self._check_key(scope, headers)
         elif not _LOOPBACK_HOST.fullmatch(host := headers.get(b"host", b"localhost")):
             raise Forbidden(
                 "host_not_allowed",
@@ -60,10 +67,11 @@ class Guard:
                 "BETAHAT_CORS_ORIGINS.",
             )
 
-    def _check_key(self, scope: Scope, authorization: bytes) -> None:
-        scheme, _, key = authorization.partition(b" ")
+    def _check_key(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
-            raise Unauthorized("key_required", "Send a key, as `Authorization: Bearer <key>`.")
+            self._check_browser(scope, headers)
+            return
         digest = _digest(key.strip())
         if digest in self._api_keys:
             return
@@ -74,6 +82,15 @@ class Guard:
                 "key_out_of_scope", "This key can only POST /predict. Use one of BETAHAT_API_KEYS."
             )
         scope["betahat.predict_only"] = True
+
+    def _check_browser(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+        """Without a key, only a signed-in browser may read. Any other gets the form in place of a page."""
+        reading = scope["method"] == "GET"
+        if reading and has_session(headers.get(b"cookie", b""), self._session_keys):
+            return
+        if not (reading and b"text/html" in headers.get(b"accept", b"") and _PAGE.fullmatch(scope["path"])):
+            raise Unauthorized("key_required", "Send a key, as `Authorization: Bearer <key>`.")
+        scope[WANTED_PAGE], scope["path"] = scope["path"], SIGN_IN
 
     def _is_trusted_site(self, headers: dict[bytes, bytes]) -> bool:
         origin = headers.get(b"origin", b"")

@@ -188,7 +188,7 @@ def listed_chart(
     """A chart with a row for each name, at 0, 1, ... from the top."""
     names, left = names_and_room(names)
     height = max(len(names) * (0.17 + 0.04 * len(keys)), min(2.9, 0.5 + 0.6 * len(names)))
-    width = max(NARROW, left + 3 + right)
+    width = WIDE if len(names) > 30 else max(NARROW, left + 3 + right)
     chart = Chart(title, note, keys=keys, width=width, height=height, left=left, right=right)
     [axes] = chart.axes
     axes.set_yticks(range(len(names)), names, color=INK)

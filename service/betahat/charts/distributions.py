@@ -77,7 +77,8 @@ def _level_bars(axes: Axes, levels: list[str], counts: np.ndarray, colours: list
     for row, level in enumerate(levels):
         axes.text(0, row - 0.23, level, size=8)
     axes.set(ylim=(len(levels) - 0.6, -0.75), yticks=[], xlim=(0, max(counts.sum(axis=0).max(), 1) * 1.05))
-    axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))
+    axes.yaxis.labelpad = 14
 
 
 class Box(NamedTuple):

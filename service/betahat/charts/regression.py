@@ -57,11 +57,11 @@ def residuals(scored: Scored, summary: Mapping[str, Any], target: str, note: str
 def predicted(scored: Scored, metrics: Mapping[str, Any], target: str, note: str) -> Chart:
     rows = sample_rows(len(scored.actual))
     note += f" R² {number(metrics['r2'])}, RMSE {number(metrics['rmse'])}. The dashed line is a perfect fit."
-    chart = Chart("Predicted against actual", note + sample_note(len(scored.actual)))
+    actual = Variable(target, scored.actual[rows])
+    chart = Chart("Predicted against actual", note + sample_note(len(scored.actual)) + jitter_note([actual]))
     [axes] = chart.axes
-    actual, predictions = scored.actual[rows], scored.predicted[rows]
-    dots(axes, actual, predictions)
-    ends = [actual.min(), actual.max()]
+    dots(axes, jittered(actual, seed=1), scored.predicted[rows])
+    ends = [actual.values.min(), actual.values.max()]
     axes.plot(ends, ends, **GUIDE)
     chart.name_axes(axes, f"Actual {target}", f"Predicted {target}")
     return chart

@@ -25,7 +25,7 @@ from betahat.charts.canvas import (
 )
 from betahat.charts.lettering import fitted, width_of
 from betahat.charts.variable import Variable, keys_of, titled
-from betahat.charts.words import number
+from betahat.charts.words import datum
 
 JITTER = 0.22
 MOST_LINES = 400
@@ -117,7 +117,7 @@ def parallel(columns: Sequence[Variable], ranges: np.ndarray, target: Variable |
     heights = np.where(high > low, (values - low) / np.where(high > low, high - low, 1), 0.5)
     lines = np.stack([np.broadcast_to(np.arange(len(names)), heights.shape), heights], axis=-1)
     colours = _colours(chart, target, len(values))
-    alpha = np.interp(len(values), (30, MOST_LINES), (0.8, 0.35))
+    alpha = np.interp(len(values), (30, MOST_LINES), (0.8, 0.3)) / (1 if target else 2)
     for start in range(0, len(lines), LINES_A_COLLECTION):
         run = slice(start, start + LINES_A_COLLECTION)
         axes.add_collection(
@@ -131,8 +131,8 @@ def parallel(columns: Sequence[Variable], ranges: np.ndarray, target: Variable |
     )
     if not upright:
         for place, (least, greatest) in enumerate(ranges):
-            axes.text(place, -0.06, number(least), ha="center", size=8, color=MUTED)
-            axes.text(place, 1.025, number(greatest), ha="center", size=8, color=MUTED)
+            axes.text(place, -0.06, datum(least), ha="center", size=8, color=MUTED)
+            axes.text(place, 1.025, datum(greatest), ha="center", size=8, color=MUTED)
     axes.set_xticks(range(len(names)), names, rotation=slant, rotation_mode="xtick", color=INK)
     axes.set(xlim=(-0.3, len(names) - 0.7), ylim=(-0.08, 1.06), yticks=[], frame_on=False)
     axes.grid(False)

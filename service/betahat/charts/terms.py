@@ -51,7 +51,7 @@ def _effects(
         sizes[term["term"]] = max(sizes[term["term"]], abs(term["standardized"]))
     names = sorted(sizes, key=lambda name: -sizes[name])[:most]
     classes = list(dict.fromkeys(term.get("class") for term in terms))
-    lead = _largest(len(names), len(sizes), "terms that are not zero")
+    lead = _largest(len(names), len(sizes), "non-zero terms")
     if len(classes) > len(PALETTE):
         lead += f" The first {len(PALETTE)} of {len(classes)} classes."
     colours = dict(zip(classes, PALETTE, strict=False))
@@ -76,7 +76,11 @@ def _effects(
 
 
 def _largest(shown: int, count: int, things: str) -> str:
-    return "Largest first." if shown == count else f"The {shown} largest of {count:,} {things}."
+    return (
+        f"{things.capitalize()}, largest first."
+        if shown == count
+        else f"The {shown} largest of {count:,} {things}."
+    )
 
 
 def importances(features: Sequence[Term], most: int) -> Chart:

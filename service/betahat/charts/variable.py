@@ -1,6 +1,7 @@
 """A column as charts take it."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from matplotlib import colormaps
@@ -8,7 +9,7 @@ from matplotlib.colors import to_hex
 
 from betahat.charts.canvas import BLUE, PALETTE, Key
 from betahat.charts.lettering import fitted
-from betahat.charts.words import number
+from betahat.charts.words import datum
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,9 @@ class Variable:
             levels = [f"{value:.12g}" for value in tops]
         else:
             tops = np.unique(ranked[np.arange(1, 5) * (len(ranked) - 1) // 4])
-            levels = [f"up to {number(top)}" for top in tops[:-1]]
-            levels.append(f"over {number(tops[-2])}" if levels else "any")
+            cuts = [datum(top) for top in tops[:-1]]
+            between = [f"{low} to {high}" for low, high in pairwise(cuts)]
+            levels = [f"up to {cuts[0]}", *between, f"over {cuts[-1]}"] if cuts else ["any"]
         codes = np.where(np.isnan(self.values), np.nan, 0)
         for top in tops[:-1]:
             codes += self.values > top

@@ -37,6 +37,11 @@ def number(value: float | None) -> str:
     return text.replace("-", "−")
 
 
+def datum(value: float) -> str:
+    """A value from a table, where a whole number is exact and needs no decimals."""
+    return number(int(value) if value % 1 == 0 and abs(value) < 1e12 else value)
+
+
 def p_value(value: float | None) -> str:
     return "–" if value is None else "< 0.001" if value < 0.001 else f"{value:.3f}"
 

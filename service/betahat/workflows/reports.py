@@ -83,6 +83,7 @@ def model_report(models: ModelCache, ref: str, on: On | None, dataset: str | Non
         "evaluation": evaluation,
         "rows": rows,
         "coefficients": _largest(model["coefficients"], "standardized"),
+        "filled": {field for term in model["coefficients"] for field in term if term[field] is not None},
         "importances": _largest(model["importances"] or [], "importance"),
         "example": {"model": model["id"], "rows": [typical_row(charts.scorer)]},
         **_pictures(charts.draw, sorted(charts.kinds(), key=MODEL_ORDER.index)),

@@ -1,0 +1,118 @@
+"""Charts of datasets and models, as SVG and PNG."""
+
+from typing import Annotated, Any, NamedTuple
+
+from fastapi import APIRouter, Depends, Path, Query
+from pydantic import StringConstraints
+from starlette.responses import Response
+
+from betahat.api.drawing import in_turn
+from betahat.api.parameters import DatasetRef, ModelRef
+from betahat.api.problems import problems
+from betahat.api.services import ServicesDep
+from betahat.charts.kinds import DatasetKind, Format, ModelKind
+from betahat.errors import Invalid
+from betahat.models.artifact import On
+from betahat.workflows.evaluate import EvaluateRequest
+from betahat.workflows.predict import ModelReference
+
+router = APIRouter(tags=["Charts and reports"], responses=problems(404))
+
+MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
+PICTURE: dict[int | str, dict[str, Any]] = {
+    200: {
+        "content": {
+            media: {"schema": {"type": "string", "format": "binary"}} for media in MEDIA_TYPES.values()
+        }
+    }
+}
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; img-src data:",
+    "X-Content-Type-Options": "nosniff",
+}
+
+Target = Annotated[str | None, Query(description="The column to colour by, or to plot the others against.")]
+
+
+class Rows(NamedTuple):
+    """The rows to judge a model on."""
+
+    on: On | None
+    dataset: str | None
+
+
+async def _rows(
+    on: Annotated[On | None, Query(description="By default the holdout, else out-of-fold rows.")] = None,
+    dataset: Annotated[
+        str | None, Query(min_length=1, max_length=200, description="Another dataset that has the target.")
+    ] = None,
+) -> Rows:
+    if on and dataset:
+        raise Invalid("invalid_request", "Give `on` or `dataset`, not both.", "/on")
+    return Rows(on, dataset)
+
+
+RowsDep = Annotated[Rows, Depends(_rows)]
+
+
+@router.get(
+    "/datasets/{ref}/charts/{kind}.{format}",
+    summary="Chart a dataset",
+    response_class=Response,
+    responses=PICTURE,
+)
+async def get_dataset_chart(
+    services: ServicesDep,
+    ref: DatasetRef,
+    kind: Annotated[DatasetKind, Path()],
+    format: Annotated[Format, Path()],
+    columns: Annotated[
+        list[Annotated[str, StringConstraints(max_length=60_000)]] | None,
+        Query(description="Up to 60 names, comma-separated. By default the chart chooses."),
+    ] = None,
+    target: Target = None,
+    standardize: Annotated[
+        bool | None,
+        Query(description="For `box`: in SDs from the mean. By default, if scales differ widely."),
+    ] = None,
+) -> Response:
+    """A chart says so when it leaves out columns or samples rows."""
+
+    def draw() -> bytes:
+        from betahat.workflows.dataset_charts import DatasetCharts
+
+        charts = DatasetCharts(services.store.datasets.get(ref), columns or [], target, standardize)
+        return charts.draw(kind).render(format)
+
+    return Response(await in_turn(draw), headers=HEADERS, media_type=MEDIA_TYPES[format])
+
+
+@router.get(
+    "/models/{ref}/charts/{kind}.{format}",
+    summary="Chart a model",
+    response_class=Response,
+    responses=PICTURE | problems(409),
+)
+async def get_model_chart(
+    services: ServicesDep,
+    ref: ModelRef,
+    kind: Annotated[ModelKind, Path()],
+    format: Annotated[Format, Path()],
+    rows: RowsDep,
+    compare: Annotated[
+        ModelReference | None, Query(description="Another model, to overlay on `roc` and the other curves.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Query(allow_inf_nan=False, description="For `confusion`; 0.5 by default.")
+    ] = None,
+) -> Response:
+    """A kind that does not apply to the model is a 422 that lists those that do."""
+
+    def draw() -> bytes:
+        from betahat.workflows.model_charts import ModelCharts
+
+        model = services.store.models.resolve(ref)
+        request = EvaluateRequest(model=model, compare=compare, threshold=threshold, **rows._asdict())
+        return ModelCharts(services.models, request).draw(kind).render(format)
+
+    return Response(await in_turn(draw), headers=HEADERS, media_type=MEDIA_TYPES[format])

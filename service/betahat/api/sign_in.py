@@ -1,0 +1,52 @@
+"""Signing a browser in and out, where the server has keys."""
+
+from hmac import compare_digest
+from urllib.parse import parse_qsl, quote
+
+from fastapi import APIRouter, Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from betahat.api.guard import SIGN_IN, SIGN_OUT, WANTED_PAGE
+from betahat.api.html import page, scheme_of
+from betahat.api.problems import HEADERS
+from betahat.api.services import ServicesDep
+from betahat.api.sessions import COOKIE, LIFETIME_SECONDS, new_session
+
+router = APIRouter(include_in_schema=False)
+
+LONGEST_FORM = 16_384
+
+
+def _form(path: str, following: str, refused: bool) -> HTMLResponse:
+    answer = page("sign_in.html", path, 401, next=following, refused=refused)
+    answer.headers.update(HEADERS[401])
+    return answer
+
+
+@router.get(SIGN_IN)
+def ask_for_key(request: Request) -> HTMLResponse:
+    """The guard also sends a browser here in place of a page that it may not see yet."""
+    wanted, query = request.scope.get(WANTED_PAGE, "/"), request.scope["query_string"].decode("latin-1")
+    return _form(wanted, quote(wanted) + (query and f"?{query}"), refused=False)
+
+
+@router.post(SIGN_IN)
+async def sign_in(request: Request, services: ServicesDep) -> Response:
+    fields = dict(parse_qsl((await request.body())[:LONGEST_FORM].decode("latin-1")))
+    key, following = fields.get("key", "").strip(), fields.get("next", "")
+    if not any(compare_digest(key.encode(), own.encode()) for own in services.settings.api_keys):
+        return _form(SIGN_IN, following, refused=True)
+    # Whatever the form says, an address that starts with "./" stays on this server.
+    answer = RedirectResponse("./" + following.lstrip("/"), 303)
+    secure = scheme_of(request) == "https"
+    answer.set_cookie(
+        COOKIE, new_session(key), LIFETIME_SECONDS, secure=secure, httponly=True, samesite="strict"
+    )
+    return answer
+
+
+@router.post(SIGN_OUT)
+def sign_out() -> Response:
+    answer = RedirectResponse("./", 303)
+    answer.delete_cookie(COOKIE, httponly=True, samesite="strict")
+    return answer

@@ -1,0 +1,80 @@
+import httpx
+import pytest
+
+from betahat.api import sessions
+from tests.calls import refusal
+from tests.server import Server, fresh_database
+
+KEY, PREDICT_KEY = "admin-key-1", "predict-key-1"
+BROWSER = {"accept": "text/html"}
+
+
+@pytest.fixture(scope="module")
+def keyed(tmp_path_factory):
+    settings = {"api_keys": KEY, "predict_keys": PREDICT_KEY, "samples": False, "role": "api"}
+    with (
+        fresh_database() as url,
+        Server(tmp_path_factory.mktemp("home"), database_url=url, **settings) as server,
+    ):
+        yield server
+
+
+@pytest.fixture
+def browser(keyed):
+    with httpx.Client(base_url=keyed.url, headers=BROWSER, trust_env=False) as client:
+        yield client
+
+
+def test_a_stranger_gets_the_form_in_place_of_a_page(browser):
+    for path in ("/", "/models/m/report", "/datasets/d/report"):
+        answer = browser.get(path)
+        assert answer.status_code == 401 and 'type="password"' in answer.text
+    refusal(browser.get("/models"), "key_required", 401)
+    refusal(browser.get("/", headers={"accept": "*/*"}), "key_required", 401)
+
+
+@pytest.mark.parametrize("key", ["", "wrong-key", PREDICT_KEY, "钥匙"])
+def test_only_an_api_key_signs_in(browser, key):
+    assert browser.post("/sign-in", data={"key": key}).status_code == 401
+    assert not browser.cookies
+
+
+def test_the_cookie_hides_the_key_and_only_reads(browser):
+    cookie = browser.post("/sign-in", data={"key": KEY}).headers["set-cookie"]
+    assert KEY not in cookie and "HttpOnly" in cookie and "SameSite=strict" in cookie
+    assert [browser.get(path).status_code for path in ("/", "/models")] == [200, 200]
+    for method, path in (("POST", "/datasets"), ("POST", "/predict"), ("DELETE", "/models/m")):
+        refusal(browser.request(method, path), "key_required", 401)
+    browser.post("/sign-out")
+    assert browser.get("/").status_code == 401
+
+
+def test_behind_https_the_cookie_is_secure(browser):
+    answer = browser.post("/sign-in", data={"key": KEY}, headers={"x-forwarded-proto": "https"})
+    assert "Secure" in answer.headers["set-cookie"]
+
+
+@pytest.mark.parametrize(
+    "following", ["//site.example", "https://site.example", "/\\site.example", "\r\nx: y"]
+)
+def test_signing_in_never_leads_to_another_site(browser, following):
+    answer = browser.post("/sign-in", data={"key": KEY, "next": following})
+    assert answer.next_request.url.netloc == browser.base_url.netloc
+
+
+def test_another_site_cannot_sign_a_browser_in(browser):
+    answer = browser.post("/sign-in", data={"key": KEY}, headers={"sec-fetch-site": "cross-site"})
+    refusal(answer, "cross_site_request", 403)
+
+
+def test_a_session_ends_with_its_time_or_its_key_and_cannot_be_extended(monkeypatch):
+    def accepted(session, keys):
+        return sessions.has_session(f"other=1; {sessions.COOKIE}={session}".encode(), keys)
+
+    session = sessions.new_session(KEY)
+    expiry, signature = session.split(".")
+    assert accepted(session, ["another-key", KEY])
+    assert not accepted(session, ["another-key"])
+    assert not accepted(f"{int(expiry) + 1}.{signature}", [KEY])
+    monkeypatch.setattr(sessions, "LIFETIME_SECONDS", -1)
+    assert not accepted(sessions.new_session(KEY), [KEY])
