@@ -24,9 +24,7 @@ def upload(client, table, **options):
 
 def try_train(client, dataset, algorithm, target="y", **options):
     dataset = dataset if isinstance(dataset, str) else upload(client, dataset)
-    return client.post(
-        "/train", json={"dataset": dataset, "target": target, "algorithm": algorithm, **options}
-    )
+    return client.post("/train", json={"dataset": dataset, "target": target, "algorithm": algorithm, **options})
 
 
 def train(client, dataset, algorithm, target="y", **options):
@@ -76,17 +74,10 @@ def houses(rows=120, seed=0, gaps=False):
             "garden": random.random(rows) < 0.4,
         }
     )
-    signal = (
-        0.04 * (frame.area - 100)
-        - 0.03 * (frame.age - 25)
-        + 0.8 * (frame.town == "Bern")
-        + 0.6 * frame.garden
-    )
+    signal = 0.04 * (frame.area - 100) - 0.03 * (frame.age - 25) + 0.8 * (frame.town == "Bern") + 0.6 * frame.garden
     frame["y"] = (10 + signal + random.normal(0, 0.5, rows)).round(4)
     frame["sold"] = np.where(signal + random.logistic(size=rows) > 0.5, "yes", "no")
-    frame["grade"] = np.array(["a", "b", "c"])[
-        np.digitize(signal + 1.5 * random.logistic(size=rows), [-0.3, 1.3])
-    ]
+    frame["grade"] = np.array(["a", "b", "c"])[np.digitize(signal + 1.5 * random.logistic(size=rows), [-0.3, 1.3])]
     frame["fold"] = np.arange(rows) % 3
     if gaps:
         frame.loc[random.random(rows) < 0.15, "age"] = np.nan

@@ -27,9 +27,10 @@ from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.home import Home
 from betahat.workflows.ingest import load_samples
-from betahat.workflows.train import PRELOAD, train
+from betahat.workflows.train import train
 
 KEY_FILE = "api-key"
+PRELOAD = ["betahat.workflows.preload"]
 
 
 def serve(settings: Settings) -> None:

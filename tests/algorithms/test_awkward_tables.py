@@ -34,9 +34,7 @@ def awkward_table(random):
     ]
     targets += [random.choice(["p", "q"], rows)] * 2
     columns = {f"c{place}": makers[random.integers(len(makers))]() for place in range(random.integers(1, 6))}
-    return pd.DataFrame(
-        columns | {"w": random.integers(0, 4, rows), "y": targets[random.integers(len(targets))]}
-    )
+    return pd.DataFrame(columns | {"w": random.integers(0, 4, rows), "y": targets[random.integers(len(targets))]})
 
 
 def random_options(random, algorithm, frame):
@@ -47,9 +45,7 @@ def random_options(random, algorithm, frame):
         "weights": "w",
         "missing": pick("impute", "drop"),
         "holdout": pick({"every": 3}, {"fraction": 0.3}),
-        "cv": pick(
-            None, {"folds": 2}, {"folds": "loo"}, {"folds": 2, "group": "w"}, {"folds": 2, "time": "w"}
-        ),
+        "cv": pick(None, {"folds": 2}, {"folds": "loo"}, {"folds": 2, "group": "w"}, {"folds": 2, "time": "w"}),
     }
     if algorithm != "gradient_boosting":
         options |= {
@@ -57,18 +53,14 @@ def random_options(random, algorithm, frame):
             "standardize": False,
             "degree": pick(2, [1, 3]),
             "interactions": [[frame.columns[0], frame.columns[1]]],
-            "select": pick(
-                {"by": "bic"}, {"by": "holdout"}, {"rule": "1se"}, {"metric": "auc"}, {"by": "p_value"}
-            ),
+            "select": pick({"by": "bic"}, {"by": "holdout"}, {"rule": "1se"}, {"metric": "auc"}, {"by": "p_value"}),
             "bootstrap": 3,
         }
     if algorithm == "logistic":
         options["penalty"] = pick("none", "l1", "l2", "elasticnet")
     if algorithm == "stepwise":
         options["direction"] = pick("forward", "backward")
-    return {
-        key: value for key, value in options.items() if random.random() < (0.7 if key == "penalty" else 0.2)
-    }
+    return {key: value for key, value in options.items() if random.random() < (0.7 if key == "penalty" else 0.2)}
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))

@@ -10,9 +10,7 @@ from betahat.algorithms.requests import TrainRequest
 from tests.calls import FEATURES, answer, evaluate, houses, numbers_of, predict, train, upload
 from tests.server import Server
 
-ALGORITHMS = [
-    get_args(kind.model_fields["algorithm"].annotation)[0] for kind in get_args(get_args(TrainRequest)[0])
-]
+ALGORITHMS = [get_args(kind.model_fields["algorithm"].annotation)[0] for kind in get_args(get_args(TrainRequest)[0])]
 # Options that leave nothing for cross-validation to choose, so that a fold can be refitted alone.
 UNTUNED = {
     "ridge": {"alpha": 5},
@@ -33,9 +31,7 @@ CASES = {
     "boosted classes": ("gradient_boosting", {"target": "grade", "trees": 10}),
 }
 every_case = pytest.mark.parametrize("case", CASES)
-linear_cases = pytest.mark.parametrize(
-    "case", [case for case in CASES if CASES[case][0] != "gradient_boosting"]
-)
+linear_cases = pytest.mark.parametrize("case", [case for case in CASES if CASES[case][0] != "gradient_boosting"])
 
 FRAME = houses(240, gaps=True).assign(weight=np.random.default_rng(1).uniform(0.5, 2, 240))
 
@@ -55,9 +51,7 @@ def fitted(client):
     """Each case's model on FRAME, with its predictions for FRAME and out of fold."""
     dataset = upload(client, FRAME)
     models = {case: fit(client, case, dataset) for case in CASES}
-    return {
-        case: (m, numbers_of(predict(client, m, FRAME)), out_of_fold(client, m)) for case, m in models.items()
-    }
+    return {case: (m, numbers_of(predict(client, m, FRAME)), out_of_fold(client, m)) for case, m in models.items()}
 
 
 @pytest.fixture(scope="module")

@@ -20,9 +20,7 @@ def problem(seed, rows, numbers, levels):
     """The table, its terms as R would build them, and a linear signal."""
     random = np.random.default_rng(seed)
     x = random.normal(size=(rows, numbers)) + random.normal(size=(rows, 1))
-    frame = pd.DataFrame(x * 10 ** random.uniform(-1, 1, numbers) + random.normal(0, 3, numbers)).add_prefix(
-        "x"
-    )
+    frame = pd.DataFrame(x * 10 ** random.uniform(-1, 1, numbers) + random.normal(0, 3, numbers)).add_prefix("x")
     signal = x[:, :3] @ [1, -0.7, 0.4]
     if levels:
         codes = random.permutation(np.arange(rows) % levels)
@@ -33,11 +31,7 @@ def problem(seed, rows, numbers, levels):
 
 def scales(terms, weights, standardize):
     mean = np.average(terms, axis=0, weights=weights)
-    return (
-        np.sqrt(np.average((terms - mean) ** 2, axis=0, weights=weights))
-        if standardize
-        else np.ones(len(mean))
-    )
+    return np.sqrt(np.average((terms - mean) ** 2, axis=0, weights=weights)) if standardize else np.ones(len(mean))
 
 
 def assert_stationary(pull, w, l1, l2):
@@ -58,9 +52,7 @@ def test_penalised_least_squares(client, seed, shape):
         ("elasticnet", {"alpha": 0.1, "l1_ratio": 0.3}, 0.03, 0.07),
         ("ridge", {"alpha": 3}, 0, 3 / weights.sum()),
     ):
-        estimates = by_term(
-            train(client, dataset, algorithm, weights="w", standardize=standardize, **options)
-        )
+        estimates = by_term(train(client, dataset, algorithm, weights="w", standardize=standardize, **options))
         slopes = np.array([estimates[term] for term in terms])
         residuals = weights * (y - estimates["(intercept)"] - terms.to_numpy() @ slopes) / weights.sum()
         assert residuals.sum() == pytest.approx(0, abs=1e-10)
@@ -92,13 +84,9 @@ def test_penalised_logistic(client, classes, shape):
         estimates = np.reshape([row["estimate"] for row in model["coefficients"]], (-1, terms.shape[1] + 1))
         linear = estimates[:, :1] + estimates[:, 1:] @ terms.to_numpy().T
         fitted = special.expit(linear) if classes == 2 else special.softmax(linear, axis=0)
-        residuals = (
-            model["params"]["C"] * weights * ((y == np.arange(classes)[-len(fitted) :, None]) - fitted)
-        )
+        residuals = model["params"]["C"] * weights * ((y == np.arange(classes)[-len(fitted) :, None]) - fitted)
         assert_allclose(residuals.sum(axis=1), 0, atol=1e-6)
-        assert_stationary(
-            residuals @ centred / scale / 10, estimates[:, 1:] * scale, ratio / 10, (1 - ratio) / 10
-        )
+        assert_stationary(residuals @ centred / scale / 10, estimates[:, 1:] * scale, ratio / 10, (1 - ratio) / 10)
 
 
 @pytest.mark.parametrize("shape", [SHAPES[0], SHAPES[1]])
@@ -154,14 +142,10 @@ def test_bayesian_ridge_is_scikit_learns(client, shape):
     expected = BayesianRidge(tol=1e-13, max_iter=100_000).fit(terms, y)
     model = train(client, frame.assign(y=y), "bayesian_ridge", exclude=["w"], standardize=False, cv=None)
     assert_allclose(list(by_term(model).values())[1:], expected.coef_, rtol=1e-5)
-    assert_allclose(
-        list(by_term(model, "std_error").values())[1:], np.sqrt(expected.sigma_.diagonal()), rtol=1e-5
-    )
+    assert_allclose(list(by_term(model, "std_error").values())[1:], np.sqrt(expected.sigma_.diagonal()), rtol=1e-5)
     rows = terms[:4] + 1
     result = predict(client, model, rows, interval=special.erf(2**-0.5))
-    assert_allclose(
-        np.subtract(result["upper"], result["predictions"]), expected.predict(rows, True)[1], rtol=1e-5
-    )
+    assert_allclose(np.subtract(result["upper"], result["predictions"]), expected.predict(rows, True)[1], rtol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(4))

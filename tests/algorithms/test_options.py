@@ -28,10 +28,7 @@ def rows_on(client, model, on):
 
 def test_a_random_holdout_keeps_the_class_shares_and_follows_the_seed(client, dataset):
     options = {"features": FEATURES, "holdout": {"fraction": 0.25}}
-    held = [
-        rows_on(client, train(client, dataset, "logistic", "sold", seed=s, **options), "holdout")
-        for s in (0, 1)
-    ]
+    held = [rows_on(client, train(client, dataset, "logistic", "sold", seed=s, **options), "holdout") for s in (0, 1)]
     assert len(held[0]["rows"]) == 30
     assert abs(held[0]["actual"].count("yes") - (FRAME.sold == "yes").sum() / 4) < 1
     assert held[0]["rows"] != held[1]["rows"]
@@ -43,15 +40,11 @@ def test_a_holdout_in_time_takes_the_latest_rows(client, dataset):
 
 
 def test_folds_in_time_train_on_earlier_rows_only(client, dataset):
-    found = rows_on(
-        client, train(client, dataset, "ols", features=NUMBERS, cv={"folds": 3, "time": "day"}), "cv"
-    )
+    found = rows_on(client, train(client, dataset, "ols", features=NUMBERS, cv={"folds": 3, "time": "day"}), "cv")
     assert found["rows"] == list(range(90))
     for start in (0, 30, 60):
         earlier = FRAME[start + 30 :]
-        expected = (
-            LinearRegression().fit(earlier[NUMBERS], earlier.y).predict(FRAME[NUMBERS][start : start + 30])
-        )
+        expected = LinearRegression().fit(earlier[NUMBERS], earlier.y).predict(FRAME[NUMBERS][start : start + 30])
         assert_allclose(found["predictions"][start : start + 30], expected)
 
 
@@ -67,9 +60,7 @@ def test_a_group_stays_in_one_fold_and_is_no_feature(client, dataset):
 def test_cross_validated_auc_is_the_mean_over_stratified_folds(client, dataset):
     model = train(client, dataset, "logistic", "sold", features=FEATURES)
     found = rows_on(client, model, "cv")
-    frame = pd.DataFrame(
-        {"y": found["actual"], "p": np.array(found["probabilities"])[:, 1], "fold": found["folds"]}
-    )
+    frame = pd.DataFrame({"y": found["actual"], "p": np.array(found["probabilities"])[:, 1], "fold": found["folds"]})
     folds = [rows for _, rows in frame.groupby("fold")]
     assert np.ptp([(rows.y == "yes").sum() for rows in folds]) <= 1
     assert model["metrics"]["cv"]["auc"] == pytest.approx(np.mean([roc_auc_score(f.y, f.p) for f in folds]))
@@ -79,18 +70,12 @@ def test_cross_validated_auc_is_the_mean_over_stratified_folds(client, dataset):
 def test_the_one_standard_error_rule(client, dataset, metric):
     alphas, scoring = [0.001, 0.2, 0.01, 0.05, 0.5], {"mse": "squared", "mae": "absolute"}[metric]
     select = {"rule": "1se", "metric": metric}
-    model = train(
-        client, dataset, "lasso", features=NUMBERS, alpha=alphas, cv={"column": "fold"}, select=select
-    )
+    model = train(client, dataset, "lasso", features=NUMBERS, alpha=alphas, cv={"column": "fold"}, select=select)
     pipelines = [make_pipeline(StandardScaler(), Lasso(alpha, tol=1e-12)) for alpha in alphas]
     folds = {"cv": PredefinedSplit(FRAME.fold), "scoring": f"neg_mean_{scoring}_error"}
-    scores = -np.array(
-        [cross_val_score(pipeline, FRAME[NUMBERS], FRAME.y, **folds) for pipeline in pipelines]
-    )
+    scores = -np.array([cross_val_score(pipeline, FRAME[NUMBERS], FRAME.y, **folds) for pipeline in pipelines])
     means, errors = scores.mean(axis=1), scores.std(axis=1, ddof=1) / np.sqrt(3)
-    assert_allclose(
-        [[c["score"], c["std_error"]] for c in model["tuning"]["candidates"]], np.c_[means, errors], 1e-7
-    )
+    assert_allclose([[c["score"], c["std_error"]] for c in model["tuning"]["candidates"]], np.c_[means, errors], 1e-7)
     assert model["params"]["alpha"] == max(np.compress(means <= means.min() + errors[means.argmin()], alphas))
 
 
@@ -103,9 +88,9 @@ def test_the_automatic_grid_starts_where_every_coefficient_is_zero(client, datas
         0,
         1,
     ]
-    assert {
-        term["term"]: term["estimates"][path["chosen"]] for term in path["coefficients"]
-    } == pytest.approx(by_term(model))
+    assert {term["term"]: term["estimates"][path["chosen"]] for term in path["coefficients"]} == pytest.approx(
+        by_term(model)
+    )
 
 
 def test_a_list_of_l1_ratios_is_tuned(client, dataset):
@@ -138,9 +123,7 @@ def test_a_named_date_is_days_since_1970(client):
 
 def test_imputation_is_the_training_mean_with_an_indicator(client):
     frame = houses(gaps=True)
-    filled = frame.assign(
-        gap=frame.age.isna(), age=frame.age.fillna(frame.age.mean()), town=frame.town.fillna("none")
-    )
+    filled = frame.assign(gap=frame.age.isna(), age=frame.age.fillna(frame.age.mean()), town=frame.town.fillna("none"))
     expected = smf.ols("y ~ age + gap + town", filled).fit().params
     model = train(client, frame, "ols", features=["age", "town"], missing="impute")
     assert by_term(model)["age is missing"] == pytest.approx(expected["gap[T.True]"])
@@ -195,9 +178,7 @@ def test_bootstrap_spreads_are_near_the_standard_errors(client, dataset):
     ("algorithm", "options"), [("lasso", {"alpha": 0.08}), ("stepwise", {"select": {"by": "bic"}})]
 )
 def test_bootstrap_counts_how_often_a_term_is_chosen(client, dataset, algorithm, options):
-    spreads = by_term(
-        train(client, dataset, algorithm, features=FEATURES, bootstrap=40, **options), "bootstrap"
-    )
+    spreads = by_term(train(client, dataset, algorithm, features=FEATURES, bootstrap=40, **options), "bootstrap")
     assert spreads["area"]["selected"] == 1
     assert spreads.get("noise", {"selected": 0})["selected"] < 0.5
 
@@ -208,8 +189,7 @@ def test_bootstrap_counts_how_often_a_term_is_chosen(client, dataset, algorithm,
 def test_stepwise_finds_the_strongest_feature_within_its_limit(client, dataset, target, direction, by):
     options = {"direction": direction, "select": {"by": by}, "holdout": {"every": 3}, "max_features": 2}
     names = [
-        column["name"]
-        for column in train(client, dataset, "stepwise", target, features=FEATURES, **options)["inputs"]
+        column["name"] for column in train(client, dataset, "stepwise", target, features=FEATURES, **options)["inputs"]
     ]
     assert "area" in names
     assert len(names) <= 2

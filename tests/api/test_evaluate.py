@@ -45,12 +45,8 @@ def test_other_rows_are_judged_by_their_own_labels(client, dataset):
     scores = numbers_of(predict(client, model, OTHER))[:, 1]
     by_rows = evaluate(client, model, rows=as_rows(OTHER), threshold=0.3)
     assert by_rows["metrics"]["auc"] == pytest.approx(roc_auc_score(OTHER.sold, scores))
-    assert (
-        by_rows["confusion_matrix"]["counts"] == confusion_matrix(OTHER.sold == "yes", scores >= 0.3).tolist()
-    )
-    assert evaluate(client, model, dataset=upload(client, OTHER), threshold=0.3) == by_rows | {
-        "on": "dataset"
-    }
+    assert by_rows["confusion_matrix"]["counts"] == confusion_matrix(OTHER.sold == "yes", scores >= 0.3).tolist()
+    assert evaluate(client, model, dataset=upload(client, OTHER), threshold=0.3) == by_rows | {"on": "dataset"}
 
 
 def test_unseen_levels_are_counted_and_unseen_classes_refused(client, dataset):
@@ -62,9 +58,7 @@ def test_unseen_levels_are_counted_and_unseen_classes_refused(client, dataset):
         ["town"],
         ["sold"],
     )
-    assert "'maybe'" in refusal(
-        try_evaluate(client, model, rows=[rows[0] | {"sold": "maybe"}]), "unknown_class"
-    )
+    assert "'maybe'" in refusal(try_evaluate(client, model, rows=[rows[0] | {"sold": "maybe"}]), "unknown_class")
 
 
 def test_a_regression_on_zeros_and_ones_has_an_auc_too(client):
@@ -79,17 +73,14 @@ def test_a_regression_on_zeros_and_ones_has_an_auc_too(client):
 def test_models_are_compared_row_by_row_on_the_same_folds_only(client, dataset):
     full, small = (train(client, dataset, "ols", features=features) for features in (FEATURES, ["area"]))
     squares = [
-        (FRAME.y - answer(client.get(f"/models/{m['id']}/predictions"))["predictions"]) ** 2
-        for m in (full, small)
+        (FRAME.y - answer(client.get(f"/models/{m['id']}/predictions"))["predictions"]) ** 2 for m in (full, small)
     ]
     comparison = evaluate(client, full, compare=small["id"])["comparison"]
     assert comparison["difference"] == pytest.approx(np.mean(squares[0] - squares[1]))
     assert comparison["p_value"] == pytest.approx(stats.ttest_rel(*squares).pvalue)
     reshuffled = train(client, dataset, "ols", features=["area"], seed=1)
     refusal(try_evaluate(client, full, compare=reshuffled["id"]), "not_comparable")
-    assert (
-        evaluate(client, full, compare=reshuffled["id"], rows=as_rows(OTHER))["comparison"]["difference"] < 0
-    )
+    assert evaluate(client, full, compare=reshuffled["id"], rows=as_rows(OTHER))["comparison"]["difference"] < 0
 
 
 def test_a_model_outlives_its_dataset(client):

@@ -42,19 +42,13 @@ def plane(client):
 
 
 def post_file(client, model, content, accept="application/json", **query):
-    return client.post(
-        "/predict", params={"model": model["id"], **query}, content=content, headers={"accept": accept}
-    )
+    return client.post("/predict", params={"model": model["id"], **query}, content=content, headers={"accept": accept})
 
 
 def test_a_prediction_is_the_sum_of_the_coefficients(client, price):
     terms = by_term(price)
     expected = (
-        terms["(intercept)"]
-        + 100 * terms["area"]
-        + 20 * terms["age"]
-        + terms["town=Bern"]
-        + terms["garden=true"]
+        terms["(intercept)"] + 100 * terms["area"] + 20 * terms["age"] + terms["town=Bern"] + terms["garden=true"]
     )
     assert predict(client, price, [ROW | {"extra": [1]}]) == {
         "model": price["id"],
@@ -86,8 +80,7 @@ def test_codes_keep_their_zeros_and_numbers_as_levels_lose_theirs(client):
 def test_the_threshold_is_inclusive_and_probabilities_can_be_left_out(client, sold):
     probability = predict(client, sold, [ROW])["probabilities"][0][1]
     at, above = (
-        predict(client, sold, [ROW], threshold=t, probabilities=False)
-        for t in (probability, probability + 1e-9)
+        predict(client, sold, [ROW], threshold=t, probabilities=False) for t in (probability, probability + 1e-9)
     )
     assert [at["predictions"], above["predictions"]] == [[sold["classes"][1]], [sold["classes"][0]]]
     assert "probabilities" not in at
@@ -178,3 +171,12 @@ def test_bodies_past_their_limits_are_refused(start_server):
     for content in (body, iter([body])):
         refusal(client.post("/predict", content=content), "body_too_large", 413)
     refusal(client.post("/predict?model=any", content=iter([body])), "body_too_large", 413)
+
+
+def test_a_key_that_only_predicts_cannot_read_a_dataset_through_it(start_server):
+    client = start_server(api_keys="key-for-everything", predict_keys="key-for-predicting").client
+    client.headers["authorization"] = "Bearer key-for-everything"
+    model = train(client, "wine", "ols", "quality", features=["pH"])
+    client.headers["authorization"] = "Bearer key-for-predicting"
+    assert len(predict(client, model, [{"pH": 3.2}])["predictions"]) == 1
+    refusal(client.post("/predict", json={"model": model["id"], "dataset": "wine"}), "key_out_of_scope", 403)

@@ -35,9 +35,7 @@ class Postgres:
         if OWNER:
             for path in (folder, folder / "password"):
                 shutil.chown(path, OWNER)
-        self._run(
-            "initdb", "-U", "tests", "--pwfile=password", "--auth=scram-sha-256", "-E", "UTF8", "--no-sync"
-        )
+        self._run("initdb", "-U", "tests", "--pwfile=password", "--auth=scram-sha-256", "-E", "UTF8", "--no-sync")
 
     def start(self):
         options = f"-h 127.0.0.1 -p {self._port} -k '' -c max_connections=200"

@@ -78,9 +78,7 @@ def test_an_outage_gives_503s_while_loaded_models_predict_and_then_passes(start_
         client.get("/health/ready"),
         client.post("/train", json=ols(model["dataset"])),
     ]
-    assert {(answer.status_code, answer.json()["code"]) for answer in refused} == {
-        (503, "database_unavailable")
-    }
+    assert {(answer.status_code, answer.json()["code"]) for answer in refused} == {(503, "database_unavailable")}
     eventually(lambda: server.events("jobs_held_up"), "the supervisor to notice")
     assert slope_of(client, model["id"]) == 4
     assert client.get("/health/live").status_code == client.get("/metrics").status_code == 200
@@ -99,9 +97,7 @@ def test_a_backup_moves_a_home_from_sqlite_to_postgresql(start_server, postgres,
     model = train_line(small.client, 3, name="moved")
     assert run_betahat("backup", tmp_path / "backup.tar", home=small.home).returncode == 0
     assert (
-        run_betahat(
-            "restore", tmp_path / "backup.tar", home=tmp_path / "home", database_url=postgres.url
-        ).returncode
+        run_betahat("restore", tmp_path / "backup.tar", home=tmp_path / "home", database_url=postgres.url).returncode
         == 0
     )
     large = start_server().client

@@ -17,11 +17,7 @@ TWO_CLASSES = Outcome([0, 1], probabilities=True, numeric=False)
 def random_scores(seed, rows=80):
     random = np.random.default_rng(seed)
     actual = (random.random(rows) < 0.35).astype(np.int8)
-    scores = (
-        special.expit(random.normal(actual * (-1) ** (seed // 4), 1))
-        .round(1 + 8 * (seed % 2))
-        .clip(0.013, 0.987)
-    )
+    scores = special.expit(random.normal(actual * (-1) ** (seed // 4), 1)).round(1 + 8 * (seed % 2)).clip(0.013, 0.987)
     return Scored(actual, scores, random.uniform(0.1, 3, rows) if seed % 4 > 1 else None)
 
 
@@ -50,12 +46,8 @@ def test_two_classes(seed):
     assert {name: result["metrics"][name] for name in expected} == pytest.approx(expected)
     assert_allclose(result["confusion_matrix"]["counts"], sk.confusion_matrix(y, called, **weighted))
     assert_allclose(list(result["roc"].values()), [fpr, tpr, thresholds], atol=1e-12)
-    assert_allclose(
-        result["precision_recall"]["precision"], sk.precision_recall_curve(y, p, **weighted)[0][-2::-1]
-    )
-    assert (tpr - fpr)[thresholds == result["best_threshold"]] == pytest.approx(
-        (tpr - fpr)[1:].max(), abs=1e-12
-    )
+    assert_allclose(result["precision_recall"]["precision"], sk.precision_recall_curve(y, p, **weighted)[0][-2::-1])
+    assert (tpr - fpr)[thresholds == result["best_threshold"]] == pytest.approx((tpr - fpr)[1:].max(), abs=1e-12)
 
 
 @pytest.mark.parametrize("seed", [0, 1, 4, 5])
@@ -80,9 +72,7 @@ def test_thinning_keeps_the_ends_and_the_area():
     assert [result["roc"][axis][end] for axis in ("fpr", "tpr") for end in (0, -1)] == [0, 1, 0, 1]
     assert result["metrics"]["auc"] == pytest.approx(sk.roc_auc_score(scored.actual, scored.predicted))
     observed, predicted = calibration_curve(scored.actual, scored.predicted, n_bins=10)
-    assert_allclose(
-        [result["calibration"]["observed"], result["calibration"]["predicted"]], [observed, predicted]
-    )
+    assert_allclose([result["calibration"]["observed"], result["calibration"]["predicted"]], [observed, predicted])
     assert result["lift"]["lift"][-1] == 1
 
 
@@ -105,9 +95,7 @@ def test_several_classes():
 
 def test_regression():
     y, error, other, weights = np.random.default_rng(0).uniform(0.1, 2, (4, 50))
-    result = evaluate(
-        Scored(y, y + error - 1, weights), Outcome([], probabilities=False, numeric=True), 0.5, 10
-    )
+    result = evaluate(Scored(y, y + error - 1, weights), Outcome([], probabilities=False, numeric=True), 0.5, 10)
     for name, measure in {
         "mse": sk.mean_squared_error,
         "mae": sk.mean_absolute_error,

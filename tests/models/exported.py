@@ -33,9 +33,7 @@ CASES = {
 
 def fit(client, dataset, case):
     algorithm, options = CASES[case]
-    return train(
-        client, dataset, algorithm, **{"features": FEATURES, "missing": "impute", "cv": None} | options
-    )
+    return train(client, dataset, algorithm, **{"features": FEATURES, "missing": "impute", "cv": None} | options)
 
 
 def export_sql(client, model, dialect):

@@ -57,9 +57,7 @@ def test_pipelines_predict_without_betahat(client, models, tmp_path):
 
 @pytest.mark.parametrize("case", ["interactions", "dates"])
 def test_what_no_pipeline_can_express_points_to_the_other_exports(client, models, case):
-    assert "/export/sql" in refusal(
-        client.get(f"/models/{models[case]['id']}/export/sklearn"), "not_exportable"
-    )
+    assert "/export/sql" in refusal(client.get(f"/models/{models[case]['id']}/export/sklearn"), "not_exportable")
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -73,9 +71,7 @@ def test_sql_runs_on_sqlite_and_duckdb(client, models, case):
 
 
 def test_sql_has_room_for_thousands_of_terms_and_gives_null_for_the_unknown(client):
-    frame = (
-        pd.DataFrame(np.random.default_rng(0).normal(size=(6, 1501))).add_prefix("x").assign(g=list("aabbcc"))
-    )
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(6, 1501))).add_prefix("x").assign(g=list("aabbcc"))
     model = train(client, frame, "ridge", "x0", alpha=1, cv=None)
     with closing(sqlite3.connect(":memory:")) as database:
         frame.assign(g=list("aabbcz")).to_sql(TABLE, database)
@@ -99,9 +95,7 @@ def test_the_json_document_is_enough_to_score_from(client, models, case):
 
     outputs = np.tile(document["intercepts"], (len(FRAME), 1))
     for term in document["terms"]:
-        outputs += np.outer(
-            np.prod([value(factor) for factor in term["factors"]], axis=0), term["coefficients"]
-        )
+        outputs += np.outer(np.prod([value(factor) for factor in term["factors"]], axis=0), term["coefficients"])
     expected = predict(client, models[case], FRAME)
     if document["link"] == "identity":
         assert_allclose(outputs[:, 0], expected.get("scores", expected["predictions"]), rtol=1e-9)

@@ -18,8 +18,6 @@ def test_six_digits_of_every_certified_value(client, name):
     assert [row["term"].strip("()") for row in rows] == certified["terms"]
     assert [row["estimate"] for row in rows] == pytest.approx(certified["coefficients"], rel=1e-6, abs=0)
     exact = 1e-6 if certified["rss"] == 0 else 0
-    assert [row["std_error"] for row in rows] == pytest.approx(
-        certified["standard_errors"], rel=1e-6, abs=exact
-    )
+    assert [row["std_error"] for row in rows] == pytest.approx(certified["standard_errors"], rel=1e-6, abs=exact)
     assert model["statistics"]["sigma"] == pytest.approx(certified["residual_sd"], rel=1e-6, abs=exact)
     assert model["statistics"]["r2"] == pytest.approx(certified["r_squared"], rel=1e-6)

@@ -20,28 +20,20 @@ def test_columns_of_very_different_size(client):
         "y": [2, 7, 5, 10, 6, 9],
     }
     model = train(client, table, "ols")
-    assert by_term(model) == pytest.approx(
-        {"(intercept)": 0, "amount": 1e-6, "rate": 10}, rel=1e-9, abs=1e-13
-    )
+    assert by_term(model) == pytest.approx({"(intercept)": 0, "amount": 1e-6, "rate": 10}, rel=1e-9, abs=1e-13)
     assert model["statistics"]["r2"] == pytest.approx(1)
 
 
 def test_a_large_offset(client):
     model = train(client, L | {"x": 1.7e9 + 86400 * np.array(L["x"])}, "logistic")
-    assert positive(predict(client, model, [{"x": 1.7e9}, {"x": 1.7e9 + 86400}])) == pytest.approx(
-        [0.25, 0.75]
-    )
+    assert positive(predict(client, model, [{"x": 1.7e9}, {"x": 1.7e9 + 86400}])) == pytest.approx([0.25, 0.75])
 
 
 @pytest.mark.parametrize("labels", [[0, 1], ["no", "yes"], [False, True]])
 def test_no_hidden_penalty_and_no_flipped_sign(client, labels):
     model = train(client, L | {"y": [labels[y] for y in L["y"]]}, "logistic")
     assert by_term(model) == pytest.approx({"(intercept)": -np.log(3), "x": np.log(9)})
-    assert (
-        repr(model["classes"])
-        == repr(predict(client, model, [{"x": 0}, {"x": 1}])["predictions"])
-        == repr(labels)
-    )
+    assert repr(model["classes"]) == repr(predict(client, model, [{"x": 0}, {"x": 1}])["predictions"]) == repr(labels)
 
 
 def test_the_intercept_is_not_shrunk(client):
@@ -102,9 +94,7 @@ def test_scaling_does_not_see_held_out_rows(client):
     model = train(client, table, "lasso", alpha=0.1, holdout={"column": "set", "value": "test"})
     assert predict(client, model, [{"x": 4}])["predictions"] == pytest.approx([3.755051])
     folded = train(client, table, "lasso", alpha=0.1, cv={"column": "set"})
-    assert client.get(f"/models/{folded['id']}/predictions").json()["predictions"][3] == pytest.approx(
-        3.755051
-    )
+    assert client.get(f"/models/{folded['id']}/predictions").json()["predictions"][3] == pytest.approx(3.755051)
 
 
 def test_filled_gaps_give_no_p_values_and_dropped_ones_honest_ones(client):

@@ -33,9 +33,7 @@ def reference(name):
 @pytest.fixture
 def fit(client, published):
     def fit(name, algorithm, **options):
-        return train(
-            client, published(reference(name)["file"]), algorithm, **{"cv": None} | SETUPS[name] | options
-        )
+        return train(client, published(reference(name)["file"]), algorithm, **{"cv": None} | SETUPS[name] | options)
 
     return fit
 
@@ -134,10 +132,7 @@ def test_logistic_is_glm(client, fit, name, key, options):
 @pytest.mark.parametrize(
     ("name", "key", "options"),
     [
-        *(
-            (name, "step", {})
-            for name in ("abalone", "autompg", "diabetes", "penguins", "prostate", "wine", "default")
-        ),
+        *((name, "step", {}) for name in ("abalone", "autompg", "diabetes", "penguins", "prostate", "wine", "default")),
         ("saheart", "step_7", {"features": ESL_7}),
         ("saheart", "step_all", {}),
     ],
@@ -146,9 +141,7 @@ def test_stepwise_is_step(fit, name, key, options, by):
     for ours, theirs in {"forward": "forward", "backward": "backward", "both": "both_from_null"}.items():
         r = reference(name)[key][by][theirs]
         model = fit(name, "stepwise", direction=ours, select={"by": by}, **options)
-        moves = [
-            f"{'+' if step['action'] == 'add' else '-'} {r_name(step['feature'])}" for step in model["steps"]
-        ]
+        moves = [f"{'+' if step['action'] == 'add' else '-'} {r_name(step['feature'])}" for step in model["steps"]]
         assert moves == r["moves"]
         assert in_r(model) == close(r["coef"])
         assert [model["statistics"][key] for key in ("aic", "bic")] == close([r["aic"], r["bic"]])
@@ -180,9 +173,7 @@ def test_lars_has_the_knots_of_lars(client, fit, name):
     path = answer(client.get(f"/models/{model['id']}/path"))
     assert path["values"] == close(r["alpha"])
     expected = np.column_stack([r["intercept_at_knots"], r["coef_at_knots"]]).T
-    np.testing.assert_allclose(
-        [term["estimates"] for term in path["coefficients"]], expected, rtol=1e-6, atol=1e-12
-    )
+    np.testing.assert_allclose([term["estimates"] for term in path["coefficients"]], expected, rtol=1e-6, atol=1e-12)
 
 
 def penalised_options(key, r):
@@ -209,9 +200,7 @@ def test_the_lasso_passes_through_the_knots_of_lars(client, fit):
     r = reference("diabetes")["lars_lasso"]
     model = fit("diabetes", "lasso", alpha=r["alpha"][:-1], select={"by": "bic"})
     path = answer(client.get(f"/models/{model['id']}/path"))["coefficients"][1:]
-    np.testing.assert_allclose(
-        [term["estimates"] for term in path], np.transpose(r["coef_at_knots"][:-1]), 1e-6, 1e-8
-    )
+    np.testing.assert_allclose([term["estimates"] for term in path], np.transpose(r["coef_at_knots"][:-1]), 1e-6, 1e-8)
 
 
 @pytest.mark.parametrize("key", ["lasso", "ridge"])
@@ -235,9 +224,7 @@ def test_softmax_is_glmnet(client, fit):
     for r in reference("iris")["multinomial_l2"]:
         model = fit("iris", "logistic", C=r["C"], standardize=r["standardise"])
         for label, expected in r["coef"].items():
-            own = {
-                r_name(row["term"]): row["estimate"] for row in model["coefficients"] if row["class"] == label
-            }
+            own = {r_name(row["term"]): row["estimate"] for row in model["coefficients"] if row["class"] == label}
             assert own == close(expected, 1e-4)
         result = predict(client, model, rows.iloc[r["rows"]])
         np.testing.assert_allclose(result["probabilities"], r["probability"], rtol=1e-4)

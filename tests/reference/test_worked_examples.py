@@ -68,12 +68,8 @@ def test_wine_best_subset_by_holdout(client, published):
     expected = example("wine_best_subset_holdout")["by_size"]
     model = train(client, published("winequality-red.csv"), "best_subset", **WINE)
     names = pd.read_csv(shared("reference/data/winequality-red.csv"), sep=";").columns
-    assert [step["features"] for step in model["steps"]] == [
-        list(names[size["columns"]]) for size in expected
-    ]
-    assert [step["score"] ** 0.5 for step in model["steps"]] == close(
-        [size["test_rmse"] for size in expected]
-    )
+    assert [step["features"] for step in model["steps"]] == [list(names[size["columns"]]) for size in expected]
+    assert [step["score"] ** 0.5 for step in model["steps"]] == close([size["test_rmse"] for size in expected])
 
 
 def test_boston_by_least_squares(client, published):
@@ -90,9 +86,7 @@ def test_boston_ridge_by_leave_one_out(client, published, metric):
     expected = example("boston_ridge_leave_one_out")
     options = {"alpha": expected["alphas"], "cv": {"folds": "loo"}, "select": {"metric": metric}}
     model = train(client, published("boston.csv"), "ridge", "MEDV", standardize=False, **options)
-    assert [candidate["score"] for candidate in model["tuning"]["candidates"]] == close(
-        expected[f"loo_{metric}"]
-    )
+    assert [candidate["score"] for candidate in model["tuning"]["candidates"]] == close(expected[f"loo_{metric}"])
     assert model["params"]["alpha"] == expected[f"best_alpha_{metric}"]
     assert model["metrics"]["cv"][metric] == close(min(expected[f"loo_{metric}"]))
 

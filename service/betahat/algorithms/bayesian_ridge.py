@@ -31,9 +31,7 @@ class Posterior(NamedTuple):
     def path(self) -> Path:
         values, vectors, xy = self.spectrum
         shrinkage = self.noise_precision / self.precisions
-        return Path(
-            self.system.coefficients((vectors @ (shrinkage * xy))[None]), np.array([shrinkage @ values])
-        )
+        return Path(self.system.coefficients((vectors @ (shrinkage * xy))[None]), np.array([shrinkage @ values]))
 
 
 class BayesianRidge(LinearOptions):

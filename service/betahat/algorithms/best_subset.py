@@ -37,17 +37,13 @@ class BestSubset(SubsetOptions):
         def search(index: int) -> Walked:
             fitter = SquaresFitter(System(study, study.folds[index]))
             subsets = _best_of_each_size(fitter, rule, self.max_features)
-            steps = [
-                Step({"size": len(s), "features": list(map(fitter.name, s))}, len(s)) for s in subsets[1:]
-            ]
+            steps = [Step({"size": len(s), "features": list(map(fitter.name, s))}, len(s)) for s in subsets[1:]]
             return Walked.of(fitter, subsets, steps, index)
 
         whole = study.folds[0]
         if study.sample.draws is None:
             features = len(SquaresFitter(System(study, whole)).features)
-            _check_size(
-                features, len(whole.terms), rule.by == "holdout" or len(whole.terms) + 1 >= whole.rows
-            )
+            _check_size(features, len(whole.terms), rule.by == "holdout" or len(whole.terms) + 1 >= whole.rows)
         return [subset_search(study, study.each(search, range(len(study.folds))))]
 
 

@@ -34,17 +34,14 @@ def _leaks(study: Study) -> list[str]:
     spreads = np.where(fold.spreads > 0, fold.spreads, np.inf)
     explained = (fold.mixed(covariation) / spreads) ** 2 / fold.weight
     suspects = {
-        design.terms[p][0].input for p in np.flatnonzero(explained > LEAK * total) if _is_plain(study, p)
+        design.terms[p][0].input for p in np.flatnonzero(explained > LEAK * total).tolist() if _is_plain(study, p)
     }
     for index in design.categories:
         span = design.spans[(Factor(index),)]
         weights = moments.sums[span]
         seen = weights > 0
         # With a level for nearly every row, any target is explained.
-        if (
-            2 * seen.sum() <= fold.rows
-            and (covariation[span][seen] ** 2 / weights[seen]).sum() > LEAK * total
-        ):
+        if 2 * seen.sum() <= fold.rows and (covariation[span][seen] ** 2 / weights[seen]).sum() > LEAK * total:
             suspects.add(index)
     return [design.inputs[index].name for index in sorted(suspects)]
 

@@ -44,9 +44,7 @@ class GradientBoosting(TrainOptions):
     def check(self, plan: Plan, settings: Settings) -> None:
         super().check(plan, settings)
         columns = len(plan.features)
-        check_memory(
-            25 * plan.rows * columns, f"Boosting on {plan.rows:,} rows of {columns:,} features", settings
-        )
+        check_memory(25 * plan.rows * columns, f"Boosting on {plan.rows:,} rows of {columns:,} features", settings)
 
     def fit(self, sample: Sample) -> Trained:
         design = Design(sample.inputs, families(sample.inputs, 1, []))
@@ -98,13 +96,9 @@ class GradientBoosting(TrainOptions):
             "importances": importances,
         }
         # This lets LightGBM's own Python package code a DataFrame's categories as they are coded here.
-        whole.pandas_categorical = [
-            list(profile.inputs[index].levels or ()) for index in profile.shares
-        ] or None
+        whole.pandas_categorical = [list(profile.inputs[index].levels or ()) for index in profile.shares] or None
         predictor = {"type": "trees", "text": whole.model_to_string()}
-        return Trained(
-            profile, predictor, bool(sample.classes), fitted, out_of_fold, details, column_warnings(study)
-        )
+        return Trained(profile, predictor, bool(sample.classes), fitted, out_of_fold, details, column_warnings(study))
 
     def _boost(
         self,
@@ -138,9 +132,7 @@ class GradientBoosting(TrainOptions):
 
         def dataset(members: np.ndarray, like: Any = None) -> Any:
             weight = None if weights is None else weights[members]
-            return lightgbm.Dataset(
-                matrix[members], actual[members], like, weight, categorical_feature=categories
-            )
+            return lightgbm.Dataset(matrix[members], actual[members], like, weight, categorical_feature=categories)
 
         def report(state: Any) -> None:
             rounds = state.iteration / (self.trees or state.iteration + 100)
@@ -154,7 +146,7 @@ class GradientBoosting(TrainOptions):
             watched = np.zeros(len(rows), bool)
             watched[ordered[np.arange(0.5 / WATCHED_SHARE, len(rows), 1 / WATCHED_SHARE).astype(int)]] = True
             training = dataset(rows[~watched])
-            callbacks = [report, lightgbm.early_stopping(PATIENCE, verbose=False)]
+            callbacks: list[Any] = [report, lightgbm.early_stopping(PATIENCE, verbose=False)]
             booster = lightgbm.train(
                 params, training, MOST_TREES, [dataset(rows[watched], training)], callbacks=callbacks
             )

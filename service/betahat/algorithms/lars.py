@@ -35,10 +35,7 @@ class Lars(LinearOptions):
         walks = study.each(lambda fold: _walk(System(study, fold), self.max_features), study.folds)
         _, entered, alphas = walks[0]
         params = [{"step": step, "alpha": alpha} for step, alpha in enumerate(alphas)]
-        steps = [
-            Step({"action": "add", "feature": name}, n)
-            for n, name in enumerate(term_names(study, entered), 1)
-        ]
+        steps = [Step({"action": "add", "feature": name}, n) for n, name in enumerate(term_names(study, entered), 1)]
         paths = [path for path, _, _ in walks]
         return [Search(study, paths, params, lambda *_: Report(OBJECTIVE), steps=steps, along="alpha")]
 
@@ -75,9 +72,7 @@ def _walk(system: System, max_features: int | None) -> tuple[Path, np.ndarray, l
         direction = solve_upper(factor, solve_upper(factor, np.sign(correlations[active]), transposed=True))
         drift = direction @ gram_rows[:size]
         gaps, closing = level + np.outer([-1, 1], correlations), 1 + np.outer([-1, 1], drift)
-        distances = np.where(closing > 1e-12, np.maximum(gaps, 0) / np.maximum(closing, 1e-12), np.inf).min(
-            axis=0
-        )
+        distances = np.where(closing > 1e-12, np.maximum(gaps, 0) / np.maximum(closing, 1e-12), np.inf).min(axis=0)
         entering = next_to_enter(distances)
         distance = level if entering is None else distances[entering]
         weights[size, active] = weights[size - 1, active] + distance * direction

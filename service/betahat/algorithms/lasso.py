@@ -80,6 +80,4 @@ class ElasticNet(Sparse):
 
     def searches(self, study: Study, rule: Rule) -> list[Search]:
         objective = "RSS / (2 n) + alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2)"
-        return [
-            self._search(study, ratio, objective, {"l1_ratio": ratio}) for ratio in as_list(self.l1_ratio)
-        ]
+        return [self._search(study, ratio, objective, {"l1_ratio": ratio}) for ratio in as_list(self.l1_ratio)]

@@ -134,16 +134,12 @@ def _penalised(
         paths.append(Path(coefficients, np.count_nonzero(coefficients[..., 1:], axis=(1, 2))))
 
     def finish(chosen: list[int]) -> list[np.ndarray]:
-        return fits.polish(
-            [path.coefficients[i] for path, i in zip(paths, chosen, strict=True)], cs[chosen], ratio
-        )
+        return fits.polish([path.coefficients[i] for path, i in zip(paths, chosen, strict=True)], cs[chosen], ratio)
 
     shown = {"l1_ratio": ratio} if penalty == "elasticnet" else {}
     params = [{"penalty": penalty, "C": c, **shown} for c in cs.tolist()]
     report = Report(_objective(penalty), warnings=warnings)
-    return Search(
-        study, paths, params, lambda *_: report, True, cs, finish=None if exact else finish, along="C"
-    )
+    return Search(study, paths, params, lambda *_: report, True, cs, finish=None if exact else finish, along="C")
 
 
 def _grid(fits: LogisticFits, ratio: float) -> np.ndarray:
@@ -151,9 +147,7 @@ def _grid(fits: LogisticFits, ratio: float) -> np.ndarray:
     if ratio:
         return ratio / (whole.weight * l1_grid(fits.strongest_l1(), whole, None))
     squares = whole.sizes[whole.terms] ** 2 if len(whole.terms) else np.ones(1)
-    return 1 / (
-        whole.weight * np.geomspace(10 * squares.sum(), 0.01 * squares.min() / whole.rows, L2_GRID_SIZE)
-    )
+    return 1 / (whole.weight * np.geomspace(10 * squares.sum(), 0.01 * squares.min() / whole.rows, L2_GRID_SIZE))
 
 
 class MaximumLikelihood:
@@ -179,9 +173,7 @@ class MaximumLikelihood:
         maxima = [(self.objective, self.maximum)]
         if listed and self.separating is None:
             maxima += fits.maxima(folds[1:], [self._independent(n, own) for n, own in enumerate(listed, 1)])
-        finals = {
-            n: objective.spread(m.point.w) for n, (objective, m) in enumerate(maxima) if m.escape is None
-        }
+        finals = {n: objective.spread(m.point.w) for n, (objective, m) in enumerate(maxima) if m.escape is None}
         if failed := [number for number in range(len(folds)) if number not in finals]:
             terms = [[self.listed, *listed][number] for number in failed]
             paths = fits.paths([folds[number] for number in failed], terms, np.array([FALLBACK_C]), 0.0, True)

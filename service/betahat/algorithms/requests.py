@@ -15,15 +15,6 @@ from betahat.algorithms.ridge import Ridge
 from betahat.algorithms.stepwise import Stepwise
 
 TrainRequest = Annotated[
-    Ols
-    | Ridge
-    | Lasso
-    | ElasticNet
-    | Logistic
-    | Stepwise
-    | BestSubset
-    | Lars
-    | BayesianRidge
-    | GradientBoosting,
+    Ols | Ridge | Lasso | ElasticNet | Logistic | Stepwise | BestSubset | Lars | BayesianRidge | GradientBoosting,
     Field(discriminator="algorithm"),
 ]

@@ -58,10 +58,10 @@ class Stepwise(SubsetOptions):
 
     def searches(self, study: Study, rule: Rule) -> list[Search]:
         whole = study.folds[0]
-        if self.direction == "backward" and len(whole.terms) + whole.intercept >= whole.rows:
-            if study.sample.draws is None:
-                detail = f"`backward` starts from all {len(whole.terms)} terms, which {whole.rows} rows cannot fit."
-                raise Invalid("too_few_rows", f"{detail} Use `forward` or `both`.", "/direction")
+        cramped = len(whole.terms) + whole.intercept >= whole.rows and study.sample.draws is None
+        if self.direction == "backward" and cramped:
+            detail = f"`backward` starts from all {len(whole.terms)} terms, which {whole.rows} rows cannot fit."
+            raise Invalid("too_few_rows", f"{detail} Use `forward` or `both`.", "/direction")
         fits = LogisticFits(study) if study.sample.classes else None
 
         def walk(index: int) -> Walked:
@@ -87,9 +87,7 @@ class Walked(NamedTuple):
     @classmethod
     def of(cls, fitter: Fitter, subsets: list[Subset], steps: list[Step], fold: int) -> "Walked":
         positions = [fitter.system.terms[fitter.terms_of(subset)] for subset in subsets]
-        return cls(
-            fitter.path(subsets), list(map(len, subsets)), positions, steps, None if fold else fitter.system
-        )
+        return cls(fitter.path(subsets), list(map(len, subsets)), positions, steps, None if fold else fitter.system)
 
 
 def subset_search(study: Study, walks: list[Walked]) -> Search:
@@ -113,9 +111,7 @@ def _logistic_search(walks: list[Walked], fits: LogisticFits) -> Search:
         return fit.with_folds(folds)
 
     search = subset_search(fits.study, walks)
-    return replace(
-        search, report=lambda index, _: chosen_fits[index].report(), probabilities=True, finish=finish
-    )
+    return replace(search, report=lambda index, _: chosen_fits[index].report(), probabilities=True, finish=finish)
 
 
 class Move(NamedTuple):
@@ -157,9 +153,7 @@ class Walk:
         current = self.current
         if adding and len(current) >= self.most:
             return None
-        features = (
-            np.delete(np.arange(len(self.fitter.features)), current).tolist() if adding else sorted(current)
-        )
+        features = np.delete(np.arange(len(self.fitter.features)), current).tolist() if adding else sorted(current)
         if not features:
             return None
         fits = self.fitter.moves(current, features)

@@ -15,9 +15,10 @@ from time import perf_counter
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from betahat.api.guard import Guard
+from betahat.api.limits import LimitedBody
 from betahat.api.problems import problem_response, refusal_for
 from betahat.api.services import Services
-from betahat.errors import BetahatError, TooLarge, Unavailable
+from betahat.errors import BetahatError, Unavailable
 from betahat.logs import log, logger
 from betahat.settings import MIB, Settings
 
@@ -87,9 +88,7 @@ class Edge:
 
 def _refusal(error: BaseException, scope: Scope, request_id: str) -> BetahatError:
     if isinstance(error, asyncio.CancelledError):
-        return Unavailable(
-            "shutting_down", "The server is stopping. A queued training resumes when it is back."
-        )
+        return Unavailable("shutting_down", "The server is stopping. A queued training resumes when it is back.")
     refusal = refusal_for(error, scope)
     if refusal is None:
         log(logging.ERROR, "internal_error", error, request_id=request_id)
@@ -114,25 +113,8 @@ def _log_request(scope: Scope, request_id: str, status: int, code: str | None, s
 
 
 def _limited(receive: Receive, scope: Scope, headers: dict[bytes, bytes], settings: Settings) -> Receive:
-    """A `receive` that refuses a body past its route's limit, at once if its length is declared."""
     limit, source = {
         "/datasets": (settings.max_upload_bytes, "BETAHAT_MAX_UPLOAD_BYTES"),
         "/evaluate": (settings.max_json_bytes, "BETAHAT_MAX_JSON_BYTES"),
     }.get(scope["path"], (MAX_OPTIONS_BYTES, "rows belong in POST /datasets"))
-    received = 0
-
-    def check(size: int) -> None:
-        if size > limit:
-            raise TooLarge(
-                "body_too_large", f"The body is past this route's limit of {limit:,} bytes ({source})."
-            )
-
-    async def counting() -> Message:
-        nonlocal received
-        message = await receive()
-        received += len(message.get("body", b""))
-        check(received)
-        return message
-
-    check(int(headers.get(b"content-length", 0)))
-    return counting
+    return LimitedBody(receive, headers, limit, source).receive

@@ -34,9 +34,7 @@ class Evaluation(Curves):
     warnings: list[Notice]
 
 
-@router.post(
-    "/evaluate", summary="Evaluate a model", response_model=Evaluation, responses=problems(404, 409, 413)
-)
+@router.post("/evaluate", summary="Evaluate a model", response_model=Evaluation, responses=problems(404, 409, 413))
 def evaluate_model(
     services: ServicesDep, request: Annotated[EvaluateRequest, Body(openapi_examples=EVALUATE)]
 ) -> StoredJson:

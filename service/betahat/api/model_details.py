@@ -62,9 +62,7 @@ def get_path(services: ServicesDep, ref: ModelRef) -> StoredJson:
     return StoredJson(to_json(details.coefficient_path(services.store, ref)))
 
 
-@router.get(
-    "/predictions", summary="Each row's prediction", response_model=RowPredictions, responses=problems(409)
-)
+@router.get("/predictions", summary="Each row's prediction", response_model=RowPredictions, responses=problems(409))
 def get_predictions(
     services: ServicesDep,
     ref: ModelRef,
@@ -97,12 +95,8 @@ def export_sql(
     ref: ModelRef,
     dialect: Dialect = "sqlite",
     table: Annotated[str, Query(min_length=1, max_length=255, description="The table to score.")] = "data",
-    table_schema: Annotated[
-        str | None, Query(alias="schema", max_length=255, description="Its schema.")
-    ] = None,
-    keep: Annotated[
-        list[ColumnName] | None, Query(max_length=1000, description="Columns to select too.")
-    ] = None,
+    table_schema: Annotated[str | None, Query(alias="schema", max_length=255, description="Its schema.")] = None,
+    keep: Annotated[list[ColumnName] | None, Query(max_length=1000, description="Columns to select too.")] = None,
 ) -> str:
     """One SELECT of `prediction`, and `probability` for logistic. What /predict would refuse gives NULL."""
     qualified = [table_schema, table] if table_schema else [table]

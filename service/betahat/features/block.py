@@ -64,13 +64,9 @@ class Block:
         """The diagonal of `cross`."""
         result = np.empty(self.size)
         result[0] = self.rows if weights is None else weights.sum()
-        result[self.dense_index] = np.vecdot(
-            self.dense, self.dense if weights is None else self.dense * weights
-        )
+        result[self.dense_index] = np.vecdot(self.dense, self.dense if weights is None else self.dense * weights)
         if self.coded is not None:
-            result[self.coded_index] = (
-                np.ones(self.rows) if weights is None else weights
-            ) @ self.coded.power(2)
+            result[self.coded_index] = (np.ones(self.rows) if weights is None else weights) @ self.coded.power(2)
         return result
 
     def cross(self, weights: np.ndarray | None, sums: np.ndarray | None = None) -> np.ndarray:

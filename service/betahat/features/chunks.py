@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -25,9 +26,7 @@ class Chunk:
 
     @classmethod
     def join(cls, chunks: Sequence["Chunk"]) -> "Chunk":
-        y, segments = (
-            np.concatenate([getattr(chunk, name) for chunk in chunks]) for name in ("y", "segments")
-        )
+        y, segments = (np.concatenate([getattr(chunk, name) for chunk in chunks]) for name in ("y", "segments"))
         weights = None if chunks[0].weights is None else np.hstack([chunk.weights for chunk in chunks])  # type: ignore[misc]
         return cls(Block.join([chunk.x for chunk in chunks]), y, weights, segments)
 
@@ -79,9 +78,7 @@ class ChunkReader:
         self.segments = segments
         numbers = [as_numbers(batch.column(design.inputs[index].name)) for index in design.numbers]
         self.numbers = _in_place(numbers) if numbers else np.empty((0, len(segments)))
-        self.codes = {
-            i: design.inputs[i].read(batch.column(design.inputs[i].name)) for i in design.categories
-        }
+        self.codes = {i: design.inputs[i].read(batch.column(design.inputs[i].name)) for i in design.categories}
         self.y = recipe.target.read(batch.column(recipe.target.name))
         self.weights = None if recipe.weights is None else as_numbers(batch.column(recipe.weights))
         if draws is not None:
@@ -89,9 +86,7 @@ class ChunkReader:
         size = recipe.chunk_rows
         pieces = -(-len(segments) // size)
         edges = np.linspace(0, len(segments), pieces + 1).astype(int).tolist()
-        self.runs = [
-            slice(a, b) for a, b in zip(edges, edges[1:], strict=False) if segments[a:b].max() != DROPPED
-        ]
+        self.runs = [slice(a, b) for a, b in pairwise(edges) if segments[a:b].max() != DROPPED]
 
     def columns(self, rows: slice | np.ndarray) -> tuple[np.ndarray, dict[int, np.ndarray]]:
         in_place = isinstance(self.numbers, np.ndarray)

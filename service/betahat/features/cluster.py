@@ -85,7 +85,7 @@ class ClusterRows:
     def run(self, task: Callable[..., T], *arguments: Any, merge: Merge = add) -> T:
         name = f"{task.__name__}-{uuid4().hex}"
         work = TaskRef(name)
-        graph = {name: DataNode(name, _Parcel(task, arguments, merge))}
+        graph: dict[Any, Any] = {name: DataNode(name, _Parcel(task, arguments, merge))}
         level = []
         for block in self.blocks:
             key = (name, len(graph))

@@ -78,9 +78,7 @@ class Design:
             choices.append([factor, Factor(factor.input, level=GAP)] if imputed else [factor])
         return product(*choices)
 
-    def centre_on(
-        self, numbers: np.ndarray, codes: dict[int, np.ndarray], means: list[float], shift: bool
-    ) -> None:
+    def centre_on(self, numbers: np.ndarray, codes: dict[int, np.ndarray], means: list[float], shift: bool) -> None:
         """Take fills and shifts from a few rows. They change no answer, and keep digits from cancelling.
 
         Medians resist outliers; the dataset's `means` serve where these rows have only gaps.
@@ -125,9 +123,7 @@ class Design:
         for family in self._computed:
             value, slot = evaluate(family)
             width = len(self.spans[family])
-            dense[filled : filled + width] = (
-                value if slot is None else (np.arange(width)[:, None] == slot) * value
-            )
+            dense[filled : filled + width] = value if slot is None else (np.arange(width)[:, None] == slot) * value
             filled += width
         coded = None
         if self._coded:
@@ -135,8 +131,8 @@ class Design:
             filled = 0
             for column, family in enumerate(self._coded):
                 value, slot = evaluate(family)
-                slots[column] = slot
-                slots[column] += filled
+                assert slot is not None
+                np.add(slot, filled, out=slots[column], casting="unsafe")
                 if isinstance(value, np.ndarray):
                     values[:, column] = value
                 filled += len(self.spans[family])

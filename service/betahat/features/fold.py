@@ -36,9 +36,7 @@ class Fold:
         self.weight = float(moments.sums[0])
         if not np.isfinite(moments.squares).all() or not np.isfinite(moments.target_squares):
             worst = min(int(np.argmin(np.isfinite(moments.squares))), len(design.terms) - 1)
-            what = (
-                quote(name_of(design.terms[worst], design.inputs)) if worst else "the target or the weights"
-            )
+            what = quote(name_of(design.terms[worst], design.inputs)) if worst else "the target or the weights"
             raise Invalid("values_too_large", f"The squares of {what} overflow. Use larger units.")
         self.level_shares = {
             index: moments.sums[design.spans[(Factor(index),)]] / self.weight for index in design.categories
@@ -75,9 +73,7 @@ class Fold:
                 swapped = [f for f, v in zip(family, variant, strict=True) if f != v]
                 size = np.prod([self.fills[i] ** power - design.fills[i] ** power for i, power, _ in swapped])
                 added = values * size if swapped else values - (rows == columns)
-                entries.append(
-                    (rows + design.spans[variant].start, columns + design.spans[family].start, added)
-                )
+                entries.append((rows + design.spans[variant].start, columns + design.spans[family].start, added))
         rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
         return sparse.csr_array((values, (rows, columns)), (design.size, design.size))
 
@@ -163,5 +159,5 @@ _ONE: Entries = (1, np.zeros(1, int), np.zeros(1, int), np.ones(1))
 
 
 def _kronecker(left: Entries, right: Entries) -> Entries:
-    rows, columns = (np.add.outer(left[axis] * right[0], right[axis]).ravel() for axis in (1, 2))  # type: ignore[operator,call-overload]
+    rows, columns = (np.add.outer(left[axis] * right[0], right[axis]).ravel() for axis in (1, 2))
     return left[0] * right[0], rows, columns, np.outer(left[3], right[3]).ravel()

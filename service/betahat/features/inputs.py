@@ -45,9 +45,7 @@ class Input:
         if not pa.types.is_dictionary(column.type):
             column = column.dictionary_encode()
         positions = self.positions
-        found = [
-            GAP if text is None else positions.get(text, UNSEEN) for text in column.dictionary.to_pylist()
-        ]
+        found = [GAP if text is None else positions.get(text, UNSEEN) for text in column.dictionary.to_pylist()]
         indices = column.indices.to_numpy(zero_copy_only=False)
         if column.null_count:
             indices = np.nan_to_num(indices, nan=GAP).astype(np.intp)
@@ -76,9 +74,7 @@ def as_category(table: StoredTable, name: str, gaps: bool = False) -> Input:
     elif pa.types.is_dictionary(first.type):
         levels = first.dictionary.to_pylist()
     elif kind == "categorical":
-        levels = sorted(
-            pa.chunked_array(b.column(name) for b in table.blocks).unique().drop_null().to_pylist()
-        )
+        levels = sorted(pa.chunked_array(b.column(name) for b in table.blocks).unique().drop_null().to_pylist())
     else:
         values = np.unique(table.numbers(name))
         levels = [as_label(value) for value in values[~np.isnan(values)].tolist()]

@@ -101,9 +101,7 @@ class Partitioner:
         if holdout.column is not None:
             column = as_category(self.table, holdout.column)
             if holdout.value not in column.positions:
-                remedy = (
-                    did_you_mean(holdout.value, column.positions) or f" It has {listing(column.positions)}."
-                )
+                remedy = did_you_mean(holdout.value, column.positions) or f" It has {listing(column.positions)}."
                 detail = f"No row of {quote(column.name)} is {quote(holdout.value)}.{remedy}"
                 raise Invalid("invalid_holdout", detail, "/holdout/value")
             return column.read_all(self.table)[rows] == column.positions[holdout.value]
@@ -136,9 +134,7 @@ class Partitioner:
             values = as_category(self.table, name).read_all(self.table)[rows]
             gaps = values == GAP
         if gaps.any():
-            detail = (
-                f"{quote(name)} divides the rows, so it needs a value in each. Row {rows[gaps][0]} has none."
-            )
+            detail = f"{quote(name)} divides the rows, so it needs a value in each. Row {rows[gaps][0]} has none."
             raise Invalid("missing_values", detail, pointer)
         return values
 
@@ -162,9 +158,7 @@ class Partitioner:
         times = self._ordered(name, rows, "/cv/time")
         _, moment_of_row, sizes = np.unique(times, return_inverse=True, return_counts=True)
         if len(sizes) <= count:
-            detail = (
-                f"{count} folds in time need {count + 1} different times; {quote(name)} has {len(sizes)}."
-            )
+            detail = f"{count} folds in time need {count + 1} different times; {quote(name)} has {len(sizes)}."
             raise Invalid("invalid_cv", detail, "/cv/time")
         # Periods of about equal size, pushed apart where ties would leave one empty.
         order = np.arange(1, count + 1)

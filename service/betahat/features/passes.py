@@ -40,9 +40,7 @@ def _pool(name: str, threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, name)
 
 
-def in_order(
-    function: Callable[[Any], T], items: Sequence[Any], threads: int, pool: str = "chunks"
-) -> Iterator[T]:
+def in_order(function: Callable[[Any], T], items: Sequence[Any], threads: int, pool: str = "chunks") -> Iterator[T]:
     """`map` on threads, running only a little ahead so that results waiting to be merged stay few.
 
     Work that itself makes passes needs a `pool` of its own, or it could wait for its own threads.

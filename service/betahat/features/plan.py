@@ -78,9 +78,7 @@ def _check_names(columns: dict[str, Column], options: DataOptions) -> None:
             raise Invalid("unknown_column", f"The dataset has no column {quote(name)}.{remedy}", pointer)
         kind = columns[name].kind
         if pointer == "/weights" and kind != "numeric":
-            raise Invalid(
-                "invalid_weights", f"Weights must be numbers, but {quote(name)} is {kind}.", pointer
-            )
+            raise Invalid("invalid_weights", f"Weights must be numbers, but {quote(name)} is {kind}.", pointer)
         if pointer.endswith("/time") and kind not in ("numeric", "datetime"):
             detail = f"Time must be a date or a number, but {quote(name)} is {kind}."
             raise Invalid("invalid_option", detail, pointer)
@@ -112,9 +110,7 @@ def _check_target(target: Column, rows: int, classification: bool, habits: Habit
     if target.missing == rows:
         raise Invalid("unusable_target", f"The target {name} has no values.", "/target")
     if target.kind == "datetime":
-        raise Invalid(
-            "unusable_target", f"The target {name} holds dates. Give numbers or classes.", "/target"
-        )
+        raise Invalid("unusable_target", f"The target {name} holds dates. Give numbers or classes.", "/target")
     if target.kind == "categorical" and not classification:
         example = f", such as {quote(target.levels[0].value)}" if target.levels else ""
         detail = f"Regression needs numbers, but the target {name} holds text{example}. Use classification."

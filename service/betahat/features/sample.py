@@ -94,9 +94,7 @@ def draw_sample(
         gaps = plan.missing == "impute" and column.missing > 0
         is_category = column.name in plan.categories
         inputs.append(
-            as_category(table, column.name, gaps)
-            if is_category
-            else Input(column.name, column.kind, None, gaps)
+            as_category(table, column.name, gaps) if is_category else Input(column.name, column.kind, None, gaps)
         )
     warnings = [*plan.warnings, *warnings, *partitioner.warnings]
     return Sample(

@@ -37,9 +37,7 @@ def _terms_by_rows(chunk: Chunk) -> tuple[list[np.ndarray], ...]:
 class Study:
     """`folds[0]` holds every training row; the others are those of cross-validation."""
 
-    def __init__(
-        self, sample: Sample, design: Design, *, intercept: bool, standardize: bool, cross: bool
-    ) -> None:
+    def __init__(self, sample: Sample, design: Design, *, intercept: bool, standardize: bool, cross: bool) -> None:
         self.sample = sample
         self.design = design
         self.partition = sample.partition
@@ -50,9 +48,7 @@ class Study:
         self._triangles: dict[int, np.ndarray] = {}
         self._centre(intercept)
         self.rows = self._open_rows()
-        self.moments = gather_moments(
-            self.rows, self.target_shift, (cross or design.has_gaps) and not self.wide
-        )
+        self.moments = gather_moments(self.rows, self.target_shift, (cross or design.has_gaps) and not self.wide)
         self.folds = [self._fold(split, intercept, standardize) for split in self.partition.splits]
 
     def _reader(self, index: int) -> ChunkReader:

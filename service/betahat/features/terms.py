@@ -39,9 +39,7 @@ def families(inputs: Sequence[Input], degree: int, interactions: Sequence[Sequen
     products = [c for power in range(2, degree + 1) for c in combinations_with_replacement(numbers, power)]
     if interactions:
         position = {column.name: index for index, column in enumerate(inputs)}
-        products += [
-            tuple(position[name] for name in pair) for pair in interactions if set(pair) <= set(position)
-        ]
+        products += [tuple(position[name] for name in pair) for pair in interactions if set(pair) <= set(position)]
     distinct: dict[tuple[int, ...], tuple[int, ...]] = {}
     for members in products:
         distinct.setdefault(tuple(sorted(members)), members)
@@ -71,9 +69,7 @@ def terms_of(family: Family, inputs: Sequence[Input]) -> list[Term]:
 def pack_terms(terms: Sequence[Sequence[tuple[int, int, int | None]]]) -> np.ndarray:
     """A row for each factor: its term, input, power and level."""
     rows = [
-        (t, i, power, _NO_LEVEL if level is None else level)
-        for t, term in enumerate(terms)
-        for i, power, level in term
+        (t, i, power, _NO_LEVEL if level is None else level) for t, term in enumerate(terms) for i, power, level in term
     ]
     return np.array(rows, np.int32).reshape(-1, 4)
 

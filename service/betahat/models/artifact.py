@@ -62,9 +62,7 @@ def build_artifact(sample: Sample, trained: Trained, dataset: str, read_as: Read
     for on, predicted in sides.items():
         if predicted is not None:
             scored = scored_rows(sample, predicted, member_rows(artifact, on))
-            artifact["validation"][on] = {
-                name: getattr(scored, name) for name in ("actual", "predicted", "weights")
-            }
+            artifact["validation"][on] = {name: getattr(scored, name) for name in ("actual", "predicted", "weights")}
     return artifact
 
 

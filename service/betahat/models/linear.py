@@ -43,17 +43,11 @@ class LinearPredictor:
             else:
                 categories = tuple(factor.input for factor in term if factor.input in layout.profile.shares)
                 members[tuple(f for f in term if f.input not in categories), categories].append(place)
-        self.groups = [
-            self._group(*family, places, plain["term_means"]) for family, places in members.items()
-        ]
+        self.groups = [self._group(*family, places, plain["term_means"]) for family, places in members.items()]
 
-    def _group(
-        self, numbers: Term, categories: tuple[int, ...], places: list[int], means: np.ndarray
-    ) -> Group:
+    def _group(self, numbers: Term, categories: tuple[int, ...], places: list[int], means: np.ndarray) -> Group:
         inputs = self.layout.inputs
-        table = np.zeros(
-            [len(self.intercepts), *(len(inputs[index].levels or ()) + 2 for index in categories)]
-        )
+        table = np.zeros([len(self.intercepts), *(len(inputs[index].levels or ()) + 2 for index in categories)])
         for place in places:
             levels = (factor.level for factor in self.terms[place] if factor.input in categories)
             table[:, *levels] = self.weights[:, place]
@@ -112,9 +106,7 @@ class LinearPredictor:
         parts[layout.numbers] = self.number_weights[outputs].T * (filled - layout.means[:, None])
         for group in self.groups:
             inputs = [*group.categories, *(factor.input for factor in group.numbers)]
-            parts[inputs] += (self._effect(group, values, filled)[outputs, rows] - group.mean[outputs]) / len(
-                inputs
-            )
+            parts[inputs] += (self._effect(group, values, filled)[outputs, rows] - group.mean[outputs]) / len(inputs)
         return self.baselines[outputs], parts
 
     def margins(self, values: Values, level: float) -> np.ndarray:
@@ -129,6 +121,4 @@ class LinearPredictor:
         variances = known["noise"] + known["weights"] @ (known["root"] @ scaled) ** 2
         variances += known["isotropic"] * (scaled[1:] ** 2).sum(axis=0)
         tail = (1 + level) / 2
-        return np.sqrt(variances) * (
-            special.ndtri(tail) if known["df"] is None else special.stdtrit(known["df"], tail)
-        )
+        return np.sqrt(variances) * (special.ndtri(tail) if known["df"] is None else special.stdtrit(known["df"], tail))

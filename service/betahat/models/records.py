@@ -35,6 +35,7 @@ class RecordReader:
         names = {field: column.name for (field, _), column in zip(fields, inputs, strict=True)}
         record = msgspec.defstruct("Record", fields, rename=names, gc=False)
         self._decode = msgspec.json.Decoder(list[record]).decode  # type: ignore[valid-type]
+        self.width = len(inputs)
         self._count = len(layout.numbers)
         self._codes = [column.positions | {None: GAP} for column in inputs[self._count :]]
         self._sum = RecordSum.of(layout, predictor) if predictor else None
@@ -110,23 +111,16 @@ def expit(log_odds: float) -> float:
 def read_matrix(body: bytes) -> tuple[dict[str, Any], np.ndarray] | None:
     """A request whose `rows` are equally long arrays of numbers: its other fields, and those rows."""
     try:
-        document = simdjson.Parser().parse(body)
-        rows = document["rows"]  # type: ignore[index,call-overload]
+        document: Any = simdjson.Parser().parse(body)
+        rows = document["rows"]
         lengths = set(map(len, rows))
         flat = np.frombuffer(rows.as_buffer(of_type="d"))
-        fields = {key: document[key] for key in document if key != "rows"}  # type: ignore[index,union-attr]
-        fields = {
-            key: value.as_list() if isinstance(value, simdjson.Array) else value
-            for key, value in fields.items()
-        }
+        fields = {key: document[key] for key in document if key != "rows"}
+        fields = {key: value.as_list() if isinstance(value, simdjson.Array) else value for key, value in fields.items()}
     except (ValueError, TypeError, KeyError, AttributeError, RuntimeError):
         return None
     # simdjson flattens arrays at any depth, so count the brackets to be sure that no cell is one.
     lists = 1 + len(rows) + sum(isinstance(value, list) for value in fields.values())
-    if (
-        len(lengths) != 1
-        or not len(flat)
-        or np.count_nonzero(np.frombuffer(body, np.uint8) == ord("[")) != lists
-    ):
+    if len(lengths) != 1 or not len(flat) or np.count_nonzero(np.frombuffer(body, np.uint8) == ord("[")) != lists:
         return None
     return fields, flat.reshape(len(rows), -1)

@@ -21,6 +21,7 @@ from betahat.tables.schema import ReadAs
 
 # Python's objects for one input or level, roughly.
 BYTES_AN_ENTRY = 600
+MOST_LIGHT_GROUPS = 200
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,7 @@ class Scorer:
         self.read_as = ReadAs(**artifact["read_as"])
         target = artifact["target"]
         self.classes: list[Any] | None = target["classes"]
-        self.target = Input(
-            target["name"], target["kind"], None if self.classes is None else tuple(self.classes)
-        )
+        self.target = Input(target["name"], target["kind"], None if self.classes is None else tuple(self.classes))
         self.weights_column: str | None = artifact["weights"]
         self.outcome = outcome_of(artifact)
         self.constant: np.ndarray = artifact["constant"]
@@ -60,13 +59,15 @@ class Scorer:
         self.expected = {column.name: expectation(column) for column in layout.inputs}
         plain = artifact["predictor"]
         self.predictor: LinearPredictor | TreePredictor = (
-            LinearPredictor(layout, plain)
-            if plain["type"] == "linear"
-            else TreePredictor(layout, plain, threads)
+            LinearPredictor(layout, plain) if plain["type"] == "linear" else TreePredictor(layout, plain, threads)
         )
         self.linear = self.predictor if isinstance(self.predictor, LinearPredictor) else None
         # A marker such as -999 is a number to JSON, so such models leave every value to the table reader.
         self.records = None if self.read_as.missing else RecordReader.of(layout, self.linear)
+        kinds = {column.kind for column in layout.inputs}
+        self.takes_only_numbers = kinds == {"numeric"} and not layout.categories and not self.read_as.missing
+        # Whether scoring costs about as much as reading the rows does.
+        self.is_light = self.linear is not None and len(self.linear.groups) <= MOST_LIGHT_GROUPS
         entries = len(layout.inputs) + sum(column.width for column in layout.inputs)
         self.size = BYTES_AN_ENTRY * (10 + entries) + 3 * len(plain.get("text", ""))
         if self.linear:

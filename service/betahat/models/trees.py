@@ -25,9 +25,7 @@ class TreePredictor:
         layout = self.layout
         matrix = np.empty((values.rows, len(layout.inputs)))
         for index, numbers, mean in zip(layout.numbers, values.numbers, layout.means, strict=True):
-            matrix[:, index] = (
-                numbers if layout.inputs[index].gaps else np.where(np.isnan(numbers), mean, numbers)
-            )
+            matrix[:, index] = numbers if layout.inputs[index].gaps else np.where(np.isnan(numbers), mean, numbers)
         matrix[:, layout.categories] = values.codes.T
         return raw_scores(self.booster, matrix, self.shares, self.threads, contributions)
 

@@ -36,9 +36,7 @@ class Layout:
         self.inputs = inputs = profile.inputs
         self.numbers = [index for index, column in enumerate(inputs) if column.levels is None]
         self.categories = [index for index, column in enumerate(inputs) if column.levels is not None]
-        self.row_of = {
-            index: row for side in (self.numbers, self.categories) for row, index in enumerate(side)
-        }
+        self.row_of = {index: row for side in (self.numbers, self.categories) for row, index in enumerate(side)}
         self.means = profile.means[self.numbers]
         lows, highs = profile.lows[self.numbers], profile.highs[self.numbers]
         self.floors, self.ceilings = lows - (highs - lows), highs + (highs - lows)
@@ -115,14 +113,10 @@ class Screen:
         return np.unique(np.concatenate(parts)) if parts else np.empty(0, int)
 
     def skipped(self) -> np.ndarray:
-        return (
-            self._rows("unknown_level", "missing_values") if self.on_unknown == "skip" else np.empty(0, int)
-        )
+        return self._rows("unknown_level", "missing_values") if self.on_unknown == "skip" else np.empty(0, int)
 
     def warnings(self) -> list[Notice]:
-        treated = (
-            "They have no prediction." if self.on_unknown == "skip" else "The training average stood in."
-        )
+        treated = "They have no prediction." if self.on_unknown == "skip" else "The training average stood in."
         causes = {
             "unknown_level": f"a level that training did not see. {treated}",
             "missing_values": f"a gap where training saw none. {treated}",
@@ -132,7 +126,5 @@ class Screen:
         for code, by_input in self._found.items():
             rows, names = self._rows(code), [self.layout.inputs[index].name for index in sorted(by_input)]
             message = f"In {listing(names)}, {len(rows)} of {self.rows} rows have {causes[code]}"
-            warnings.append(
-                Notice(code=code, message=message, columns=names, rows=rows[:MOST_LISTED_ROWS].tolist())
-            )
+            warnings.append(Notice(code=code, message=message, columns=names, rows=rows[:MOST_LISTED_ROWS].tolist()))
         return warnings

@@ -3,7 +3,6 @@
 import secrets
 from contextlib import suppress
 
-import pyarrow as pa
 from sqlalchemy import Connection, insert, select
 
 from betahat.errors import Conflict, NotFound
@@ -59,8 +58,6 @@ class Store:
 
     def warm(self) -> None:
         """Pay the first-use costs of what a training reads, so that forked processes do not."""
-        # Arrow imports pandas when it first converts a value.
-        pa.array([0.0]).to_numpy()
         for look_up, ref in [(self.datasets.get, new_id("ds")), (self.models.get, new_id("mdl"))]:
             with suppress(NotFound):
                 look_up(ref)

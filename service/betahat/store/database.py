@@ -58,9 +58,7 @@ class Database:
     def snapshot(self) -> Iterator[Connection]:
         """Several reads that see one moment, while writes go on."""
         with self.read() as connection:
-            connection.exec_driver_sql(
-                "BEGIN" if self._is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ"
-            )
+            connection.exec_driver_sql("BEGIN" if self._is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ")
             yield connection
 
     def use_write_ahead_log(self) -> None:
@@ -122,6 +120,4 @@ def _outages() -> Iterator[None]:
     except (exc.DBAPIError, exc.TimeoutError) as error:
         if getattr(error.__cause__, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
             raise disk_full() from error
-        raise Unavailable(
-            "database_unavailable", "The database cannot be used now. Try again shortly."
-        ) from error
+        raise Unavailable("database_unavailable", "The database cannot be used now. Try again shortly.") from error

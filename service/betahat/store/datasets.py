@@ -65,9 +65,7 @@ class Datasets:
         self._database = database
         self._home = home
 
-    def add(
-        self, staged: Path, info: TableInfo, name: str | None, retry: Retry | None = None
-    ) -> StoredDataset:
+    def add(self, staged: Path, info: TableInfo, name: str | None, retry: Retry | None = None) -> StoredDataset:
         """Store a table that was written in a workspace."""
         dataset_id = new_id("ds")
         row = {

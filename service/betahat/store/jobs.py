@@ -119,9 +119,7 @@ class Jobs:
         with self._database.write() as connection:
             job = _get(connection, job_id)
             if job.state in ("succeeded", "failed"):
-                raise Conflict(
-                    "job_finished", f"Job {job_id} has already {job.state}; it cannot be cancelled."
-                )
+                raise Conflict("job_finished", f"Job {job_id} has already {job.state}; it cannot be cancelled.")
             if job.state != "cancelled":
                 connection.execute(_UPDATE, {"job": job_id, **_abandoned("cancelled")})
             return _get(connection, job_id)
@@ -199,9 +197,7 @@ def _failed(error: BetahatError) -> dict[str, Any]:
 def _get(connection: Connection, job_id: str) -> Job:
     if is_id(job_id) and (row := connection.execute(_BY_ID, {"job": job_id}).first()):
         return _job(row)
-    raise NotFound(
-        "job_not_found", f"There is no job {quote(job_id)}. Finished jobs expire; their models stay."
-    )
+    raise NotFound("job_not_found", f"There is no job {quote(job_id)}. Finished jobs expire; their models stay.")
 
 
 def _job(row: Row) -> Job:

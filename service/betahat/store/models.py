@@ -142,9 +142,7 @@ class Models:
         with self._database.read() as connection:
             rows, following = newest_first(connection, models, query, limit, cursor)
             pairs = zip(rows, _identities(connection, rows), strict=True)
-        return Page(
-            [msgspec.json.decode(with_fields(row.summary, identity)) for row, identity in pairs], following
-        )
+        return Page([msgspec.json.decode(with_fields(row.summary, identity)) for row, identity in pairs], following)
 
     def delete(self, ref: str) -> None:
         with self._moving_names() as connection:

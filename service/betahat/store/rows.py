@@ -32,9 +32,7 @@ def timestamp(seconds_from_now: float = 0) -> str:
 
 def append_to(table: Table) -> Insert:
     """An insert that gives the row the next position."""
-    return insert(table).values(
-        position=select(func.coalesce(func.max(table.c.position), 0) + 1).scalar_subquery()
-    )
+    return insert(table).values(position=select(func.coalesce(func.max(table.c.position), 0) + 1).scalar_subquery())
 
 
 def newest_first(
@@ -50,9 +48,7 @@ def newest_first(
 
 def suggest_name(connection: Connection, table: Table, name: str) -> str:
     # Only recent rows, so that a miss stays cheap however much is stored.
-    recent = (
-        select(table.c.name).where(table.c.name.is_not(None)).order_by(table.c.position.desc()).limit(500)
-    )
+    recent = select(table.c.name).where(table.c.name.is_not(None)).order_by(table.c.position.desc()).limit(500)
     return did_you_mean(name, set(connection.scalars(recent)))
 
 

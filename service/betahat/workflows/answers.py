@@ -31,9 +31,7 @@ def few_rows_json(scorer: Scorer, sums: list[float]) -> bytes:
         "predictions": [classes[score >= DEFAULT_THRESHOLD] for score in scores],
         "classes": classes,
         "threshold": DEFAULT_THRESHOLD,
-        "probabilities" if probabilities else "scores": [[1 - p, p] for p in scores]
-        if probabilities
-        else sums,
+        "probabilities" if probabilities else "scores": [[1 - p, p] for p in scores] if probabilities else sums,
         "warnings": [],
     }
     return to_json(answer)
@@ -73,16 +71,12 @@ def _json_fields(prediction: Prediction) -> dict[str, Any]:
         return listed
 
     def kept(cells: Any) -> Callable[[slice], list[Any]]:
-        return lambda rows: (
-            cells[rows] if isinstance(cells, list) else json_values(cells[rows].combine_chunks())
-        )
+        return lambda rows: cells[rows] if isinstance(cells, list) else json_values(cells[rows].combine_chunks())
 
     fields: dict[str, Any] = {"model": scorer.id, "predictions": each_row(lambda rows: predicted[rows])}
     if scorer.classes:
         labels = np.array(scorer.classes, object)
-        fields["predictions"] = each_row(
-            lambda rows: labels[class_indices(predicted[rows], prediction.threshold)]
-        )
+        fields["predictions"] = each_row(lambda rows: labels[class_indices(predicted[rows], prediction.threshold)])
         fields["classes"] = scorer.classes
         if len(labels) == 2:
             fields["threshold"] = prediction.threshold
@@ -140,17 +134,14 @@ def as_table(prediction: Prediction) -> pa.Table:
     if scores.contributions is not None:
         columns["baseline"] = scores.baselines
         columns |= {
-            f"contribution_{name}": own
-            for name, own in zip(scorer.expected, scores.contributions, strict=True)
+            f"contribution_{name}": own for name, own in zip(scorer.expected, scores.contributions, strict=True)
         }
     skipped = np.isin(np.arange(prediction.rows), scores.skipped) if len(scores.skipped) else None
     arrays = {name: pa.array(values, mask=skipped) for name, values in columns.items()}
     if scorer.classes:
         arrays["prediction"] = pa.array(scorer.classes).take(arrays["prediction"])
     if clash := next((name for name in prediction.kept if name in arrays), None):
-        detail = (
-            f"The answer has a column {quote(clash)} of its own. Rename the one to `keep`, or ask for JSON."
-        )
+        detail = f"The answer has a column {quote(clash)} of its own. Rename the one to `keep`, or ask for JSON."
         raise Invalid("invalid_option", detail, "/keep")
     return pa.table({name: _as_array(cells) for name, cells in prediction.kept.items()} | arrays)
 

@@ -59,9 +59,7 @@ def row_predictions(scorer: Scorer, judged: Judged, offset: int, limit: int) -> 
 
 def _linear(scorer: Scorer) -> LinearPredictor:
     if not scorer.linear:
-        raise Invalid(
-            "not_exportable", "This export is for linear models. Use /export/lightgbm or /export/json."
-        )
+        raise Invalid("not_exportable", "This export is for linear models. Use /export/lightgbm or /export/json.")
     return scorer.linear
 
 
@@ -74,7 +72,8 @@ def export_pipeline(store: Store, scorer: Scorer) -> bytes:
     has_dates = any(column.kind == "datetime" for column in scorer.layout.inputs)
     has_products = any(len(term) > 1 for term in predictor.terms)
     if has_dates or (has_products and store.models.get(scorer.id)["request"]["interactions"]):
-        detail = f"Stock scikit-learn transformers cannot express this model's {'dates' if has_dates else 'interactions'}."
+        cause = "dates" if has_dates else "interactions"
+        detail = f"Stock scikit-learn transformers cannot express this model's {cause}."
         raise Invalid("not_exportable", f"{detail} Use /export/sql or /export/json.")
     # scikit-learn and pandas take a second and much memory to import.
     from betahat.models.exports.pipeline import to_pipeline

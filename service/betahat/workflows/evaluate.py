@@ -66,9 +66,7 @@ class EvaluateRequest(Options):
                 {"actual", "scores", "positive_class"},
                 {"actual", "predictions"},
             ):
-                raise ValueError(
-                    "give `model`, or `actual` with `scores` (and `positive_class`) or `predictions`"
-                )
+                raise ValueError("give `model`, or `actual` with `scores` (and `positive_class`) or `predictions`")
         elif given - {"model", "compare"} not in (set(), {"on"}, {"dataset"}, {"rows"}, {"rows", "columns"}):
             raise ValueError("`model` goes with `compare` and at most one of `on`, `dataset` and `rows`")
         return self
@@ -117,7 +115,7 @@ class Evaluator:
         if request.on == "train":
             return self._on_training_rows(scorer, member_rows(artifact, "train"))
         on = request.on or next(iter(artifact["validation"]), None)
-        if on not in artifact["validation"]:
+        if on is None or on not in artifact["validation"]:
             lacking = {
                 "holdout": "no holdout",
                 "cv": "no cross-validation",
@@ -145,21 +143,16 @@ class Evaluator:
         table = self._table(scorer, self.training_dataset(scorer))
         return replace(_on_table(scorer, table, "train", members), warnings=[])
 
-    def _compare(
-        self, scorer: Scorer, judged: Judged, rival: Scorer, request: EvaluateRequest
-    ) -> dict[str, Any]:
+    def _compare(self, scorer: Scorer, judged: Judged, rival: Scorer, request: EvaluateRequest) -> dict[str, Any]:
         ours, theirs = (list(side.outcome.labels) for side in (scorer, rival))
         if scorer.target.name != rival.target.name or ours != theirs:
-            detail = (
-                "Models are compared only on one target, with the same classes and the same positive class."
-            )
+            detail = "Models are compared only on one target, with the same classes and the same positive class."
             raise Invalid("not_comparable", detail, "/compare")
         supplied = judged.on in ("dataset", "rows")
         other = self.judge(rival, request if supplied else request.model_copy(update={"on": judged.on}))
         first, second = judged.scored, other.scored
-        same_rows = supplied or (
-            scorer.dataset == rival.dataset and np.array_equal(first.folds, second.folds)
-        )  # type: ignore[arg-type]
+        same_folds = first.alone == second.alone and np.array_equal(np.asarray(first.folds), np.asarray(second.folds))
+        same_rows = supplied or (scorer.dataset == rival.dataset and same_folds)
         if not (same_rows and np.array_equal(judged.members, other.members)):
             detail = f"The two models' `{judged.on}` rows or folds differ. Train both on one dataset with the same "
             raise Invalid(
@@ -185,9 +178,7 @@ def _on_table(scorer: Scorer, table: pa.Table, on: str, members: np.ndarray | No
     if members is None and target.levels and not known.all() and (strange := actual == UNSEEN).any():
         row = int(strange.argmax())
         value = quote(table.column(target.name)[row].as_py())
-        detail = (
-            f"{quote(target.name)} is {value} in row {row}, but the classes are {listing(target.levels)}."
-        )
+        detail = f"{quote(target.name)} is {value} in row {row}, but the classes are {listing(target.levels)}."
         raise Invalid("unknown_class", detail)
     scores = scorer.score(table, "average")
     warnings, weights = scores.warnings, None
@@ -210,11 +201,7 @@ def _on_table(scorer: Scorer, table: pa.Table, on: str, members: np.ndarray | No
 def _measure(
     scored: Scored, outcome: Outcome, constant: np.ndarray, request: EvaluateRequest, warnings: list[Notice]
 ) -> dict[str, Any]:
-    if (
-        outcome.numeric
-        and scored.actual.dtype.kind == "f"
-        and ((scored.actual != 0) & (scored.actual != 1)).any()
-    ):
+    if outcome.numeric and scored.actual.dtype.kind == "f" and ((scored.actual != 0) & (scored.actual != 1)).any():
         outcome = replace(outcome, labels=[])
     labels, threshold = outcome.labels, request.threshold
     if threshold is None:
@@ -248,9 +235,7 @@ def _bare(request: EvaluateRequest) -> tuple[Scored, Outcome]:
     if str in types and len(types) > 1:
         raise Invalid("invalid_value", "`actual` mixes text with other values. Use one type.", "/actual")
     labels = _two_labels(dict(sorted(Counter(actual).items())), request.positive_class)
-    positive = np.fromiter(
-        map(labels[1].__eq__ if str in types else lambda v: v == labels[1], actual), np.int8
-    )
+    positive = np.fromiter(map(labels[1].__eq__ if str in types else lambda v: v == labels[1], actual), np.int8)
     probabilities = bool(predicted.min() >= 0 and predicted.max() <= 1)
     return Scored(positive, predicted), Outcome(labels, probabilities, numeric=False)
 
@@ -268,9 +253,7 @@ def _two_labels(sizes: dict[Any, int], positive: Any) -> list[Any]:
             raise Invalid("unknown_class", detail + did_you_mean(positive, sizes), "/positive_class")
     if len(sizes) == 1 and (positive is None or positive in sizes):
         [only] = sizes
-        usual = [
-            pair for pair in OPPOSITES if only in pair and isinstance(only, bool) == isinstance(pair[0], bool)
-        ]
+        usual = [pair for pair in OPPOSITES if only in pair and isinstance(only, bool) == isinstance(pair[0], bool)]
         sizes = dict.fromkeys(usual[0], 0) if usual else {only: 0}
     positive = default_positive(sizes) if positive is None else positive
     return [

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-import numpy as np
 import pyarrow as pa
 from pydantic import Field, model_validator
 
@@ -17,7 +16,7 @@ from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.datasets import StoredDataset
 from betahat.tables.schema import ReadOptions
-from betahat.workflows.rows import file_inputs, json_columns, places_in, typed_table
+from betahat.workflows.rows import file_inputs, json_columns, typed_table
 
 ModelReference = Annotated[str, Field(max_length=250)]
 JsonRows = Annotated[list[dict[str, Any]] | list[list[Any]], Field(min_length=1)]
@@ -34,7 +33,7 @@ class PredictOptions(Options):
     """The level of a prediction interval, such as 0.95: for OLS, stepwise, best subset and Bayesian ridge."""
     explain: bool = False
     """Adds each input's contribution. With the baseline they sum to the prediction, or its log-odds."""
-    keep: Annotated[list[ColumnName], Field(max_length=1000)] = []
+    keep: list[ColumnName] = Field([], max_length=1000)
     """Columns to pass through, such as an id."""
     on_unknown: OnUnknown = "refuse"
     """For an unseen level, or a null that the model cannot impute: a 422, the training average, or a null."""
@@ -43,9 +42,7 @@ class PredictOptions(Options):
         if self.threshold is not None:
             check_threshold(self.threshold, len(scorer.classes or ()), scorer.outcome.probabilities)
         if self.interval is not None and not (scorer.linear and scorer.linear.uncertainty):
-            detail = (
-                "Intervals need `bayesian_ridge`, or least squares with no penalty and more rows than terms."
-            )
+            detail = "Intervals need `bayesian_ridge`, or least squares with no penalty and more rows than terms."
             raise Invalid("invalid_option", detail, "/interval")
 
 
@@ -102,33 +99,15 @@ def predict_values(scorer: Scorer, options: PredictOptions, values: Values) -> P
     return Prediction(scorer, options, _score(scorer, options, [values]))
 
 
-def predict_matrix(scorer: Scorer, request: PredictRequest, matrix: np.ndarray) -> Prediction | None:
-    """Rows of plain numbers, where those are all that the model takes."""
-    layout, columns = scorer.layout, request.columns or []
-    plain = not layout.categories and all(column.kind == "numeric" for column in layout.inputs)
-    if not plain or request.keep or scorer.read_as.missing or len(columns) != matrix.shape[1]:
-        return None
-    numbers = matrix.T[list(places_in(columns, scorer.expected).values())]
-    return predict_values(
-        scorer, request, Values(np.ascontiguousarray(numbers), np.empty((0, len(matrix)), np.intp))
-    )
-
-
 def predict_json(store: Store, settings: Settings, scorer: Scorer, request: PredictRequest) -> Prediction:
     if request.rows is None:
-        return predict_file(
-            settings, scorer, request, store.datasets.get(request.dataset or ""), ReadOptions()
-        )
+        return predict_file(settings, scorer, request, store.datasets.get(request.dataset or ""), ReadOptions())
     cells = json_columns(request.rows, request.columns, {**scorer.expected, **dict.fromkeys(request.keep)})
     for name in request.keep:
         if not set(map(type, cells[name])).isdisjoint((list, dict)):
-            raise Invalid(
-                "invalid_value", "A column to `keep` holds a list or an object. Send single values.", "/keep"
-            )
+            raise Invalid("invalid_value", "A column to `keep` holds a list or an object. Send single values.", "/keep")
     table = typed_table(cells, len(request.rows), scorer.expected, scorer.read_as)
-    return Prediction(
-        scorer, request, _score(scorer, request, table), {name: cells[name] for name in request.keep}
-    )
+    return Prediction(scorer, request, _score(scorer, request, table), {name: cells[name] for name in request.keep})
 
 
 def predict_file(

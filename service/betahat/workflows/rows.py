@@ -14,17 +14,13 @@ from betahat.tables.inputs import Expected, Inputs, read_cells, read_inputs
 from betahat.tables.schema import ReadAs, ReadOptions
 
 
-def _absent(
-    names: list[str], where: str, given: Sequence[str], wanted: Mapping[str, Any], pointer: str
-) -> Invalid:
+def _absent(names: list[str], where: str, given: Sequence[str], wanted: Mapping[str, Any], pointer: str) -> Invalid:
     hint = did_you_mean(names[0], [name for name in given if name not in wanted][:2000])
     hint = hint.replace(" Did you mean ", " Is it misspelt as ")
     return Invalid("missing_input", f"{listing(names)} is needed, but is not in {where}.{hint}", pointer)
 
 
-def json_columns(
-    rows: list[Any], columns: list[str] | None, names: Mapping[str, Any]
-) -> dict[str, list[Any]]:
+def json_columns(rows: list[Any], columns: list[str] | None, names: Mapping[str, Any]) -> dict[str, list[Any]]:
     """The cells of each of the named columns."""
     shape = dict if columns is None else list
     if set(map(type, rows)) != {shape}:
@@ -47,18 +43,14 @@ def json_columns(
 
 def places_in(columns: list[str], names: Mapping[str, Any]) -> dict[str, int]:
     places = {name: place for place, name in enumerate(columns)}
-    if len(places) < len(columns) and (
-        twice := [n for i, n in enumerate(columns) if places[n] != i and n in names]
-    ):
+    if len(places) < len(columns) and (twice := [n for i, n in enumerate(columns) if places[n] != i and n in names]):
         raise Invalid("invalid_rows", f"`columns` names {quote(twice[0])} twice.", "/columns")
     if absent := [name for name in names if name not in places]:
         raise _absent(absent, "`columns`", columns, names, "/columns")
     return {name: places[name] for name in names}
 
 
-def typed_table(
-    cells: dict[str, list[Any]], rows: int, expected: Mapping[str, Expected], read_as: ReadAs
-) -> pa.Table:
+def typed_table(cells: dict[str, list[Any]], rows: int, expected: Mapping[str, Expected], read_as: ReadAs) -> pa.Table:
     arrays = {name: read_cells(name, cells[name], wanted, read_as) for name, wanted in expected.items()}
     # A model with no inputs still needs the number of rows.
     return pa.table(arrays or {"": pa.nulls(rows)})

@@ -1,5 +1,6 @@
 """Loaded models, kept by id under a memory bound."""
 
+import asyncio
 from collections import OrderedDict
 from threading import Lock
 from time import monotonic
@@ -20,12 +21,24 @@ class ModelCache:
         self._loaded: OrderedDict[str, Scorer] = OrderedDict()
         self._bytes = 0
         self._trusted: dict[str, tuple[float, Scorer]] = {}
+        self._fetching: dict[str, asyncio.Future[Scorer]] = {}
         self._lock = Lock()
 
     def at_hand(self, ref: str) -> Scorer | None:
         """The model, if the reference was resolved recently enough that it cannot have been moved since."""
         entry = self._trusted.get(ref)
         return entry[1] if entry and monotonic() < entry[0] else None
+
+    async def fetch(self, ref: str) -> Scorer:
+        """`get` on a thread. Requests that arrive meanwhile wait for it instead of each asking the database."""
+        if pending := self._fetching.get(ref):
+            await asyncio.wait([pending])
+            return self.at_hand(ref) or await asyncio.to_thread(self.get, ref)
+        pending = self._fetching[ref] = asyncio.get_running_loop().run_in_executor(None, self.get, ref)
+        try:
+            return await pending
+        finally:
+            del self._fetching[ref]
 
     def get(self, ref: str) -> Scorer:
         """May wait for the database and the disk."""

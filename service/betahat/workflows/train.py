@@ -20,9 +20,6 @@ from betahat.tables.inputs import Expected, read_cells
 from betahat.tables.schema import Column, ReadAs
 from betahat.tables.stored import as_numbers
 
-# What the fork server imports, so that no job waits for it.
-PRELOAD = [__name__]
-
 MOST_LISTED_LEVELS = 1000
 # How far the training figure may exceed the validated one without a warning.
 OVERFIT_GAPS = {"auc": 0.1, "r2": 0.15}
@@ -129,9 +126,7 @@ def _overfit(figures: dict[str, dict[str, Any]], headline: str) -> list[Notice]:
     for on, rows in (("holdout", "the holdout"), ("cv", "out-of-fold rows")):
         validated = figures.get(on, {}).get(metric)
         if None not in (trained, validated) and trained - validated > OVERFIT_GAPS[metric]:
-            message = (
-                f"{metric.upper()} is {trained:.3g} on the training rows but {validated:.3g} on {rows}. "
-            )
+            message = f"{metric.upper()} is {trained:.3g} on the training rows but {validated:.3g} on {rows}. "
             return [Notice(code="overfit", message=message + "Try a penalty, fewer terms or more rows.")]
     return []
 

@@ -49,7 +49,7 @@ class LinearOptions(TrainOptions):
     """Penalties act on terms scaled by their SD. Estimates are always in original units."""
     degree: Degree | Annotated[list[Degree], Field(min_length=1, max_length=20)] = 1
     """Powers and products of the numeric features up to this degree. A list is tuned."""
-    interactions: Annotated[list[Pair], Field(max_length=10_000)] = []
+    interactions: list[Pair] = Field([], max_length=10_000)
     """Pairs of features whose products are terms too."""
     select: Select | None = None
     bootstrap: int = Field(0, ge=0, le=10_000)
@@ -142,9 +142,7 @@ class LinearOptions(TrainOptions):
     def fit(self, sample: Sample) -> Trained:
         rule = self._rule(sample.plan)
         if sample.classes > 2 and rule.metric in ("mse", "mae"):
-            raise Invalid(
-                "invalid_option", "More than two classes need `log_loss` or `auc`.", "/select/metric"
-            )
+            raise Invalid("invalid_option", "More than two classes need `log_loss` or `auc`.", "/select/metric")
         widths = {column.name: column.width if column.levels else 1 for column in sample.inputs}
         self._check_size(sample.plan, widths, sample.classes, sample.settings)
         searches, degrees = [], []
@@ -154,9 +152,7 @@ class LinearOptions(TrainOptions):
             searches += found
             degrees += [degree] * len(found)
         choice = choose(searches, degrees, rule)
-        degree = next(
-            degree for search, degree in zip(searches, degrees, strict=True) if search is choice.search
-        )
+        degree = next(degree for search, degree in zip(searches, degrees, strict=True) if search is choice.search)
         return self._describe(choice, degree, rule)
 
     def _describe(self, choice: Choice, degree: int, rule: Rule) -> Trained:
@@ -172,9 +168,7 @@ class LinearOptions(TrainOptions):
         resampled = None
         if self.bootstrap:
             pinned = self.pinned(params)
-            resampled = spreads(
-                study, self.bootstrap, self.seed, lambda s: pinned._refit(s, degree, index, rule)
-            )
+            resampled = spreads(study, self.bootstrap, self.seed, lambda s: pinned._refit(s, degree, index, rule))
         if rule.by == "holdout" and choice.tuning:
             message = "The holdout chose this model, so its holdout metrics are optimistic."
             warnings.append(Notice(code="optimistic", message=message))
@@ -192,9 +186,7 @@ class LinearOptions(TrainOptions):
         }
         warnings = [*column_warnings(study), *report.warnings, *warnings]
         path, curves = path_of(search, index), curves_of(choice.best_of_degree, degree)
-        return Trained(
-            profile, predictor, search.probabilities, fitted, out_of_fold, details, warnings, path, curves
-        )
+        return Trained(profile, predictor, search.probabilities, fitted, out_of_fold, details, warnings, path, curves)
 
     def pinned(self, params: dict[str, Any]) -> Self:
         """These options with the tuned values fixed, for a bootstrap resample."""
@@ -209,7 +201,4 @@ def _steps(choice: Choice) -> list[dict[str, Any]] | None:
     if choice.search.steps is None:
         return None
     scores = [None] * len(choice.search.params) if choice.scores is None else choice.scores.tolist()
-    return [
-        fields | {"score": fields.get("score", scores[candidate])}
-        for fields, candidate in choice.search.steps
-    ]
+    return [fields | {"score": fields.get("score", scores[candidate])} for fields, candidate in choice.search.steps]

@@ -70,9 +70,7 @@ def _robust_meat(
     """The middle of HC3's sandwich (MacKinnon and White, 1985): for raw terms with `form`, else whitened."""
     rows = chunk.within(segments)
     whitened = rows.x.times(root) if form is None else np.empty(0)
-    room = 1 - rows.weigh(
-        np.einsum("ij,ij->j", whitened, whitened) if form is None else rows.x.quadratic(form)
-    )
+    room = 1 - rows.weigh(np.einsum("ij,ij->j", whitened, whitened) if form is None else rows.x.quadratic(form))
     residuals = rows.weigh(rows.y - rows.x.times(coefficients)[0])
     # A row of leverage 1 has no residual to speak of, and adds nothing.
     inflated = residuals / np.where(room > FULL_LEVERAGE, room, np.inf)
@@ -93,9 +91,7 @@ def _robust_errors(system: System, coefficients: np.ndarray, root: np.ndarray) -
     return np.sqrt(np.maximum(variances, 0))
 
 
-def least_squares_report(
-    system: System, subset: np.ndarray, factored: Factored, coefficients: np.ndarray
-) -> Report:
+def least_squares_report(system: System, subset: np.ndarray, factored: Factored, coefficients: np.ndarray) -> Report:
     """`factored` is the QR of the system's terms at `subset`."""
     study, fold = system.study, system.fold
     listed = system.terms[subset]
@@ -115,10 +111,7 @@ def least_squares_report(
         "df_residual": df,
         "deviance": rss,
         "log_likelihood": (study.sample.log_weights - deviance) / 2,
-        **{
-            by: information_criterion(study, fold, deviance, np.array(len(kept)), by, False)
-            for by in ("aic", "bic")
-        },
+        **{by: information_criterion(study, fold, deviance, np.array(len(kept)), by, False) for by in ("aic", "bic")},
     }
     inverse = factored.inverse()
     root = error_root(system, kept, inverse)
@@ -137,12 +130,8 @@ def least_squares_report(
         statistics["f_p_value"] = special.fdtrc(len(kept), df, f)
     uncertainty = None
     if df:
-        uncertainty = Uncertainty(
-            kept, variance, root[:, np.r_[0, kept]], np.full(len(root), variance), df=df
-        )
-    return Report(
-        "RSS", {}, listed, aliased, columns, statistics, uncertainty, collinear_warnings(study, aliased)
-    )
+        uncertainty = Uncertainty(kept, variance, root[:, np.r_[0, kept]], np.full(len(root), variance), df=df)
+    return Report("RSS", {}, listed, aliased, columns, statistics, uncertainty, collinear_warnings(study, aliased))
 
 
 def _class_weights(chunk: Chunk, segments: tuple[int, ...], classes: int) -> np.ndarray:
@@ -178,9 +167,5 @@ def likelihood_report(study: Study, objective: Objective, point: Point, listed: 
             # As in R's car: from the slopes' covariance, whose inverse has the intercept swept out.
             precision = information.diagonal() - fold.intercept * information[0] ** 2 / information[0, 0]
             vif[0, kept] = ((inverse**2).sum(axis=1) * precision)[fold.intercept :]
-        columns |= _tests(estimates, np.where(free, _standard_errors(fold, root), np.nan), None) | {
-            "vif": vif
-        }
-    return Report(
-        "sum(log loss)", {}, listed, aliased, columns, statistics, None, collinear_warnings(study, aliased)
-    )
+        columns |= _tests(estimates, np.where(free, _standard_errors(fold, root), np.nan), None) | {"vif": vif}
+    return Report("sum(log loss)", {}, listed, aliased, columns, statistics, None, collinear_warnings(study, aliased))

@@ -72,9 +72,7 @@ def coefficient_table(
     study: Study, coefficients: np.ndarray, report: Report, bootstrap: dict[str, np.ndarray] | None
 ) -> list[dict[str, Any]]:
     fold = study.folds[0]
-    positions = np.r_[[0] * fold.intercept, fold.terms if report.listed is None else report.listed].astype(
-        int
-    )
+    positions = np.r_[[0] * fold.intercept, fold.terms if report.listed is None else report.listed].astype(int)
     estimates = fold.in_original_units(coefficients)
     if report.aliased is not None:
         estimates[:, report.aliased] = np.nan
@@ -93,9 +91,7 @@ def coefficient_table(
     table = []
     for output in range(len(coefficients)):
         label = {"class": classes[output]} if len(coefficients) > 1 else {}
-        rows = [
-            {"term": name, **label, **row} for name, row in zip(names, rows_of(columns, output), strict=True)
-        ]
+        rows = [{"term": name, **label, **row} for name, row in zip(names, rows_of(columns, output), strict=True)]
         if fold.intercept:
             del rows[0]["standardized"]
         for row, spread in zip(rows, rows_of(bootstrap, output) if bootstrap else (), strict=False):
@@ -113,9 +109,7 @@ def path_of(search: Search, chosen: int) -> dict[str, Any] | None:
     positions = fold.terms
     if len(positions) > room:
         largest = abs(scaled).max(axis=(0, 1))[positions] * fold.sizes[positions]
-        positions = np.sort(
-            positions[np.argsort(-largest, kind="stable")[: min(room, np.count_nonzero(largest))]]
-        )
+        positions = np.sort(positions[np.argsort(-largest, kind="stable")[: min(room, np.count_nonzero(largest))]])
     positions = np.r_[[0] * fold.intercept, positions].astype(int)
     estimates = scaled[..., positions] / fold.scales[positions]
     if fold.intercept:
@@ -145,14 +139,10 @@ def curves_of(best_of_degree: dict[int, tuple[Search, int]], chosen: int) -> lis
     return curves
 
 
-def linear_predictor(
-    study: Study, coefficients: np.ndarray, report: Report
-) -> tuple[Profile, dict[str, Any]]:
+def linear_predictor(study: Study, coefficients: np.ndarray, report: Report) -> tuple[Profile, dict[str, Any]]:
     """The inputs that the fit needs, and its terms restated over those inputs and their seen levels."""
     design, fold, uncertainty = study.design, study.folds[0], report.uncertainty
-    positions = (
-        np.flatnonzero(coefficients[:, 1:].any(axis=0)) + 1 if uncertainty is None else uncertainty.terms
-    )
+    positions = np.flatnonzero(coefficients[:, 1:].any(axis=0)) + 1 if uncertainty is None else uncertainty.terms
     terms = [design.terms[position] for position in positions.tolist()]
     wanted = sorted({factor.input for term in terms for factor in term})
     place = {index: place for place, index in enumerate(wanted)}

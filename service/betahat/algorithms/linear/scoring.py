@@ -77,9 +77,7 @@ def _by_trial(chunk: Chunk, trials: list[Trial]) -> list[tuple[int, Chunk]]:
     return [(index, rows) for index, rows in found if len(rows.y)]
 
 
-def _loss_sums(
-    chunk: Chunk, trials: list[Trial], metric: Metric, probabilities: bool
-) -> dict[int, np.ndarray]:
+def _loss_sums(chunk: Chunk, trials: list[Trial], metric: Metric, probabilities: bool) -> dict[int, np.ndarray]:
     sums = {}
     for index, rows in _by_trial(chunk, trials):
         linear = apply(rows, trials[index].coefficients)

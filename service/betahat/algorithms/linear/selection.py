@@ -81,7 +81,7 @@ def choose(searches: list[Search], degrees: list[int], rule: Rule) -> Choice:
     scores, errors = zip(*(_scores(search, rule) for search in searches), strict=True)
     candidates = [(s, index) for s, search in enumerate(searches) for index in range(len(search.params))]
     complexity = np.concatenate([_complexity(search) for search in searches])
-    simplest_first = np.lexsort([complexity, [degrees[s] for s, _ in candidates]])
+    simplest_first = np.lexsort([complexity, np.array([degrees[s] for s, _ in candidates])])
     ranked = (rule.sign * np.concatenate(scores))[simplest_first]
     if np.isnan(ranked).all():
         detail = f"No candidate has a score: {rule.metric} is undefined on these {rule.by} rows."
@@ -93,18 +93,14 @@ def choose(searches: list[Search], degrees: list[int], rule: Rule) -> Choice:
     winner, index = candidates[simplest_first[best]]
     search = searches[winner]
     worst_first = (candidates[place] for place in simplest_first[np.argsort(ranked)[::-1]])
-    best_of_degree = {degrees[s]: (searches[s], own) for s, own in worst_first} | {
-        degrees[winner]: (search, index)
-    }
+    best_of_degree = {degrees[s]: (searches[s], own) for s, own in worst_first} | {degrees[winner]: (search, index)}
 
     listed = []
     for own, degree, own_scores, own_errors in zip(searches, degrees, scores, errors, strict=True):
         fields = {"score": own_scores, "std_error": own_errors}
         if len(set(degrees)) > 1:
             fields |= {"degree": np.full(len(own_scores), degree), **_signs_of_overfitting(own, rule)}
-        rows = zip(
-            own.params, zip(*(values.tolist() for values in fields.values()), strict=True), strict=True
-        )
+        rows = zip(own.params, zip(*(values.tolist() for values in fields.values()), strict=True), strict=True)
         listed += [params | dict(zip(fields, values, strict=True)) for params, values in rows]
     tuning = {
         "by": rule.by,
@@ -113,9 +109,7 @@ def choose(searches: list[Search], degrees: list[int], rule: Rule) -> Choice:
         "chosen": int(simplest_first[best]),
         "candidates": listed,
     }
-    return Choice(
-        search, [index, *follow(search, index, rule, first=1)], best_of_degree, scores[winner], tuning
-    )
+    return Choice(search, [index, *follow(search, index, rule, first=1)], best_of_degree, scores[winner], tuning)
 
 
 def follow(search: Search, index: int, rule: Rule, first: int) -> list[int]:
@@ -159,9 +153,7 @@ def _scores(search: Search, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
         return unknown, unknown
     by_fold, weights = by_fold[defined], weights[defined] / weights[defined].sum()
     means = weights @ by_fold
-    return means, np.sqrt(weights @ (by_fold - means) ** 2 / (len(weights) - 1)) if len(
-        weights
-    ) > 1 else unknown
+    return means, np.sqrt(weights @ (by_fold - means) ** 2 / (len(weights) - 1)) if len(weights) > 1 else unknown
 
 
 def _criteria(search: Search, rule: Rule, folds: range) -> list[np.ndarray]:
@@ -172,9 +164,7 @@ def _criteria(search: Search, rule: Rule, folds: range) -> list[np.ndarray]:
     for index, loss in zip(folds, losses, strict=True):
         fold = study.folds[index]
         deviance = 2 * fold.weight * loss if probabilities else deviance_of_squares(fold, fold.weight * loss)
-        criteria.append(
-            information_criterion(study, fold, deviance, search.paths[index].df, rule.by, probabilities)
-        )
+        criteria.append(information_criterion(study, fold, deviance, search.paths[index].df, rule.by, probabilities))
     return criteria
 
 

@@ -17,7 +17,7 @@ from betahat.algorithms.solvers.logistic_fits import LogisticFits
 from betahat.algorithms.solvers.newton import Fitting, Penalty, Point, Tolerance, minimise, together, visit
 from betahat.algorithms.solvers.system import COLLINEAR_IN_CROSS, System
 from betahat.features.inputs import GAP
-from betahat.features.terms import Factor, name_of
+from betahat.features.terms import Factor, Family, name_of
 
 # Features by their index, in the order they entered.
 Subset = tuple[int, ...]
@@ -45,7 +45,7 @@ class Fitter:
         self.system, self.study, self.fold = system, system.study, system.fold
         design = self.study.design
         place = np.where(self.fold.usable, np.cumsum(self.fold.usable) - 1 - self.fold.intercept, -1).tolist()
-        groups = defaultdict(list)
+        groups: dict[Family, list[int]] = defaultdict(list)
         for family in design.families:
             owner = (Factor(family[0].input),) if family[0].level == GAP else family
             groups[owner] += [place[position] for position in design.spans[family] if place[position] >= 0]
@@ -84,9 +84,7 @@ class Fitter:
         batch = max(16, (1 << 20) // self.study.design.size)
         for start in range(0, len(subsets), batch):
             raw = self.fold.to_raw(self.coefficients(subsets[start : start + batch]))
-            scores += score(
-                self.study, [Trial(raw, (self.study.partition.holdout,))], rule.metric, self.probabilities
-            )
+            scores += score(self.study, [Trial(raw, (self.study.partition.holdout,))], rule.metric, self.probabilities)
         return np.nan_to_num(rule.sign * np.concatenate(scores))
 
 
@@ -238,6 +236,4 @@ class LikelihoodFitter(Fitter):
     def p_values(self, smaller: Fits, larger: Fits) -> np.ndarray:
         """Likelihood-ratio tests."""
         added = larger.df - smaller.df
-        return np.where(
-            added > 0, special.chdtrc(added, np.maximum(smaller.deviance - larger.deviance, 0)), 1.0
-        )
+        return np.where(added > 0, special.chdtrc(added, np.maximum(smaller.deviance - larger.deviance, 0)), 1.0)

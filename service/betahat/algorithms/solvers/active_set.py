@@ -56,9 +56,7 @@ def _best_with_signs(gram: np.ndarray, excess: np.ndarray, w: np.ndarray, signs:
     return result
 
 
-def _follow(
-    gram: np.ndarray, xy: np.ndarray, l1: np.ndarray, l2: np.ndarray, path: np.ndarray, first: int
-) -> None:
+def _follow(gram: np.ndarray, xy: np.ndarray, l1: np.ndarray, l2: np.ndarray, path: np.ndarray, first: int) -> None:
     """Fill the rows of `path` from `first` on, each starting from those before it."""
     diagonal, ones = gram.diagonal().copy(), np.ones(len(xy))
     for index in range(first, len(path)):

@@ -85,13 +85,9 @@ def _fit_all(cross: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     Updating the parent's inverse would be quicker, but loses every digit when terms are collinear.
     """
     gram, xy = cross[:, :-1, :-1], cross[:, :-1, -1:]
-    solved = np.linalg.solve(
-        gram, np.concatenate([np.broadcast_to(np.eye(xy.shape[1]), gram.shape), xy], axis=2)
-    )
+    solved = np.linalg.solve(gram, np.concatenate([np.broadcast_to(np.eye(xy.shape[1]), gram.shape), xy], axis=2))
     weights = solved[:, :, -1]
-    return cross[:, -1, -1] - np.vecdot(weights, xy[:, :, 0]), weights**2 / np.diagonal(
-        solved, axis1=1, axis2=2
-    )
+    return cross[:, -1, -1] - np.vecdot(weights, xy[:, :, 0]), weights**2 / np.diagonal(solved, axis1=1, axis2=2)
 
 
 def _promising(

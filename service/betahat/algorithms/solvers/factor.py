@@ -67,7 +67,8 @@ def factor_cross(gram: np.ndarray, xy: np.ndarray, yy: float, negligible: float)
     upper, failed = lapack.dpotrf(gram)
     kept = np.arange(len(gram))
     if failed or (upper.diagonal() ** 2 <= floor).any():
-        upper, found = np.zeros(gram.shape), []
+        upper = np.zeros(gram.shape)
+        found: list[int] = []
         for index in range(len(gram)):
             above = upper[: len(found)]
             row = gram[index, index:] - above[:, index] @ above[:, index:]

@@ -47,9 +47,7 @@ def losses_and_slopes(linear: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np
     return np.log(totals) - of_actual, linear
 
 
-def _evaluate(
-    chunk: Chunk, coefficients: np.ndarray, membership: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _evaluate(chunk: Chunk, coefficients: np.ndarray, membership: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     losses, slopes = losses_and_slopes(apply(chunk, coefficients), chunk.y)
     weights = chunk.weigh(membership.take(chunk.segments, axis=1))
     slopes *= weights[:, None]
@@ -79,17 +77,13 @@ def _segment_weights(chunk: Chunk, segments: int) -> np.ndarray:
 class Likelihood:
     """The rows, and where they are many, a subsample that gives cheap starts and Hessians."""
 
-    def __init__(
-        self, rows: Rows, segment_weights: np.ndarray, subsample: "Likelihood | None" = None
-    ) -> None:
+    def __init__(self, rows: Rows, segment_weights: np.ndarray, subsample: "Likelihood | None" = None) -> None:
         self.rows = rows
         self.segment_weights = segment_weights
         self.subsample = subsample
 
     @classmethod
-    def with_subsample(
-        cls, rows: Rows, weights: np.ndarray, count: int, terms: int, threads: int
-    ) -> "Likelihood":
+    def with_subsample(cls, rows: Rows, weights: np.ndarray, count: int, terms: int, threads: int) -> "Likelihood":
         fraction = max(FEWEST_SUBSAMPLE_ROWS, SUBSAMPLE_ROWS_A_TERM * terms) / count
         if fraction > 0.4:
             return cls(rows, weights)

@@ -72,9 +72,7 @@ class LogisticFits:
         for fold, objective in zip(folds, objectives, strict=True):
             guess = np.zeros(objective.free.shape)
             if self.outputs == 1:
-                rate = np.clip(
-                    fold.moments.with_target[0] / fold.weight + self.study.target_shift, 1e-9, 1 - 1e-9
-                )
+                rate = np.clip(fold.moments.with_target[0] / fold.weight + self.study.target_shift, 1e-9, 1 - 1e-9)
                 guess[0, 0] = np.log(rate / (1 - rate))
             guesses.append(guess[objective.free])
         if subsample := self.likelihood.subsample:
@@ -86,9 +84,7 @@ class LogisticFits:
                 penalty = Penalty(penalty.l1, max(penalty.l2, slight * objective.sizes.min(initial=1) ** 2))
                 return (yield from minimise(subsample, objective, point, penalty, Tolerance(1e-3)))
 
-            guesses = [
-                point.w for point in together(subsample, list(map(rough, objectives, guesses, penalties)))
-            ]
+            guesses = [point.w for point in together(subsample, list(map(rough, objectives, guesses, penalties)))]
         return together(self.likelihood, list(map(visit, objectives, guesses)))
 
     def strongest_l1(self) -> float:
@@ -112,9 +108,7 @@ class LogisticFits:
             path = np.zeros((len(own), *objective.free.shape))
             for index, penalty in enumerate(own):
                 tolerance = EXACT if exact else _for_ranking(penalty)
-                point = _converged(
-                    (yield from minimise(self.likelihood, objective, point, penalty, tolerance))
-                )
+                point = _converged((yield from minimise(self.likelihood, objective, point, penalty, tolerance)))
                 path[index][objective.free] = point.w
                 if objective is objectives[0]:
                     self.study.report((index + 1) / len(own))
@@ -122,7 +116,7 @@ class LogisticFits:
 
         return together(self.likelihood, list(map(walk, objectives, starts, penalties)))
 
-    def polish(self, near: Sequence[np.ndarray], cs: Sequence[float], l1_ratio: float) -> list[np.ndarray]:
+    def polish(self, near: Sequence[np.ndarray], cs: np.ndarray, l1_ratio: float) -> list[np.ndarray]:
         """Each fold's fit, exactly, from coefficients near it."""
 
         def finish(fold: Fold, coefficients: np.ndarray, c: float) -> Fitting[np.ndarray]:
@@ -130,9 +124,7 @@ class LogisticFits:
             start = coefficients.copy()
             start[:, 0] -= start[0, 0] * (self.outputs > 1)
             point = yield from visit(objective, start[objective.free])
-            point = yield from minimise(
-                self.likelihood, objective, point, penalty_of(c, l1_ratio, fold), EXACT
-            )
+            point = yield from minimise(self.likelihood, objective, point, penalty_of(c, l1_ratio, fold), EXACT)
             return _centre_intercepts(objective.spread(_converged(point).w))
 
         return together(self.likelihood, list(map(finish, self.study.folds, near, cs)))

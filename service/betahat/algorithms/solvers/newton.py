@@ -42,7 +42,7 @@ class Tolerance(NamedTuple):
     step: float = np.inf
 
 
-EXACT = Tolerance(5e-9, 2e-8)
+EXACT = Tolerance(5e-9, 1e-9)
 
 
 class Point(NamedTuple):
@@ -83,9 +83,7 @@ def minimise(
     last_error, age, stumbled = np.inf, 2, False
     for _ in range(MOST_STEPS):
         slope = gradient + l2 * w
-        unmet = (
-            np.where(w == 0, np.maximum(abs(slope) - l1, 0), slope + l1 * np.sign(w)) if penalty.l1 else slope
-        )
+        unmet = np.where(w == 0, np.maximum(abs(slope) - l1, 0), slope + l1 * np.sign(w)) if penalty.l1 else slope
         error = (abs(unmet) / sizes).max(initial=0)
         if error <= tolerance.gradient and (tolerance.step == np.inf or error < 1e-15):
             return Point(w, loss, gradient, hessian, True)
@@ -98,7 +96,7 @@ def minimise(
         step = _step(hessian, slope, w, l1 if penalty.l1 else None, l2)
         length = abs(step * sizes).max()
         if error <= tolerance.gradient and length <= tolerance.step * max(1, abs(w * sizes).max()):
-            return Point(w, loss, gradient, hessian, True)
+            return Point(w + step, loss, gradient, hessian, True)
 
         before = loss + l1 @ abs(w) + l2 @ (w * w) / 2
         promised = slope @ step + l1 @ (abs(w + step) - abs(w))
@@ -128,9 +126,7 @@ def _steer_by(rows: Likelihood, whole: Likelihood, objective: Objective, w: np.n
     return hessian
 
 
-def _step(
-    hessian: np.ndarray, slope: np.ndarray, w: np.ndarray, l1: np.ndarray | None, l2: np.ndarray
-) -> np.ndarray:
+def _step(hessian: np.ndarray, slope: np.ndarray, w: np.ndarray, l1: np.ndarray | None, l2: np.ndarray) -> np.ndarray:
     curvature = hessian.copy()
     curvature.flat[:: len(w) + 1] += l2
     if l1 is None:
@@ -144,11 +140,7 @@ def _corrected(hessian: np.ndarray, moved: np.ndarray, change: np.ndarray) -> np
     expected = hessian @ moved
     found, foreseen = moved @ change, moved @ expected
     # Along a direction that is flat to rounding, the update would be noise.
-    if (
-        foreseen <= 1e-10 * (moved**2 @ hessian.diagonal())
-        or found <= 1e-6 * foreseen
-        or abs(change).max() < 1e-14
-    ):
+    if foreseen <= 1e-10 * (moved**2 @ hessian.diagonal()) or found <= 1e-6 * foreseen or abs(change).max() < 1e-14:
         return hessian
     both = np.array([change, expected])
     return hessian + both.T @ (both / [[found], [-foreseen]])
@@ -161,9 +153,7 @@ class Maximum(NamedTuple):
     escape: np.ndarray | None = None
 
 
-def maximise(
-    likelihood: Likelihood, objective: Objective, start: Point, separated_loss: float
-) -> Fitting[Maximum]:
+def maximise(likelihood: Likelihood, objective: Objective, start: Point, separated_loss: float) -> Fitting[Maximum]:
     """Maximum likelihood. A loss below `separated_loss` proves that every row is on its own side.
 
     Where no maximum exists the gradient still vanishes, but each exact Newton step goes on moving some

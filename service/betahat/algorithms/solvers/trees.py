@@ -37,13 +37,11 @@ def raw_scores(
     stand_ins = {}
     for index, weights in shares.items():
         slots = np.searchsorted(np.cumsum(weights) / weights.sum(), quantiles)
-        stand_ins[index] = np.random.default_rng(index).permutation(
-            np.where(slots == len(weights) - 1, GAP, slots)
-        )
+        stand_ins[index] = np.random.default_rng(index).permutation(np.where(slots == len(weights) - 1, GAP, slots))
     rows, total = matrix[affected], 0.0
     for draw in range(STAND_INS):
         for index, levels in stand_ins.items():
             rows[unseen[index][affected], index] = levels[draw]
-        total += predict(rows)  # type: ignore[assignment]
+        total += predict(rows)
     scores[affected] = total / STAND_INS
     return scores

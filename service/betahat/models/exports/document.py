@@ -52,9 +52,7 @@ class ExportedModel(Described):
     inputs: list[ExportedInput]
     intercepts: list[float] | None = None
     terms: list[ExportedTerm] | None = None
-    lightgbm: str | None = Field(
-        None, description="For boosting. A category goes in as its level's position."
-    )
+    lightgbm: str | None = Field(None, description="For boosting. A category goes in as its level's position.")
 
 
 def to_document(scorer: Scorer) -> dict[str, Any]:

@@ -40,9 +40,7 @@ def _number_parts(predictor: LinearPredictor) -> list[Part]:
     terms: list[Term] = [(Factor(index),) for index in numbers]
     if degree > 1:
         steps.append(PolynomialFeatures(degree, include_bias=False).fit(layout.means[None]))
-        terms = [
-            tuple(Factor(numbers[i], int(row[i])) for i in np.flatnonzero(row)) for row in steps[-1].powers_
-        ]
+        terms = [tuple(Factor(numbers[i], int(row[i])) for i in np.flatnonzero(row)) for row in steps[-1].powers_]
     parts: list[Part] = [("numbers", make_pipeline(*steps), numbers, terms)]
     if gapped:
         indicator = make_pipeline(_as_array(float), MissingIndicator(features="all"))

@@ -46,9 +46,7 @@ class _Writer:
             return label_text(value).upper() if isinstance(value, int) else _number(value)
         quoted = "'" + value.replace("'", "''") + "'"
         # What a backslash means in PostgreSQL's plain strings depends on a setting.
-        return (
-            "E" + quoted.replace("\\", "\\\\") if self.dialect == "postgresql" and "\\" in value else quoted
-        )
+        return "E" + quoted.replace("\\", "\\\\") if self.dialect == "postgresql" and "\\" in value else quoted
 
     def column(self, index: int) -> str:
         # Unqualified, SQLite would take a misspelt column for a string.
@@ -81,9 +79,7 @@ class _Writer:
         return f"CASE {compared} {' '.join(cases)} END"
 
     def group(self, group: Group, output: int) -> str:
-        return " * ".join(
-            [self.lookup(group.table[output], group.categories), *map(self.factor, group.numbers)]
-        )
+        return " * ".join([self.lookup(group.table[output], group.categories), *map(self.factor, group.numbers)])
 
     def score(self, output: int) -> str:
         predictor = self.predictor
@@ -99,24 +95,18 @@ def _outputs(scorer: Scorer, writer: _Writer, scores: list[str]) -> dict[str, st
     labels = list(map(writer.literal, scorer.classes))
     if len(scores) == 1:
         cut = 0 if scorer.outcome.probabilities else DEFAULT_THRESHOLD
-        label = (
-            f"CASE WHEN {scores[0]} >= {cut} THEN {labels[1]} WHEN {scores[0]} < {cut} THEN {labels[0]} END"
-        )
+        label = f"CASE WHEN {scores[0]} >= {cut} THEN {labels[1]} WHEN {scores[0]} < {cut} THEN {labels[0]} END"
         value = {"probability": f"1 / (1 + {_exp('-' + scores[0])})"} if cut == 0 else {"score": scores[0]}
         return {"prediction": label, **value}
     largest = f"{'max' if writer.dialect == 'sqlite' else 'greatest'}({', '.join(scores)})"
     cases = " ".join(f"WHEN {score} THEN {label}" for score, label in zip(scores, labels, strict=True))
     outputs = {"prediction": f"CASE {largest} {cases} END"}
     for label, own in zip(scorer.classes, scores, strict=True):
-        outputs[f"probability_{label_text(label)}"] = (
-            f"1 / ({' + '.join(_exp(f'{s} - {own}') for s in scores)})"
-        )
+        outputs[f"probability_{label_text(label)}"] = f"1 / ({' + '.join(_exp(f'{s} - {own}') for s in scores)})"
     return outputs
 
 
-def to_sql(
-    scorer: Scorer, predictor: LinearPredictor, dialect: Dialect, table: list[str], keep: list[str]
-) -> str:
+def to_sql(scorer: Scorer, predictor: LinearPredictor, dialect: Dialect, table: list[str], keep: list[str]) -> str:
     """`table` is its name, after its schema's if it has one."""
     writer = _Writer(predictor, dialect)
     inner = {f"score_{output}": writer.score(output) for output in range(len(predictor.intercepts))}
@@ -125,9 +115,8 @@ def to_sql(
     columns = [*outer.items(), *((name, f"kept_{place}") for place, name in enumerate(keep))]
     selected = ",\n  ".join(f"{value} AS {identifier(name)}" for name, value in columns)
     scores = ",\n  ".join(f"{value} AS {name}" for name, value in inner.items())
-    query = f"SELECT\n  {selected}\nFROM (SELECT\n  {scores}\nFROM {'.'.join(map(identifier, table))} AS source) AS scored\n"
+    source = ".".join(map(identifier, table))
+    query = f"SELECT\n  {selected}\nFROM (SELECT\n  {scores}\nFROM {source} AS source) AS scored\n"
     if "\0" in query:
-        raise Invalid(
-            "not_exportable", "SQL cannot spell a name or level that holds a NUL. Use /export/json."
-        )
+        raise Invalid("not_exportable", "SQL cannot spell a name or level that holds a NUL. Use /export/json.")
     return query

@@ -1,0 +1,1 @@
+"""The service beside its peers, timed in one run: `make bench`."""

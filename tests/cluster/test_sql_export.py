@@ -1,0 +1,28 @@
+import pandas as pd
+import pytest
+from sqlalchemy import create_engine
+
+from tests.calls import upload
+from tests.models.exported import CASES, FRAME, TABLE, assert_agrees, export_sql, fit
+from tests.server import fresh_database
+from tests.shared import require
+
+
+@pytest.fixture(scope="module")
+def connection():
+    with fresh_database() as url:
+        require(url, "PostgreSQL")
+        engine = create_engine(url)
+        with engine.begin() as opened:
+            FRAME.to_sql(TABLE, opened)
+            yield opened.connection
+        engine.dispose()
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_sql_runs_on_postgresql(client, connection, case):
+    model = fit(client, upload(client, FRAME), case)
+    cursor = connection.execute(export_sql(client, model, "postgresql"))
+    assert_agrees(
+        client, model, pd.DataFrame(cursor.fetchall(), columns=[column.name for column in cursor.description])
+    )
