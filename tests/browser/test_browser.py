@@ -17,7 +17,7 @@ expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 def chromium():
     require(program := shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
 
 
 @pytest.fixture
