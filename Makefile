@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-cluster test-wheel lint format constraints
+.PHONY: run test test-cluster test-wheel bench lint format constraints
 
 # Serve on 127.0.0.1:8000. Options go in ARGS: make run ARGS="--port 9000".
 run: .venv/run.installed
@@ -19,6 +19,10 @@ test-cluster: .venv/cluster.installed
 # Build a wheel, install it alone in a new environment, and serve from it.
 test-wheel: .venv/dev.installed
 	$(BIN)/pytest tests/wheel $(ARGS)
+
+# Time the service beside its peers. It needs curl, wrk, and R with glmnet and leaps. ARGS picks jobs.
+bench: .venv/cluster.installed
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/cluster.installed
 	$(BIN)/ruff format --check

@@ -106,9 +106,7 @@ class Server:
                 start_new_session=True,
             )
         self.client = httpx.Client(timeout=2 * PATIENCE_SECONDS, trust_env=False)
-        eventually(
-            lambda: self.events("listening") or self.process.poll() is not None, "the server to listen"
-        )
+        eventually(lambda: self.events("listening") or self.process.poll() is not None, "the server to listen")
         assert self.process.poll() is None, self.output()
         self.url = self.client.base_url = self.events("listening")[0]["url"]
         try:

@@ -36,9 +36,7 @@ def _parser() -> ArgumentParser:
 
     def command(name: str, summary: str) -> ArgumentParser:
         epilog = "Each option is also an environment variable, such as BETAHAT_HOME."
-        added = commands.add_parser(
-            name, help=summary, description=summary, epilog=epilog, argument_default=SUPPRESS
-        )
+        added = commands.add_parser(name, help=summary, description=summary, epilog=epilog, argument_default=SUPPRESS)
         added.add_argument("--home", help="the folder of datasets and models (default: your data directory)")
         return added
 
@@ -48,9 +46,7 @@ def _parser() -> ArgumentParser:
     serve.add_argument("--workers", type=int, help="processes that answer requests (default: 1)")
     serve.add_argument("--role", choices=["all", "api", "worker"], help="only answer requests, or only train")
     serve.add_argument("--no-samples", dest="samples", action="store_false", help="load no sample datasets")
-    command("backup", "Write everything to one tar file; the server may be running.").add_argument(
-        "file", type=Path
-    )
+    command("backup", "Write everything to one tar file; the server may be running.").add_argument("file", type=Path)
     command("restore", "Fill a new home and database from a backup.").add_argument("file", type=Path)
     return parser
 
@@ -62,9 +58,7 @@ def _settings(overrides: dict[str, Any]) -> "Settings":
         return Settings(**overrides)
     except ValidationError as error:
         # The values are left out, since one may be a key.
-        sys.exit(
-            "\n".join(f"betahat: BETAHAT_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
-        )
+        sys.exit("\n".join(f"betahat: BETAHAT_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors()))
 
 
 def _serve(**overrides: Any) -> None:

@@ -25,9 +25,7 @@ class JsonLines(logging.Formatter):
             line["exception"] = type(error).__name__
             # An exception's message may quote a row's values, so only debugging shows it.
             debugging = logger.isEnabledFor(logging.DEBUG)
-            frames = (
-                traceback.format_exception(error) if debugging else traceback.format_tb(error.__traceback__)
-            )
+            frames = traceback.format_exception(error) if debugging else traceback.format_tb(error.__traceback__)
             line["traceback"] = "".join(frames)
         return json.dumps(line)
 

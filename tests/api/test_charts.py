@@ -108,9 +108,7 @@ def test_compare_overlays_another_model(client, dataset, sold):
     shown = prose(svg(client, sold, "roc", compare=rival["id"]))
     for model in (sold, rival):
         assert f"{model['id']}: AUC {model['metrics']['cv']['auc']:.3f}" in shown
-    refusal(
-        client.get(f"/models/{sold['id']}/charts/confusion.svg?compare={rival['id']}"), "chart_not_applicable"
-    )
+    refusal(client.get(f"/models/{sold['id']}/charts/confusion.svg?compare={rival['id']}"), "chart_not_applicable")
 
 
 def test_on_and_dataset_exclude_each_other(client, sold):

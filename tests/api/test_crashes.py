@@ -56,9 +56,7 @@ def listed(client, path):
 
 def check(server, ledger):
     client = server.client
-    eventually(
-        lambda: all(job["finished_at"] for job in listed(client, "/jobs")), "interrupted jobs to finish"
-    )
+    eventually(lambda: all(job["finished_at"] for job in listed(client, "/jobs")), "interrupted jobs to finish")
     jobs, datasets, models = (listed(client, path) for path in ("/jobs", "/datasets", "/models"))
     assert ledger.jobs <= {job["id"] for job in jobs}
     assert {job["state"] for job in jobs} <= {"succeeded"}

@@ -10,17 +10,12 @@ CSV = b"x,y\n1,a\n2,b\n3,a\n"
 
 
 def form(*parts, end=b"--edge--\r\n"):
-    body = b"".join(
-        b'--edge\r\nContent-Disposition: form-data; name="%s"\r\n\r\n%s\r\n' % part for part in parts
-    )
+    body = b"".join(b'--edge\r\nContent-Disposition: form-data; name="%s"\r\n\r\n%s\r\n' % part for part in parts)
     return {"content": body + end, "headers": {"content-type": "multipart/form-data; boundary=edge"}}
 
 
 def test_the_samples_are_there_from_the_start(client):
-    rows = {
-        name: client.get(f"/datasets/{name}").json()["rows"]
-        for name in ("sonar", "abalone", "wine", "penguins")
-    }
+    rows = {name: client.get(f"/datasets/{name}").json()["rows"] for name in ("sonar", "abalone", "wine", "penguins")}
     assert rows == {"sonar": 208, "abalone": 4177, "wine": 1599, "penguins": 344}
 
 
@@ -81,9 +76,7 @@ def test_an_upload_that_is_cut_off_leaves_nothing(server, client):
         return list(server.home.glob("work/*/upload"))
 
     with socket.create_connection((client.base_url.host, client.base_url.port)) as connection:
-        connection.sendall(
-            b"POST /datasets?name=cut HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n" + CSV
-        )
+        connection.sendall(b"POST /datasets?name=cut HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n" + CSV)
         eventually(uploads, "the upload to begin")
     eventually(lambda: not uploads(), "the partial file to go")
     assert client.get("/datasets/cut").status_code == 404
@@ -119,9 +112,7 @@ def test_rows_come_as_records_or_csv_from_any_offset(client):
     table = "n,tag\n" + "".join(f"{n},{'ab'[n % 2]}\n" for n in range(25_000))
     path = client.post("/datasets", content=table).headers["location"] + "/rows"
     assert len(client.get(path).json()) == 100
-    assert client.get(f"{path}?offset=3&limit=99999").json() == [
-        {"n": n, "tag": "ab"[n % 2]} for n in range(3, 25_000)
-    ]
+    assert client.get(f"{path}?offset=3&limit=99999").json() == [{"n": n, "tag": "ab"[n % 2]} for n in range(3, 25_000)]
     assert client.get(f"{path}?offset=25000").json() == []
     answer = client.get(f"{path}?offset=1&limit=2", headers={"accept": "text/csv"})
     assert list(csv.reader(answer.text.splitlines())) == [["n", "tag"], ["1", "b"], ["2", "a"]]

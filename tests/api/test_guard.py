@@ -21,23 +21,17 @@ def keyed(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     with (
         fresh_database() as url,
-        Server(
-            home, database_url=url, samples=False, cors_origins=APP, log_level="info", **keys, **limits
-        ) as server,
+        Server(home, database_url=url, samples=False, cors_origins=APP, log_level="info", **keys, **limits) as server,
     ):
         yield server
 
 
-@pytest.mark.parametrize(
-    "host", ["localhost", "LOCALHOST:8000", "127.0.0.1:1", "[::1]:8000", "app.localhost"]
-)
+@pytest.mark.parametrize("host", ["localhost", "LOCALHOST:8000", "127.0.0.1:1", "[::1]:8000", "app.localhost"])
 def test_without_keys_loopback_names_are_served(client, host):
     assert client.get("/datasets", headers={"host": host}).status_code == 200
 
 
-@pytest.mark.parametrize(
-    "host", ["site.example", "localhost.site.example", "127.0.0.1.site.example", "notlocalhost"]
-)
+@pytest.mark.parametrize("host", ["site.example", "localhost.site.example", "127.0.0.1.site.example", "notlocalhost"])
 def test_without_keys_any_other_name_is_refused(client, host):
     answer = client.get("/datasets", headers={"host": host})
     assert (answer.status_code, answer.json()["code"]) == (403, "host_not_allowed")
@@ -101,10 +95,7 @@ def test_a_configured_origin_may_call_from_a_browser(keyed):
     assert keyed.client.options("/datasets", headers=asking).headers["access-control-allow-origin"] == APP
     browser = bearer(ADMIN) | {"sec-fetch-site": "cross-site"}
     assert keyed.client.post("/datasets", content=CSV, headers=browser | {"origin": APP}).status_code == 201
-    assert (
-        keyed.client.post("/datasets", content=CSV, headers=browser | {"origin": APP + ".org"}).status_code
-        == 403
-    )
+    assert keyed.client.post("/datasets", content=CSV, headers=browser | {"origin": APP + ".org"}).status_code == 403
 
 
 @pytest.mark.parametrize("declared", [True, False])
@@ -117,9 +108,7 @@ def test_an_upload_past_the_limit_is_refused(keyed, declared):
 
 def test_the_log_has_each_request_by_its_id_and_neither_keys_nor_values(keyed):
     headers = bearer(ADMIN) | {"x-request-id": "trace-7"}
-    answer = keyed.client.post(
-        "/datasets?missing=private-1", content=b"x,y\n1,2\nprivate-2,3,4\n", headers=headers
-    )
+    answer = keyed.client.post("/datasets?missing=private-1", content=b"x,y\n1,2\nprivate-2,3,4\n", headers=headers)
     keyed.client.get("/datasets", headers=bearer("mistyped-key"))
     assert answer.headers["x-request-id"] == "trace-7"
     (line,) = (event for event in keyed.events("request") if event["request_id"] == "trace-7")

@@ -19,12 +19,12 @@ from betahat_client.api.datasets import upload_dataset
 from betahat_client.api.evaluation import evaluate_model
 from betahat_client.api.prediction import predict
 from betahat_client.api.training import train_model
-from betahat_client.models import EvaluateRequest, Ols, PredictRequest, UploadDatasetBody
+from betahat_client.models import EvaluateRequest, Ols, PredictRequest, UploadDatasetFilesBody
 from betahat_client.types import File
 
 with Client(sys.argv[1], raise_on_unexpected_status=True, httpx_args={"trust_env": False}) as client:
     table = b"x,y\\n" + b"".join(b"%d,%d\\n" % (x, 2 * x + 1) for x in range(10))
-    dataset = upload_dataset.sync(client=client, body=UploadDatasetBody(file=File(io.BytesIO(table), "line.csv")))
+    dataset = upload_dataset.sync(client=client, body=UploadDatasetFilesBody(file=File(io.BytesIO(table), "line.csv")))
     model = train_model.sync(client=client, body=Ols(dataset=dataset.id, target="y", algorithm="ols"))
     evaluation = evaluate_model.sync(client=client, body=EvaluateRequest(model=model.id))
     answer = predict.sync(client=client, body=PredictRequest(model=model.id, columns=["x"], rows=[[12]]))

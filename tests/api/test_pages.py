@@ -44,9 +44,7 @@ def run_its_curl(page, folder):
     require(shutil.which("curl"), "curl")
     command = html.unescape(re.search("<pre>(.*)</pre>", page)[1])
     direct = os.environ | {"no_proxy": "*"}
-    ran = subprocess.run(
-        ["sh"], input=command, cwd=folder, env=direct, capture_output=True, text=True, check=True
-    )
+    ran = subprocess.run(["sh"], input=command, cwd=folder, env=direct, capture_output=True, text=True, check=True)
     return json.loads(ran.stdout)
 
 
@@ -131,7 +129,5 @@ def test_a_dataset_of_one_word_has_a_report(client):
 def test_home_lists_models_with_their_headline_metric(client, dataset):
     model = train(client, dataset, "ols", features=FEATURES, name="on-the-home-page")
     page = page_at(client, "/")
-    assert f"on-the-home-page:1 ols y R² {model['metrics']['cv']['r2']:.3f} on out-of-fold rows" in words(
-        page
-    )
+    assert f"on-the-home-page:1 ols y R² {model['metrics']['cv']['r2']:.3f} on out-of-fold rows" in words(page)
     assert f'href="./models/{model["id"]}/report"' in page

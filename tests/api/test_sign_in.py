@@ -54,9 +54,7 @@ def test_behind_https_the_cookie_is_secure(browser):
     assert "Secure" in answer.headers["set-cookie"]
 
 
-@pytest.mark.parametrize(
-    "following", ["//site.example", "https://site.example", "/\\site.example", "\r\nx: y"]
-)
+@pytest.mark.parametrize("following", ["//site.example", "https://site.example", "/\\site.example", "\r\nx: y"])
 def test_signing_in_never_leads_to_another_site(browser, following):
     answer = browser.post("/sign-in", data={"key": KEY, "next": following})
     assert answer.next_request.url.netloc == browser.base_url.netloc

@@ -14,9 +14,7 @@ from tests.server import Server, eventually, fresh_database
 def workers(tmp_path_factory):
     with (
         fresh_database() as url,
-        Server(
-            tmp_path_factory.mktemp("home"), database_url=url, workers=2, samples=False, log_level="info"
-        ) as server,
+        Server(tmp_path_factory.mktemp("home"), database_url=url, workers=2, samples=False, log_level="info") as server,
     ):
         yield server
 
@@ -113,9 +111,7 @@ def test_metrics_add_up_over_workers(workers, each_worker):
     def scrape(client):
         families = text_string_to_metric_families(client.get("/metrics").text)
         return {
-            (sample.name, *sample.labels.values()): sample.value
-            for family in families
-            for sample in family.samples
+            (sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples
         }
 
     model_id = train_line(workers.client, 1)["id"]

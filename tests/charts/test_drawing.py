@@ -67,9 +67,7 @@ def test_a_long_name_keeps_both_of_its_ends():
     [
         lambda: heatmaps.correlation(LONG_NAMES, np.eye(60), ""),
         lambda: terms.coefficients([{"term": n, "estimate": 1, "standardized": 1} for n in LONG_NAMES], 60),
-        lambda: relations.parallel(
-            [Variable(n, normal(5)) for n in LONG_NAMES], np.tile([-3, 3], (60, 1)), None, ""
-        ),
+        lambda: relations.parallel([Variable(n, normal(5)) for n in LONG_NAMES], np.tile([-3, 3], (60, 1)), None, ""),
     ],
     ids=["correlation", "coefficients", "parallel"],
 )
@@ -119,9 +117,7 @@ def test_a_scatter_plot_samples_its_dots_but_fits_all_rows():
     chart = relations.scatters([Variable("x", np.r_[x, np.nan])], [""], Variable("y", np.r_[y, 5]), "")
     dots, line = chart.axes[0].lines
     expected = stats.linregress(x - 1e9, y)
-    assert_allclose(
-        line.get_ydata(), expected.intercept + expected.slope * (line.get_xdata() - 1e9), atol=1e-5
-    )
+    assert_allclose(line.get_ydata(), expected.intercept + expected.slope * (line.get_xdata() - 1e9), atol=1e-5)
     assert f"sample of {len(dots.get_xdata()):,} rows" in prose(chart.render("svg"))
 
 
@@ -139,9 +135,7 @@ def test_intervals_are_drawn_on_the_standardized_scale():
 
 
 def test_a_search_that_turns_back_is_drawn_by_step_with_its_choice_marked():
-    candidates = [
-        {"size": size, "score": 9 - step, "std_error": None} for step, size in enumerate([0, 1, 2, 1])
-    ]
+    candidates = [{"size": size, "score": 9 - step, "std_error": None} for step, size in enumerate([0, 1, 2, 1])]
     [axes] = tuning.tuning({"by": "aic", "metric": "aic", "chosen": 3, "candidates": candidates}).axes
     assert axes.get_xlabel() == "Step"
     assert axes.lines[-1].get_xydata().tolist() == [[3, 6]]

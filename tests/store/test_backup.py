@@ -14,9 +14,7 @@ from tests.store.contents import add_dataset, add_model
 @pytest.fixture(params=["the same kind of database", "SQLite"])
 def target(request, tmp_path):
     with fresh_database() as url:
-        empty = Store(
-            Settings(home=tmp_path / "new", database_url=None if request.param == "SQLite" else url)
-        )
+        empty = Store(Settings(home=tmp_path / "new", database_url=None if request.param == "SQLite" else url))
         yield empty
         empty.database.disconnect()
 

@@ -107,9 +107,7 @@ def test_pages_hold_each_model_once_newest_first(store):
     assert second.next is None
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda file: file.unlink(), lambda file: file.write_bytes(file.read_bytes()[:-1])]
-)
+@pytest.mark.parametrize("damage", [lambda file: file.unlink(), lambda file: file.write_bytes(file.read_bytes()[:-1])])
 def test_a_damaged_artifact_is_refused_and_harms_nothing_else(store, damage):
     damaged, sound = add_model(store), add_model(store)
     damage(store.home.model_file(damaged))

@@ -31,9 +31,7 @@ def load(tmp_path):
         if isinstance(content, str | bytes):
             source = tmp_path / "upload"
             source.write_bytes(content.encode() if isinstance(content, str) else content)
-        info = read_table(
-            source, stored, ReadOptions(**options), Settings(**{"threads": 2, **(settings or {})})
-        )
+        info = read_table(source, stored, ReadOptions(**options), Settings(**{"threads": 2, **(settings or {})}))
         return Loaded(info, StoredTable(stored))
 
     return load

@@ -42,10 +42,7 @@ def test_the_abalone_summary_is_the_published_one(load):
     abalone = load(SAMPLES / "abalone.csv")
     columns = {column.name: column for column in summarise(abalone.table, abalone.info).columns}
     for name, figures in worked("abalone_describe").items():
-        found = [
-            getattr(columns[name], key)
-            for key in ("count", "mean", "std", "min", "q1", "median", "q3", "max")
-        ]
+        found = [getattr(columns[name], key) for key in ("count", "mean", "std", "min", "q1", "median", "q3", "max")]
         assert found == pytest.approx(list(figures.values()), rel=1e-12)
 
 
@@ -59,9 +56,7 @@ def test_a_summary_with_gaps_agrees_with_pandas(loaded, frame):
     for column in summarise(loaded.table, loaded.info).columns[:3]:
         values = frame[column.name].dropna()
         q1, median, q3 = values.quantile([0.25, 0.5, 0.75])
-        assert_allclose(
-            [column.mean, column.q1, column.median, column.q3], [values.mean(), q1, median, q3], 1e-13
-        )
+        assert_allclose([column.mean, column.q1, column.median, column.q3], [values.mean(), q1, median, q3], 1e-13)
         assert_allclose([column.std, column.skew], [values.std(), values.skew()], 1e-5)
         assert column.outliers == (~values.between(q1 - 1.5 * (q3 - q1), q3 + 1.5 * (q3 - q1))).sum()
         assert column.count == len(values)

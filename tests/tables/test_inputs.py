@@ -103,9 +103,7 @@ def test_a_wrong_cell_is_refused_with_its_column_and_row(expected, cell):
 
 
 def test_training_settles_what_a_file_leaves_open():
-    inputs = read(
-        "x;y;day\n1.234;-999;02/01/2024\n", {"x": NUMBER, "y": NUMBER, "day": DAY}, trained_as=GERMAN
-    )
+    inputs = read("x;y;day\n1.234;-999;02/01/2024\n", {"x": NUMBER, "y": NUMBER, "day": DAY}, trained_as=GERMAN)
     assert inputs.values.to_pylist() == [{"x": 1234, "y": None, "day": datetime(2024, 1, 2)}]
     with pytest.raises(Invalid, match="dayfirst"):
         read("day\n02/01/2024\n", {"day": DAY})
@@ -143,9 +141,7 @@ def test_kept_columns_come_as_written():
     inputs = read("id,x\n007,1.50\nNA,2\n", {"x": NUMBER}, keep=["id", "x"])
     assert inputs.kept.to_pydict() == {"id": ["007", "NA"], "x": ["1.50", "2"]}
     assert inputs.values.to_pydict() == {"x": [1.5, 2]}
-    assert read(arrow({"id": [2**60], "x": [1.0]}), {"x": NUMBER}, keep=["id"]).kept["id"].to_pylist() == [
-        2**60
-    ]
+    assert read(arrow({"id": [2**60], "x": [1.0]}), {"x": NUMBER}, keep=["id"]).kept["id"].to_pylist() == [2**60]
     with pytest.raises(Invalid, match="`keep` names 'di'"):
         read("id,x\n1,2\n", {"x": NUMBER}, keep=["di"])
 

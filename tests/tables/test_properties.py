@@ -86,9 +86,7 @@ def answer_or_refuse(load, data, **options):
     """Whether the bytes make a table. Any error but a refusal, here or in a later answer, gets out."""
     expected = {"float 0": Expected("numeric")}
     with suppress(BetahatError):
-        read_inputs(
-            pa.py_buffer(data), expected, [], ReadOptions(**options), ReadAs(format="csv"), Settings()
-        )
+        read_inputs(pa.py_buffer(data), expected, [], ReadOptions(**options), ReadAs(format="csv"), Settings())
     try:
         loaded = load(data, **options)
     except BetahatError:

@@ -50,9 +50,7 @@ def column(*cells, delimiter="\t"):
             Data=[[], [None, "x", "y"], [None, 1, 2.5], [], [None, 3, "4.5"], [None, 5, 6.5]],
         ),
         arrow(XY, pa.ipc.new_file, "zstd"),
-        parquet(
-            {"x": pa.array([1, 3, 5], pa.uint8()), "y": [Decimal("2.5"), Decimal("4.5"), Decimal("6.5")]}
-        ),
+        parquet({"x": pa.array([1, 3, 5], pa.uint8()), "y": [Decimal("2.5"), Decimal("4.5"), Decimal("6.5")]}),
     ],
     ids=short,
 )

@@ -13,9 +13,7 @@ def test_a_wheel_with_only_its_own_dependencies_serves_from_any_folder(tmp_path)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
     venv.create(tmp_path / "venv", with_pip=True)
     programs = tmp_path / "venv" / "bin"
-    subprocess.run(
-        [programs / "pip", "install", "--constraint", REPOSITORY / "constraints.txt", wheel], check=True
-    )
+    subprocess.run([programs / "pip", "install", "--constraint", REPOSITORY / "constraints.txt", wheel], check=True)
 
     with Server(tmp_path / "home", command=programs / "betahat") as server:
         client = server.client

@@ -25,6 +25,7 @@ from betahat.api import (
     models,
     pages,
     predict,
+    predicting,
     sign_in,
     train,
 )
@@ -63,7 +64,7 @@ Upload a table to **/datasets**, or use a sample: `sonar`, `abalone`, `wine`, `p
 def create_app(settings: Settings, bell: Bell | None, metrics_folder: Path | None) -> ASGIApp:
     store = Store(settings)
     services = Services(settings, store, ModelCache(store, settings), Meter(metrics_folder), bell)
-    edge = Edge(_routes(services), None if settings.role == "worker" else predict.predict, services)
+    edge = Edge(_routes(services), None if settings.role == "worker" else predicting.predict, services)
     if not settings.cors_origins:
         return edge
     return CORSMiddleware(

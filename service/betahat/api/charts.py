@@ -20,11 +20,7 @@ router = APIRouter(tags=["Charts and reports"], responses=problems(404))
 
 MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
 PICTURE: dict[int | str, dict[str, Any]] = {
-    200: {
-        "content": {
-            media: {"schema": {"type": "string", "format": "binary"}} for media in MEDIA_TYPES.values()
-        }
-    }
+    200: {"content": {media: {"schema": {"type": "string", "format": "binary"}} for media in MEDIA_TYPES.values()}}
 }
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; img-src data:",

@@ -72,9 +72,7 @@ def get_correlations(
         list[str] | None,
         Query(description="A column of the matrix. Repeatable; by default the numeric ones."),
     ] = None,
-    target: Annotated[
-        str | None, Query(description="Also rank the columns by their relation to this one.")
-    ] = None,
+    target: Annotated[str | None, Query(description="Also rank the columns by their relation to this one.")] = None,
 ) -> Correlations:
     """Pearson's r between columns, the nearly redundant pairs, and each column's relation to a target."""
     dataset = services.store.datasets.get(ref)

@@ -30,22 +30,16 @@ _UPLOAD_BODY = {
     "content": {
         "text/csv": {
             "schema": {"type": "string"},
-            "examples": {
-                "houses": {"summary": "Six houses; choose multipart to pick a file", "value": _HOUSES}
-            },
+            "examples": {"houses": {"summary": "Six houses; choose multipart to pick a file", "value": _HOUSES}},
         },
-        "multipart/form-data": {
-            "schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
-        },
+        "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}},
         "application/octet-stream": {"schema": _FILE},
     },
 }
 
 
 class UploadOptions(ReadOptions):
-    name: Name | None = Field(
-        default=None, description="A name to refer to it by. It means the newest upload."
-    )
+    name: Name | None = Field(default=None, description="A name to refer to it by. It means the newest upload.")
 
 
 class DatasetIdentity(BaseModel):

@@ -43,7 +43,10 @@ TRAIN = _examples(
     best_subset=("The best subset by BIC", {**_WINE, "algorithm": "best_subset", "select": {"by": "bic"}}),
     lars=("Least angle regression", {**_WINE, "algorithm": "lars"}),
     bayesian_ridge=("Bayesian ridge", {**_ABALONE, "algorithm": "bayesian_ridge"}),
-    gradient_boosting=("Boosted trees, as a yardstick", {**_WINE, "algorithm": "gradient_boosting"}),
+    gradient_boosting=(
+        "Boosted trees, as a yardstick",
+        {**_WINE, "algorithm": "gradient_boosting", "name": "wine-trees"},
+    ),
 )
 
 EVALUATE = _examples(

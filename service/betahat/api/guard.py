@@ -78,9 +78,7 @@ class Guard:
         if digest not in self._predict_keys:
             raise Unauthorized("wrong_key", "That is not one of this server's keys.")
         if scope["path"] != "/predict":
-            raise Forbidden(
-                "key_out_of_scope", "This key can only POST /predict. Use one of BETAHAT_API_KEYS."
-            )
+            raise Forbidden("key_out_of_scope", "This key can only POST /predict. Use one of BETAHAT_API_KEYS.")
         scope["betahat.predict_only"] = True
 
     def _check_browser(self, scope: Scope, headers: dict[bytes, bytes]) -> None:

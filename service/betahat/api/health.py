@@ -32,9 +32,7 @@ def check_readiness(services: ServicesDep) -> Health:
     return Health(status="ok")
 
 
-@router.get(
-    "/metrics", summary="Prometheus metrics", response_class=PlainTextResponse, responses=problems(401)
-)
+@router.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse, responses=problems(401))
 async def get_metrics(services: ServicesDep) -> Response:
     """Requests, latency and rows predicted, summed over this server's workers, and the queue's length."""
     try:

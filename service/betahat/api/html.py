@@ -28,9 +28,7 @@ _TEMPLATES.filters |= {
 @cache
 def _policy() -> str:
     style = b64encode(sha256(_TEMPLATES.get_template("style.css").render().encode()).digest()).decode()
-    return (
-        f"default-src 'none'; style-src 'sha256-{style}'; img-src data:; base-uri 'none'; form-action 'self'"
-    )
+    return f"default-src 'none'; style-src 'sha256-{style}'; img-src data:; base-uri 'none'; form-action 'self'"
 
 
 def page(template: str, path: str, status: int = 200, **values: Any) -> HTMLResponse:

@@ -2,7 +2,8 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Path, Query
+from fastapi.openapi.models import Example
 from pydantic import Field
 from starlette.responses import PlainTextResponse, Response
 
@@ -22,6 +23,9 @@ from betahat.workflows.evaluate import EvaluateRequest, Evaluator
 router = APIRouter(prefix="/models/{ref}", tags=["Models"], responses=problems(404))
 
 JOBLIB = "application/octet-stream"
+
+_BOOSTED = {"boosted": Example(summary="The boosting example, once trained", value="wine-trees")}
+BoostedRef = Annotated[str, Path(description="A boosted model's id or name.", openapi_examples=_BOOSTED)]
 
 
 class TermPath(Described):
@@ -110,6 +114,6 @@ def export_json(services: ServicesDep, ref: ModelRef) -> StoredJson:
 
 
 @router.get("/export/lightgbm", summary="Export LightGBM's text", response_class=PlainTextResponse)
-def export_lightgbm(services: ServicesDep, ref: ModelRef) -> str:
+def export_lightgbm(services: ServicesDep, ref: BoostedRef) -> str:
     """A boosted model, for `lightgbm.Booster`. Its features are the model's `inputs`, in order."""
     return details.export_trees(services.models.get(ref))

@@ -14,9 +14,7 @@ from betahat.names import Name
 
 router = APIRouter(prefix="/models", tags=["Models"])
 
-ModelName = Annotated[
-    Name, Path(description="The name trained under.", openapi_examples={"mines": {"value": "mines"}})
-]
+ModelName = Annotated[Name, Path(description="The name trained under.", openapi_examples={"mines": {"value": "mines"}})]
 AliasName = Annotated[
     Name,
     Path(description="`live` is what the bare name means.", openapi_examples={"live": {"value": "live"}}),
@@ -57,9 +55,7 @@ def set_alias(
     services: ServicesDep,
     name: ModelName,
     alias: AliasName,
-    target: Annotated[
-        AliasTarget, Body(openapi_examples={"first": {"summary": "Version 1", "value": {"version": 1}}})
-    ],
+    target: Annotated[AliasTarget, Body(openapi_examples={"first": {"summary": "Version 1", "value": {"version": 1}}})],
 ) -> Alias:
     """Promotes or rolls back. Once this has answered, no worker or replica uses the alias's old version."""
     model_id = services.store.models.set_alias(name, alias, target.version)
@@ -73,8 +69,6 @@ def delete_alias(services: ServicesDep, name: ModelName, alias: AliasName) -> No
 
 
 @router.delete("/{ref}", summary="Delete a model", status_code=204, responses=problems(404, 409))
-def delete_model(
-    services: ServicesDep, ref: Annotated[str, Path(description="Any reference to one model.")]
-) -> None:
+def delete_model(services: ServicesDep, ref: Annotated[str, Path(description="Any reference to one model.")]) -> None:
     """Deletes one version, whose number is never used again. A model that has an alias is a 409."""
     services.store.models.delete(ref)

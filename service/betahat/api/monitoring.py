@@ -107,9 +107,7 @@ class _Totals(Collector):
                 so_far[:] = map(sum, zip(so_far, timings, strict=True))
 
     def collect(self) -> Iterator[Metric]:
-        requests = CounterMetricFamily(
-            "betahat_requests", "Requests answered.", labels=["method", "route", "status"]
-        )
+        requests = CounterMetricFamily("betahat_requests", "Requests answered.", labels=["method", "route", "status"])
         for labels, count in self._answers.items():
             requests.add_metric(labels, count)
         yield requests

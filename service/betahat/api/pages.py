@@ -24,9 +24,7 @@ Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$")]
 
 
 @router.get("/", include_in_schema=False)
-def home(
-    request: Request, services: ServicesDep, datasets: Cursor = None, models: Cursor = None
-) -> HTMLResponse:
+def home(request: Request, services: ServicesDep, datasets: Cursor = None, models: Cursor = None) -> HTMLResponse:
     store = services.store
     return page(
         "home.html",
@@ -53,12 +51,8 @@ async def get_dataset_report(
     return await in_turn(draw)
 
 
-@router.get(
-    "/models/{ref}/report", summary="Report on a model", response_class=HTMLResponse, responses=problems(409)
-)
-async def get_model_report(
-    request: Request, services: ServicesDep, ref: ModelRef, rows: RowsDep
-) -> HTMLResponse:
+@router.get("/models/{ref}/report", summary="Report on a model", response_class=HTMLResponse, responses=problems(409))
+async def get_model_report(request: Request, services: ServicesDep, ref: ModelRef, rows: RowsDep) -> HTMLResponse:
     """One page to read, save or mail: how good it is, its coefficients, its charts, and how to call it."""
 
     def draw() -> HTMLResponse:

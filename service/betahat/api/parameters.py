@@ -44,9 +44,7 @@ class Paging:
 
 async def _paging(
     limit: Annotated[int, Query(ge=1, le=1000, description="The most items to list.")] = 100,
-    cursor: Annotated[
-        str | None, Query(pattern=r"^[0-9]{1,18}$", description="The last page's `next`.")
-    ] = None,
+    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$", description="The last page's `next`.")] = None,
 ) -> Paging:
     return Paging(limit, cursor)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body
 
 from betahat.api.examples import PREDICT
-from betahat.api.predicting import ARROW, CSV, FileOptions, predict  # noqa: F401
+from betahat.api.predicting import ARROW, CSV, FileOptions
 from betahat.api.problems import problems
 from betahat.errors import Notice
 from betahat.features.options import Label

@@ -33,13 +33,9 @@ class WrongMethod(BetahatError):
         self.allowed = ", ".join(
             method
             for method in ("GET", "HEAD", "POST", "PUT", "DELETE")
-            if any(
-                route.matches({**scope, "method": method})[0] is Match.FULL for route in scope["app"].routes
-            )
+            if any(route.matches({**scope, "method": method})[0] is Match.FULL for route in scope["app"].routes)
         )
-        super().__init__(
-            "wrong_method", f"{quote(scope['path'])} takes {self.allowed}, not {scope['method']}."
-        )
+        super().__init__("wrong_method", f"{quote(scope['path'])} takes {self.allowed}, not {scope['method']}.")
 
 
 STATUSES: dict[type, int] = {
@@ -118,9 +114,7 @@ def refusal_for(error: BaseException, scope: Scope) -> BetahatError | None:
         case ClientDisconnect():
             return Invalid("incomplete_body", "The connection closed before the whole body had arrived.")
         case HTTPException(status_code=HTTPStatus.NOT_FOUND):
-            return NotFound(
-                "no_such_route", f"There is nothing at {quote(scope['path'])}. /docs lists the routes."
-            )
+            return NotFound("no_such_route", f"There is nothing at {quote(scope['path'])}. /docs lists the routes.")
         case HTTPException(status_code=HTTPStatus.METHOD_NOT_ALLOWED):
             return WrongMethod(scope)
         case HTTPException(__cause__=BaseException() as cause):

@@ -39,9 +39,7 @@ async def sign_in(request: Request, services: ServicesDep) -> Response:
     # Whatever the form says, an address that starts with "./" stays on this server.
     answer = RedirectResponse("./" + following.lstrip("/"), 303)
     secure = scheme_of(request) == "https"
-    answer.set_cookie(
-        COOKIE, new_session(key), LIFETIME_SECONDS, secure=secure, httponly=True, samesite="strict"
-    )
+    answer.set_cookie(COOKIE, new_session(key), LIFETIME_SECONDS, secure=secure, httponly=True, samesite="strict")
     return answer
 
 

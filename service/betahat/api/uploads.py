@@ -71,9 +71,7 @@ async def _pump(request: Request, write: Callable[[bytes], object]) -> None:
 
 
 def _bad_form(reason: str) -> Invalid:
-    remedy = (
-        "Send the table as one part named 'file', or as the raw body, with options in the query (?name=...)."
-    )
+    remedy = "Send the table as one part named 'file', or as the raw body, with options in the query (?name=...)."
     return Invalid("bad_form", f"{reason} {remedy}")
 
 

@@ -148,9 +148,7 @@ class Chart:
 
     def _add_axes(self, left: float, down: float, width: float) -> Axes:
         bottom = 1 - (down + self.panel_height) / self.height
-        return self.figure.add_axes(
-            (left / self.width, bottom, width / self.width, self.panel_height / self.height)
-        )
+        return self.figure.add_axes((left / self.width, bottom, width / self.width, self.panel_height / self.height))
 
     def name_axes(self, axes: Axes, x: str, y: str = "") -> None:
         axes.set_xlabel(fitted(x, self.panel_width + 0.4))
@@ -195,9 +193,7 @@ def listed_chart(
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.grid(False, axis="y")
     if keys:
-        axes.hlines(
-            np.arange(1, len(names)) - 0.5, 0, 1, GRID, linewidth=0.8, transform=axes.get_yaxis_transform()
-        )
+        axes.hlines(np.arange(1, len(names)) - 0.5, 0, 1, GRID, linewidth=0.8, transform=axes.get_yaxis_transform())
     chart.name_axes(axes, x)
     return chart
 
@@ -213,9 +209,7 @@ def sample_note(rows: int, most: int = MOST_DOTS) -> str:
 
 def dots(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str = BLUE) -> None:
     """Smaller and fainter as they get more. In an SVG they are one image, which keeps it small."""
-    size, alpha = (
-        np.interp(len(x), (50, 400, MOST_DOTS), steps) for steps in ((5, 3.8, 2.8), (0.8, 0.5, 0.25))
-    )
+    size, alpha = (np.interp(len(x), (50, 400, MOST_DOTS), steps) for steps in ((5, 3.8, 2.8), (0.8, 0.5, 0.25)))
     axes.plot(x, y, "o", color=colour, markersize=size, alpha=alpha, rasterized=True)
 
 

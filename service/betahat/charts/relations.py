@@ -121,14 +121,10 @@ def parallel(columns: Sequence[Variable], ranges: np.ndarray, target: Variable |
     for start in range(0, len(lines), LINES_A_COLLECTION):
         run = slice(start, start + LINES_A_COLLECTION)
         axes.add_collection(
-            LineCollection(
-                list(lines[run]), colors=colours[run], linewidths=0.7, alpha=alpha, rasterized=True
-            ),
+            LineCollection(list(lines[run]), colors=colours[run], linewidths=0.7, alpha=alpha, rasterized=True),
             autolim=False,
         )
-    axes.vlines(
-        range(len(names)), 0, 1, FAINT if upright else MUTED, linewidth=0.7, zorder=1 if upright else 3
-    )
+    axes.vlines(range(len(names)), 0, 1, FAINT if upright else MUTED, linewidth=0.7, zorder=1 if upright else 3)
     if not upright:
         for place, (least, greatest) in enumerate(ranges):
             axes.text(place, -0.06, datum(least), ha="center", size=8, color=MUTED)

@@ -76,11 +76,7 @@ def _effects(
 
 
 def _largest(shown: int, count: int, things: str) -> str:
-    return (
-        f"{things.capitalize()}, largest first."
-        if shown == count
-        else f"The {shown} largest of {count:,} {things}."
-    )
+    return f"{things.capitalize()}, largest first." if shown == count else f"The {shown} largest of {count:,} {things}."
 
 
 def importances(features: Sequence[Term], most: int) -> Chart:

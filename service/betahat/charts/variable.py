@@ -65,10 +65,7 @@ def colours_of(groups: Variable | None) -> list[str]:
 
 def keys_of(groups: Variable | None) -> list[Key]:
     levels = groups.levels if groups and groups.levels else []
-    return [
-        Key(fitted(level, 2.2), colour, "s")
-        for level, colour in zip(levels, colours_of(groups), strict=False)
-    ]
+    return [Key(fitted(level, 2.2), colour, "s") for level, colour in zip(levels, colours_of(groups), strict=False)]
 
 
 def titled(title: str, groups: Variable | None) -> str:

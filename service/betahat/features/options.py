@@ -8,7 +8,7 @@ Label = bool | int | float | str
 ColumnName = Annotated[str, Field(max_length=10_000)]
 ColumnNames = Annotated[list[ColumnName], Field(max_length=100_000)]
 
-MOST_FOLDS = 100
+DEFAULT_FOLDS, MOST_FOLDS = 5, 100
 
 
 class Options(BaseModel):
@@ -76,8 +76,8 @@ class DataOptions(Options):
     missing: Literal["auto", "drop", "impute", "error"] = "auto"
     """What to do with gaps in features. `auto` drops the rows for unpenalised fits and imputes otherwise."""
     holdout: Holdout | None = None
-    cv: CrossValidation | None = CrossValidation(folds=5)
-    """`null` turns cross-validation off."""
+    cv: CrossValidation | None = Field(default_factory=lambda: CrossValidation(folds=DEFAULT_FOLDS))
+    """Five shuffled folds by default, stratified for classes. `null` turns cross-validation off."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The same request on the same data gives the same model."""
 

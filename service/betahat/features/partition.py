@@ -7,11 +7,10 @@ import numpy as np
 
 from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
 from betahat.features.inputs import GAP, as_category
-from betahat.features.options import MOST_FOLDS, DataOptions, Holdout
+from betahat.features.options import DEFAULT_FOLDS, MOST_FOLDS, DataOptions, Holdout
 from betahat.tables.stored import StoredTable
 
 DROPPED = -1
-DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)

@@ -104,9 +104,7 @@ class _Reporter:
             self._sender.send(message)
 
 
-def _run(
-    store: Store, settings: Settings, train: Train, claim: Claim, workspace: Path, sender: Connection
-) -> None:
+def _run(store: Store, settings: Settings, train: Train, claim: Claim, workspace: Path, sender: Connection) -> None:
     end_with_parent()
     os.nice(NICENESS)
     reporter = _Reporter(sender)

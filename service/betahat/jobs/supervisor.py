@@ -58,9 +58,7 @@ def supervising(settings: Settings, train: Train, preload: Sequence[str]) -> Ite
         bell.close()
 
 
-def _supervise(
-    settings: Settings, train: Train, preload: Sequence[str], bell: Bell, lifeline: Connection
-) -> None:
+def _supervise(settings: Settings, train: Train, preload: Sequence[str], bell: Bell, lifeline: Connection) -> None:
     # Terminals and service managers signal the whole group, but jobs must go on while requests drain.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)

@@ -18,9 +18,7 @@ SLICE_CELLS = 1 << 21
 ROUNDING = 1e-12
 
 
-def correlate(
-    table: StoredTable, info: TableInfo, columns: list[str] | None, target: str | None
-) -> Correlations:
+def correlate(table: StoredTable, info: TableInfo, columns: list[str] | None, target: str | None) -> Correlations:
     """By default the matrix has the numeric and boolean columns that are not identifiers."""
     known = {column.name: column for column in info.columns}
     warnings = []
@@ -30,13 +28,9 @@ def correlate(
             raise Invalid("too_many_columns", f"Correlations take up to {MOST_COLUMNS} columns. Name fewer.")
     else:
         chosen = [column for column in info.columns if not column.identifier and column.kind != "datetime"]
-        chosen = [
-            column for column in chosen if column.kind != "categorical" or (target and _has_levels(column))
-        ]
+        chosen = [column for column in chosen if column.kind != "categorical" or (target and _has_levels(column))]
         if len(chosen) > MOST_COLUMNS:
-            message = (
-                f"Only the first {MOST_COLUMNS} of {len(chosen)} columns are shown. Choose with `columns`."
-            )
+            message = f"Only the first {MOST_COLUMNS} of {len(chosen)} columns are shown. Choose with `columns`."
             warnings.append(Notice(code="columns_left_out", message=message))
             del chosen[MOST_COLUMNS:]
     numbers = [column for column in chosen if column.kind != "categorical"]
@@ -52,9 +46,7 @@ def correlate(
     matrix = _pearson(table, numbers + extra)
     relations = []
     if goal:
-        relations = [
-            found for found in _relations(table, goal, numbers, categories, matrix) if found.column != target
-        ]
+        relations = [found for found in _relations(table, goal, numbers, categories, matrix) if found.column != target]
         relations.sort(key=lambda relation: -abs(relation.value or 0))
     names = [column.name for column in numbers]
     matrix = matrix[: len(names), : len(names)]
@@ -76,9 +68,7 @@ def _has_levels(column: Column) -> bool:
 
 def _find(known: dict[str, Column], name: str) -> Column:
     if name not in known:
-        raise Invalid(
-            "unknown_column", f"The dataset has no column {quote(name)}.{did_you_mean(name, known)}"
-        )
+        raise Invalid("unknown_column", f"The dataset has no column {quote(name)}.{did_you_mean(name, known)}")
     if known[name].kind == "categorical" and not _has_levels(known[name]):
         raise Invalid(
             "too_many_levels",

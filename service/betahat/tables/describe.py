@@ -35,9 +35,7 @@ def describe(table: StoredTable, unnamed: Collection[str], threads: int) -> list
     }
     for name, kind in table.kinds.items():
         if kind != "numeric":
-            described[name] = (
-                _describe_dates(table, name) if kind == "datetime" else _describe_levels(table, name)
-            )
+            described[name] = _describe_dates(table, name) if kind == "datetime" else _describe_levels(table, name)
     columns = [described[name] for name in table.kinds]
     for column in columns:
         column.identifier = column.identifier or _is_identifier(table, column, column.name in unnamed)

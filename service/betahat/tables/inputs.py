@@ -92,12 +92,8 @@ def read_cells(name: str, cells: Sequence[object], expected: Expected, trained_a
     """One column of values from JSON, typed as `read_inputs` types it."""
     types = set(map(type, cells)) - {NONE}
     if not types <= {bool, int, float, str}:
-        row = next(
-            row for row, cell in enumerate(cells) if not isinstance(cell, bool | int | float | str | None)
-        )
-        raise Invalid(
-            "invalid_value", f"Column {quote(name)} has a list or an object at {_row(row)}. Send one value."
-        )
+        row = next(row for row, cell in enumerate(cells) if not isinstance(cell, bool | int | float | str | None))
+        raise Invalid("invalid_value", f"Column {quote(name)} has a list or an object at {_row(row)}. Send one value.")
     missing = trained_as.missing or []
     if expected.kind == "numeric" and types <= {int, float} and not missing:
         try:
@@ -112,9 +108,7 @@ def read_cells(name: str, cells: Sequence[object], expected: Expected, trained_a
     try:
         column = pa.chunked_array([[cell if isinstance(cell, str) else None for cell in cells]], pa.string())
     except UnicodeEncodeError as error:
-        raise Invalid(
-            "invalid_value", f"Column {quote(name)} has half of a \\u character. Send UTF-8."
-        ) from error
+        raise Invalid("invalid_value", f"Column {quote(name)} has half of a \\u character. Send UTF-8.") from error
     options = ReadOptions.model_construct(missing=missing)
     rules = _settle({name: column}, {name: expected}, options, ReadAs(format="json"), trained_as, [])
     if types - {str}:

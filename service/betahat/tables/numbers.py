@@ -54,7 +54,5 @@ def are_codes(integers: pa.Array) -> bool:
     """Whether reading these written integers as floats would lose a leading zero or a last digit."""
     digits = pc.utf8_ltrim(integers, "+-")
     length, limit = pc.binary_length(digits), str(LARGEST_EXACT)
-    inexact = pc.or_(
-        pc.greater(length, len(limit)), pc.and_(pc.equal(length, len(limit)), pc.greater(digits, limit))
-    )
+    inexact = pc.or_(pc.greater(length, len(limit)), pc.and_(pc.equal(length, len(limit)), pc.greater(digits, limit)))
     return bool(pc.any(pc.or_(inexact, pc.match_substring_regex(integers, PADDED))).as_py())

@@ -78,17 +78,13 @@ def _plan(table: StoredTable, file: Source) -> dict[str, Converter]:
     read_as = file.read_as
     read_as.missing = options.missing or None
     read_as.decimal = options.decimal or settle_decimal(of_kind("numeric"), read_as, None, warnings)
-    read_as.dayfirst = (
-        settle_dayfirst(of_kind("datetime"), None) if options.dayfirst is None else options.dayfirst
-    )
+    read_as.dayfirst = settle_dayfirst(of_kind("datetime"), None) if options.dayfirst is None else options.dayfirst
     rules = Rules(read_as.decimal or ".", bool(read_as.dayfirst), options.missing)
 
     converters: dict[str, Converter] = {}
     categories = [name for name, kind in kinds.items() if kind == "categorical"]
     most_bytes = max(LEAST_LEVEL_BYTES, LEVEL_BYTES // max(1, len(categories)))
-    listed = ordered_map(
-        lambda name: Levels(table.chunks(name), options.missing, most_bytes), categories, threads
-    )
+    listed = ordered_map(lambda name: Levels(table.chunks(name), options.missing, most_bytes), categories, threads)
     for name, levels in zip(categories, listed, strict=True):
         converters[name] = partial(_encode, levels)
         warnings.extend(filter(None, [levels.case_warning(name)]))
@@ -116,13 +112,10 @@ def _convert(file: Source, name: str, kind: Kind, rules: Rules, cells: pa.Array,
     return pa.array(values.to_numpy(zero_copy_only=False)) if kind == "numeric" else values
 
 
-def _finish_block(
-    table: StoredTable, names: list[str], converters: dict[str, Converter], index: int
-) -> pa.RecordBatch:
+def _finish_block(table: StoredTable, names: list[str], converters: dict[str, Converter], index: int) -> pa.RecordBatch:
     block, start = table.blocks[index], table.starts[index]
     columns = [
-        converters[name](block.column(name), start) if name in converters else block.column(name)
-        for name in names
+        converters[name](block.column(name), start) if name in converters else block.column(name) for name in names
     ]
     return pa.record_batch(columns, names=names)
 

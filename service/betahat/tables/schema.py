@@ -177,7 +177,5 @@ class Correlations(BaseModel):
     )
     pairs: list[Pair] = Field(description="Pairs correlated beyond 0.7 either way, strongest first.")
     target: str | None = None
-    relations: list[Relation] = Field(
-        default=[], description="Each column's relation to the target, strongest first."
-    )
+    relations: list[Relation] = Field(default=[], description="Each column's relation to the target, strongest first.")
     warnings: list[Notice] = []

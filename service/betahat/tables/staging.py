@@ -56,16 +56,12 @@ def _no_rows() -> Invalid:
 def _stage_batch(batch: pa.RecordBatch, text: set[str], rules: Rules) -> pa.RecordBatch:
     names, types = batch.schema.names, batch.schema.types
     numeric = {found for found in set(types) if is_number(found)}
-    plain = [
-        position for position, name in enumerate(names) if types[position] in numeric and name not in text
-    ]
+    plain = [position for position, name in enumerate(names) if types[position] in numeric and name not in text]
     columns: dict[int, pa.Array] = {}
     if plain:
         numbers = batch.select(plain)
         if not numeric <= {pa.float64(), pa.int64()}:
-            numbers = numbers.cast(
-                pa.schema((name, pa.float64()) for name in numbers.schema.names), safe=False
-            )
+            numbers = numbers.cast(pa.schema((name, pa.float64()) for name in numbers.schema.names), safe=False)
         matrix = _matrix(numbers)
         # Only the text can tell whether such a value is a long code, a large amount or an infinity.
         largest = np.fmax(np.fmax.reduce(matrix, axis=1), -np.fmin.reduce(matrix, axis=1))
@@ -79,9 +75,7 @@ def _stage_batch(batch: pa.RecordBatch, text: set[str], rules: Rules) -> pa.Reco
         if position not in columns:
             typed = pa.types.is_boolean(found) or is_date(found)
             cells = batch.column(position)
-            columns[position] = (
-                cells if typed and names[position] not in text else as_text(cells, rules.decimal)
-            )
+            columns[position] = cells if typed and names[position] not in text else as_text(cells, rules.decimal)
     return pa.record_batch([columns[position] for position in range(len(names))], names=names)
 
 
@@ -119,9 +113,6 @@ def _check_cells(batch: pa.RecordBatch, first_row: int, source: Source) -> int:
     string = pa.string()
     for cells in (batch.column(index) for index, found in enumerate(batch.schema.types) if found == string):
         size += cells.nbytes
-        if (
-            cells.nbytes > most
-            and (row := pc.index(pc.greater(pc.binary_length(cells), most), True).as_py()) >= 0
-        ):
+        if cells.nbytes > most and (row := pc.index(pc.greater(pc.binary_length(cells), most), True).as_py()) >= 0:
             raise source.reading.long_cell(source.place(first_row + row))
     return size

@@ -27,8 +27,7 @@ def summarise(table: StoredTable, info: TableInfo) -> Summary:
             stamps = pa.chunked_array(table.chunks(name)).drop_null().cast(pa.int64()).to_numpy()
             quartiles = np.quantile(stamps - stamps[0], list(QUARTILES.values()))
             figures[name] = {
-                key: iso(int(stamps[0]) + round(value))
-                for key, value in zip(QUARTILES, quartiles, strict=True)
+                key: iso(int(stamps[0]) + round(value)) for key, value in zip(QUARTILES, quartiles, strict=True)
             }
     summaries = [
         ColumnSummary(**dict(column), count=table.rows - column.missing, **figures.get(column.name, {}))

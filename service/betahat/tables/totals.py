@@ -12,9 +12,7 @@ from betahat.tables.cells import is_text
 from betahat.tables.formats.source import Source
 from betahat.tables.stored import StoredTable
 
-LABEL = re.compile(
-    r"(grand |sub-?)?total[se]?|sum|summe|gesamt|insgesamt|合计|总计|合計|итого", re.IGNORECASE
-)
+LABEL = re.compile(r"(grand |sub-?)?total[se]?|sum|summe|gesamt|insgesamt|合计|总计|合計|итого", re.IGNORECASE)
 # With fewer terms, a last value is too often their sum by chance.
 LEAST_TERMS = 5
 

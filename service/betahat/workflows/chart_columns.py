@@ -27,9 +27,7 @@ def named_columns(known: dict[str, Column], texts: list[str]) -> list[Column]:
         rows = [[text]] if text in known else csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
         names += [name for row in rows for name in row]
     if len(set(names)) > MOST_NAMED:
-        raise Invalid(
-            "too_many_columns", f"A chart takes up to {MOST_NAMED} columns. Name fewer.", "/columns"
-        )
+        raise Invalid("too_many_columns", f"A chart takes up to {MOST_NAMED} columns. Name fewer.", "/columns")
     return [_find(known, name, "/columns") for name in dict.fromkeys(names)]
 
 

@@ -86,11 +86,7 @@ class DatasetCharts:
 
     def _relations(self, columns: list[Column], target: Column) -> list[Relation]:
         names = [column.name for column in columns if is_relatable(column)]
-        return (
-            correlate(self.table, self.info, names, target.name).relations
-            if names and is_relatable(target)
-            else []
-        )
+        return correlate(self.table, self.info, names, target.name).relations if names and is_relatable(target) else []
 
     def _affordable(self, columns: list[Column], most: int) -> list[Column]:
         return columns[: min(most, max(4, USUAL_CELLS // self.info.rows))]
@@ -172,9 +168,7 @@ class DatasetCharts:
         columns = [column for column in columns if column is not target]
         found = self.ranking.values() if self.target else self._relations(columns, target)
         captions = {
-            own.column: f"{MEASURES[own.measure]} = {number(own.value)}"
-            for own in found
-            if own.value is not None
+            own.column: f"{MEASURES[own.measure]} = {number(own.value)}" for own in found if own.value is not None
         }
         return relations.scatters(
             list(map(self._read, columns)),

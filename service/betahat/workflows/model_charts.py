@@ -133,9 +133,7 @@ class ModelCharts:
             return [Curve(f"degree {own['degree']}", own["chosen"], own["x"], own["y"]) for own in stored]
         profile = self.scorer.layout.profile
         grid = np.linspace(profile.lows[0], profile.highs[0], GRID_POINTS)
-        scores = self.scorer.score(
-            [Values(grid[None].copy(), np.empty((0, GRID_POINTS), np.intp))], "average"
-        )
+        scores = self.scorer.score([Values(grid[None].copy(), np.empty((0, GRID_POINTS), np.intp))], "average")
         return [Curve("model", True, grid, scores.predicted)]
 
     def _confusion(self) -> Chart:
@@ -151,9 +149,7 @@ class ModelCharts:
         if comparison := evaluation.get("comparison"):
             on = None if self.request.dataset else evaluation["on"]
             request = EvaluateRequest(model=comparison["model"], on=on, dataset=self.request.dataset)
-            sides.append(
-                (model_name(self.store.models.get(comparison["model"])), self.evaluator.evaluate(request))
-            )
+            sides.append((model_name(self.store.models.get(comparison["model"])), self.evaluator.evaluate(request)))
             metric = METRICS.get(comparison["metric"], comparison["metric"])
             note += f" {metric} differs by {number(comparison['difference'])}"
             note += f" (p-value {p_value(comparison['p_value'])})."

@@ -4,7 +4,7 @@ from math import comb, prod
 from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import AfterValidator, Discriminator, Field, Tag
 
 from betahat.algorithms.base import Trained, TrainOptions, check_memory
 from betahat.algorithms.diagnosis import column_warnings
@@ -20,7 +20,7 @@ from betahat.algorithms.linear.search import Search
 from betahat.algorithms.linear.selection import By, Choice, Rule, Select, choose, follow, nothing_to_tune_on
 from betahat.errors import Invalid, Notice, did_you_mean, quote
 from betahat.features.design import Design
-from betahat.features.options import ColumnName
+from betahat.features.options import DEFAULT_FOLDS, ColumnName
 from betahat.features.plan import Plan, is_zero_or_one
 from betahat.features.sample import Sample
 from betahat.features.study import Study, is_wide
@@ -30,11 +30,22 @@ from betahat.settings import Settings
 T = TypeVar("T")
 
 GRID_SIZE = 100
-Degree = Annotated[int, Field(ge=1, le=20)]
-Strength = Annotated[float, Field(ge=1e-100, le=1e100)]
-Strengths = Strength | Annotated[list[Strength], Field(min_length=1, max_length=1000)]
-Ratio = Annotated[float, Field(ge=0, le=1)]
-Ratios = Ratio | Annotated[list[Ratio], Field(min_length=1, max_length=20)]
+
+
+def _in_range(strength: float) -> float:
+    if not 1e-100 <= strength <= 1e100:
+        raise ValueError("give a positive number, from 1e-100 to 1e100. `ols` and `logistic` fit with no penalty")
+    return strength
+
+
+# A list is told from a number before validation, so that a fault is reported once, not for both forms.
+_BY_FORM = Discriminator(lambda value: "list" if isinstance(value, list) else "one")
+_Many = Annotated[list[T], Field(min_length=1, max_length=1000), Tag("list")]
+OneOrMany = Annotated[Annotated[T, Tag("one")] | _Many[T], _BY_FORM]
+
+Degrees = OneOrMany[Annotated[int, Field(ge=1, le=20)]]
+Strengths = OneOrMany[Annotated[float, AfterValidator(_in_range), Field(json_schema_extra={"exclusiveMinimum": 0})]]
+Ratios = OneOrMany[Annotated[float, Field(ge=0, le=1)]]
 Pair = Annotated[list[ColumnName], Field(min_length=2, max_length=2)]
 
 
@@ -47,7 +58,7 @@ class LinearOptions(TrainOptions):
     """It is never penalised."""
     standardize: bool = True
     """Penalties act on terms scaled by their SD. Estimates are always in original units."""
-    degree: Degree | Annotated[list[Degree], Field(min_length=1, max_length=20)] = 1
+    degree: Degrees = 1
     """Powers and products of the numeric features up to this degree. A list is tuned."""
     interactions: list[Pair] = Field([], max_length=10_000)
     """Pairs of features whose products are terms too."""
@@ -125,14 +136,19 @@ class LinearOptions(TrainOptions):
         terms = comb(len(numbers) + gaps + degree, degree) + sum(widths.values()) - len(numbers)
         terms += sum(prod(widths[name] for name in pair) for pair in self.interactions)
         terms = min(terms, 10**30)
-        folds = 1 if self.cv is None or self.cv.folds == "loo" else (self.cv.folds or 5) + 1
+        folds = 1 if self.cv is None or self.cv.folds == "loo" else (self.cv.folds or DEFAULT_FOLDS) + 1
         outputs = classes if classes > 2 and self.gives_probabilities(plan) else 1
         if is_wide(terms, plan.rows):
             values = (2 + 2 * settings.threads) * terms * plan.rows + 4 * (outputs * plan.rows) ** 2
         else:
             values = (folds * (4 + 2 * settings.threads) + 3 * folds * outputs**2) * terms**2
-        values += (3 * folds * GRID_SIZE + self.bootstrap) * outputs * terms
+        values += (3 * folds * self._most_candidates + self.bootstrap) * outputs * terms
         check_memory(8 * values, f"{terms:,} terms on {plan.rows:,} rows", settings)
+
+    @property
+    def _most_candidates(self) -> int:
+        given = {name: len(as_list(getattr(self, name, None))) for name in ("alpha", "C", "l1_ratio", "degree")}
+        return max(GRID_SIZE, given["alpha"], given["C"]) * given["l1_ratio"] * given["degree"]
 
     def _study(self, sample: Sample, degree: int) -> Study:
         design = Design(sample.inputs, families(sample.inputs, degree, self.interactions))

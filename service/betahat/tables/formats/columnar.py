@@ -22,9 +22,7 @@ def _refusing_damage() -> Iterator[None]:
         yield
     except (pa.ArrowException, OSError, ValueError) as error:
         reason = str(error).partition("\n")[0][:200]
-        raise Invalid(
-            "unreadable_file", f"The file is damaged or cut off ({reason}). Send it again."
-        ) from error
+        raise Invalid("unreadable_file", f"The file is damaged or cut off ({reason}). Send it again.") from error
 
 
 class _ColumnarSource(Source):
@@ -80,9 +78,7 @@ class ParquetSource(_ColumnarSource):
             reading.check_bytes(sum(group.total_byte_size for group in groups))
             reading.check_bytes(metadata.num_rows * len(self.names))
             # Text is read as codes, so that it can be measured before it is spelt out.
-            text = [
-                field.name for field in schema if field.type in (pa.string(), pa.large_string(), pa.binary())
-            ]
+            text = [field.name for field in schema if field.type in (pa.string(), pa.large_string(), pa.binary())]
             self.file = pyarrow.parquet.ParquetFile(data, metadata=metadata, read_dictionary=text)
             self.coded = _coded(self.file.schema_arrow)
 

@@ -35,9 +35,7 @@ class DelimitedSource(Source):
         lines = head_lines(text.lines())
         hint = re.fullmatch(rb'"?sep=([\t -!#-~])"?[,;\s]*', lines[0]) if lines else None
         above = int(hint is not None)
-        self.delimiter = options.delimiter or (
-            hint[1].decode() if hint else find_delimiter(lines, reading.known)
-        )
+        self.delimiter = options.delimiter or (hint[1].decode() if hint else find_delimiter(lines, reading.known))
         numbered = list(split_rows(lines[above:], self.delimiter))
         rows = [row for _, row in numbered]
         # With commas, a row one field too long is more often a slip, unless its label is quoted as R does.
@@ -115,9 +113,7 @@ class DelimitedSource(Source):
             yield block[skip:]
             skip = max(0, skip - len(block))
 
-    def _parse(
-        self, index: int, chunk: bytes, names: Sequence[str], types: dict[str, pa.DataType]
-    ) -> pa.Table:
+    def _parse(self, index: int, chunk: bytes, names: Sequence[str], types: dict[str, pa.DataType]) -> pa.Table:
         if self.padded:
             chunk = without_padding(chunk, self.delimiter)
         text = {name: found for name, found in types.items() if found == pa.string()}
@@ -178,9 +174,7 @@ class DelimitedSource(Source):
         raw = np.frombuffer(b"\n" + chunk, np.uint8)
         before, zero, after = raw[:-2], raw[1:-1], raw[2:]
         starts = (before <= ord('"')) | (before == ord(self.delimiter))
-        return bool(
-            (starts & (zero == ord("0")) & (after >= ord("0")) & (after != ord(self.delimiter))).any()
-        )
+        return bool((starts & (zero == ord("0")) & (after >= ord("0")) & (after != ord(self.delimiter))).any())
 
     def _numbered_rows(self, index: int) -> Iterator[tuple[int, Row]]:
         """The rows of one chunk with their lines. It reads the file again, which only a refusal needs."""

@@ -184,9 +184,7 @@ class _Head:
         if differ < fit and not self._counts_up(row):
             return False
         if self.reading.options.header is None:
-            message = (
-                "The first row has numbers or dates but was read as names. If it is data, set `header=false`."
-            )
+            message = "The first row has numbers or dates but was read as names. If it is data, set `header=false`."
             self.reading.warnings.append(Notice(code="guessed_header", message=message))
         return True
 

@@ -59,9 +59,7 @@ class RecordSource(Source):
     def _table(self, records: list[Record], names: Sequence[str]) -> pa.Table:
         fields = (self.fields[name] for name in names)
         try:
-            columns = [
-                column_of([record.get(key) for record in records], types, self) for key, types in fields
-            ]
+            columns = [column_of([record.get(key) for record in records], types, self) for key, types in fields]
         except UnicodeEncodeError as error:
             raise _half_character() from error
         return pa.table(columns, names=names)
@@ -133,9 +131,7 @@ def _holds_table(record: Record) -> bool:
 
 
 def _broken(error: json.JSONDecodeError, line: int) -> Invalid:
-    return Invalid(
-        "invalid_json", f"Line {line} is not valid JSON ({error.msg}, at column {error.colno}). {SHAPE}"
-    )
+    return Invalid("invalid_json", f"Line {line} is not valid JSON ({error.msg}, at column {error.colno}). {SHAPE}")
 
 
 def _half_character() -> Invalid:

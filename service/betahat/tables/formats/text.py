@@ -91,9 +91,7 @@ class Text:
                     self.reading.check_bytes(size)
                     yield block
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-                raise Invalid(
-                    "unreadable_file", "The gzip file is damaged or cut off. Send it again."
-                ) from error
+                raise Invalid("unreadable_file", "The gzip file is damaged or cut off. Send it again.") from error
             yield b""
 
     def _detect(self, block: bytes) -> str:
