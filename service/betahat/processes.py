@@ -1,8 +1,13 @@
-"""Keeps a child process from outliving its parent."""
+"""How each of the service's processes is set up."""
 
+import ctypes
+import gc
 import multiprocessing
 import os
+import platform
 import threading
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def end_with_parent() -> None:
@@ -14,3 +19,14 @@ def end_with_parent() -> None:
             os._exit(1)
 
         threading.Thread(target=watch, daemon=True).start()
+
+
+def tune_memory() -> None:
+    """Spend less time on giving memory back."""
+    # An answer of many rows, or a table of many columns, makes as many objects, and none in a cycle.
+    gc.set_threshold(50_000)
+    # glibc returns each large buffer to the system, and faulting the pages in again can outlast the work in them.
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 32 << 20)

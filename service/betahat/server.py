@@ -22,7 +22,7 @@ from betahat.errors import Unavailable
 from betahat.jobs.bell import Bell
 from betahat.jobs.supervisor import supervising
 from betahat.logs import configure_logs, log
-from betahat.processes import end_with_parent
+from betahat.processes import end_with_parent, tune_memory
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.home import Home
@@ -116,6 +116,7 @@ def _start_worker(settings: Settings, bell: Bell | None, metrics_folder: Path | 
     from betahat.api.app import create_app
 
     end_with_parent()
+    tune_memory()
     configure_logs(settings.log_level)
     app = create_app(settings, bell, metrics_folder)
     # What exists now lives for good; leaving it out keeps each collection, and so each pause, short.

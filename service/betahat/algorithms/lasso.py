@@ -53,9 +53,11 @@ def _path(system: System, alphas: np.ndarray, l1_ratio: float) -> Path:
     order = np.argsort(-penalties)
     falling = np.r_[lead, penalties[order]]
     weights = l1_path(system, falling * l1_ratio, falling * (1 - l1_ratio))[len(lead) :]
-    if (np.diff(order) != 1).any():
-        weights = weights[np.argsort(order)]
-    return Path(system.coefficients(weights), np.count_nonzero(weights, axis=1))
+    used = np.flatnonzero(weights.any(axis=0))
+    weights = weights[:, used][np.argsort(order)]
+    coefficients = np.column_stack([np.full(len(weights), system.target_mean), weights])[:, None]
+    path = Path(coefficients, np.count_nonzero(weights, axis=1), positions=np.r_[0, system.terms[used]])
+    return path if system.study.wide else Path(path.whole(system.study.design.size), path.df)
 
 
 class Lasso(Sparse):

@@ -31,7 +31,7 @@ from betahat.api import (
 )
 from betahat.api.edge import Edge
 from betahat.api.monitoring import Meter
-from betahat.api.problems import problems
+from betahat.api.problems import NOT_HTTP, problems
 from betahat.api.services import Services
 from betahat.api.swagger import add_swagger, describe_keys
 from betahat.api.validation import refuse_unknown_query
@@ -81,6 +81,7 @@ def _routes(services: Services) -> FastAPI:
         title="betahat",
         version=version("betahat"),
         description=DESCRIPTION,
+        responses=NOT_HTTP,
         docs_url=None,
         redoc_url=None,
         lifespan=_lifespan,

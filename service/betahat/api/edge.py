@@ -22,7 +22,7 @@ from betahat.errors import BetahatError, Unavailable
 from betahat.logs import log, logger
 from betahat.settings import MIB, Settings
 
-Handler = Callable[[Services, Scope, Receive, Send], Awaitable[None]]
+Handler = Callable[[Services, Scope, dict[bytes, bytes], Receive, Send], Awaitable[None]]
 
 # Room for a request that lists every column of the widest table.
 MAX_OPTIONS_BYTES = 8 * MIB
@@ -67,7 +67,7 @@ class Edge:
             self._guard.check(scope, headers)
             if scope["path"] == "/predict" and scope["method"] == "POST" and self._predict:
                 route = "/predict"
-                await self._predict(self._services, scope, receive, answer)
+                await self._predict(self._services, scope, headers, receive, answer)
                 if predicted := scope.get("betahat.predicted"):
                     self._meter.count_predictions(*predicted)
             else:

@@ -1,5 +1,6 @@
 """Request bodies, refused past a limit: at once if their length is declared, else as they arrive."""
 
+import pyarrow as pa
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
@@ -26,10 +27,24 @@ class LimitedBody:
         self._check(self._received)
         return message
 
+    async def _part(self) -> tuple[bytes, bool]:
+        message = await self.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        return message["body"], message.get("more_body", False)
+
     async def read(self) -> bytes:
-        parts = []
-        while (message := await self.receive())["type"] != "http.disconnect":
-            parts.append(message["body"])
-            if not message.get("more_body"):
-                return b"".join(parts)
-        raise ClientDisconnect
+        parts, more = [], True
+        while more:
+            part, more = await self._part()
+            parts.append(part)
+        return b"".join(parts)
+
+    async def read_declared(self) -> pa.Buffer:
+        """A body of declared length, copied as it arrives into Arrow's memory, which is reused."""
+        buffer, more = pa.allocate_buffer(self.declared), True
+        with pa.FixedSizeBufferWriter(buffer) as writer:
+            while more:
+                part, more = await self._part()
+                writer.write(part)
+        return buffer

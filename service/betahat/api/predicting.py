@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
 from starlette.requests import Request
@@ -39,8 +38,8 @@ class FileOptions(PredictOptions, ReadOptions):
     """The query of a request whose body is a file."""
 
 
-async def predict(services: Services, scope: Scope, receive: Receive, send: Send) -> None:
-    headers, settings, models = dict(scope["headers"]), services.settings, services.models
+async def predict(services: Services, scope: Scope, headers: dict[bytes, bytes], receive: Receive, send: Send) -> None:
+    settings, models = services.settings, services.models
     media_type = _preferred(headers.get(b"accept", b""))
     result: quick.Answered | Prediction | None = None
     if scope["query_string"]:
@@ -114,7 +113,7 @@ async def _from_file(services: Services, scope: Scope, receive: Receive, headers
         return predict_file(settings, services.models.get(options.model), options, source, options)
 
     if 0 < body.declared <= MOST_BUFFERED_BYTES and b"multipart" not in headers.get(b"content-type", b"").lower():
-        return await asyncio.to_thread(score, pa.py_buffer(await body.read()))
+        return await asyncio.to_thread(score, await body.read_declared())
     async with received(Request(scope, body.receive), services.store.home) as path:
         return await asyncio.to_thread(score, path)
 

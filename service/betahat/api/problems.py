@@ -74,6 +74,15 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"description": meanings[status], "content": content} for status in statuses}
 
 
+# The HTTP server answers this itself, before the service sees the request.
+NOT_HTTP: dict[int | str, dict[str, Any]] = {
+    400: {
+        "description": "The request is not valid HTTP, or its URL is longer than 64 KiB.",
+        "content": {"text/plain": {"schema": {"type": "string"}}},
+    }
+}
+
+
 def problem_of(error: BetahatError) -> Problem:
     status = next(STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES)
     if isinstance(error, InvalidFields):

@@ -5,6 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+# NumPy holds the interpreter's lock during a product with no more entries than this, however long it takes.
+LOCKED_ENTRIES = 500
+
+
+def _inner_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right.T`. A small result is summed from enough pieces that other threads can run meanwhile."""
+    rows = left.shape[1]
+    pieces = LOCKED_ENTRIES // max(len(left) * len(right), 1) + 1
+    if pieces == 1 or rows < 4096 or not len(right):
+        return left @ right.T
+    cut = rows - rows % pieces
+    lefts, rights = (side[:, :cut].reshape(len(side), pieces, -1).swapaxes(0, 1) for side in (left, right))
+    return (lefts @ rights.mT).sum(axis=0) + left[:, cut:] @ right[:, cut:].T
+
 
 @dataclass(frozen=True)
 class Block:
@@ -55,7 +69,7 @@ class Block:
         """Every term's sum under each row of `weights`."""
         result = np.empty((len(weights), self.size))
         result[:, 0] = weights.sum(axis=1)
-        result[:, self.dense_index] = weights @ self.dense.T
+        result[:, self.dense_index] = _inner_products(weights, self.dense)
         if self.coded is not None:
             result[:, self.coded_index] = weights @ self.coded
         return result
@@ -63,8 +77,9 @@ class Block:
     def squares(self, weights: np.ndarray | None) -> np.ndarray:
         """The diagonal of `cross`."""
         result = np.empty(self.size)
+        weighted = self.dense if weights is None else self.dense * weights
         result[0] = self.rows if weights is None else weights.sum()
-        result[self.dense_index] = np.vecdot(self.dense, self.dense if weights is None else self.dense * weights)
+        result[self.dense_index] = np.einsum("ij,ij->i", self.dense, weighted)
         if self.coded is not None:
             result[self.coded_index] = (np.ones(self.rows) if weights is None else weights) @ self.coded.power(2)
         return result

@@ -13,7 +13,7 @@ from betahat.features.inputs import Input
 from betahat.features.partition import DROPPED
 from betahat.tables.stored import as_numbers
 
-CHUNK_VALUES = 1 << 19
+CHUNK_VALUES = 1 << 20
 FEWEST_CHUNK_ROWS = 2048
 
 

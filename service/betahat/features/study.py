@@ -1,20 +1,20 @@
 """A sample under one set of terms: its passes, its moments and each split's preprocessing."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from itertools import pairwise
 from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
 
-from betahat.features.chunks import Chunk, ChunkReader, Recipe
+from betahat.features.chunks import ChunkReader, Recipe
 from betahat.features.design import Design
 from betahat.features.fold import Fold
 from betahat.features.moments import gather_moments, gather_triangles, join_triangles, total
 from betahat.features.partition import Split
 from betahat.features.passes import LocalRows, Rows, in_order
 from betahat.features.sample import Sample
+from betahat.features.wide import AllRows, FoldRows
 
 T = TypeVar("T")
 
@@ -30,10 +30,6 @@ def is_wide(terms: int, rows: int) -> bool:
     return terms > max(rows, FEWEST_WIDE_TERMS)
 
 
-def _terms_by_rows(chunk: Chunk) -> tuple[list[np.ndarray], ...]:
-    return [chunk.x.full()], [chunk.y], [chunk.weigh(np.ones(len(chunk.y)))], [chunk.segments]
-
-
 class Study:
     """`folds[0]` holds every training row; the others are those of cross-validation."""
 
@@ -46,6 +42,7 @@ class Study:
         self._readers: dict[int, ChunkReader] = {}
         self._lock = Lock()
         self._triangles: dict[int, np.ndarray] = {}
+        self._all_rows: AllRows | None = None
         self._centre(intercept)
         self.rows = self._open_rows()
         self.moments = gather_moments(self.rows, self.target_shift, (cross or design.has_gaps) and not self.wide)
@@ -90,25 +87,15 @@ class Study:
         if fold.fills and moments.cross is not None:
             squares = fold.mixed(fold.mixed(moments.cross).T).diagonal()
         elif fold.fills:
-            raw, _, weights = self._training_rows(split)
-            squares = fold.mixed(raw) ** 2 @ weights
+            squares = self.rows_of(fold).unscaled_squares()
         fold.set_scales(squares, standardize)
         return fold
 
-    @cached_property
-    def _all_rows(self) -> list[np.ndarray]:
-        return [parts[0] if len(parts) == 1 else np.hstack(parts) for parts in self.rows.run(_terms_by_rows)]
-
-    def _training_rows(self, split: Split) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def rows_of(self, fold: Fold) -> FoldRows:
+        """For a wide study."""
         with self._lock:
-            raw, y, weights, segments = self._all_rows
-        rows = np.flatnonzero(np.isin(segments, split.train))
-        return raw.take(rows, axis=1), y[rows], weights[rows]
-
-    def training_matrix(self, fold: Fold) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A wide fold's scaled terms by its training rows, with their targets and weights."""
-        raw, y, weights = self._training_rows(fold.split)
-        return fold.basis.T.tocsr()[fold.terms] @ raw, y, weights  # type: ignore[union-attr]
+            self._all_rows = self._all_rows or AllRows(self.rows)
+        return FoldRows(self._all_rows, fold)
 
     def triangle(self, fold: Fold) -> np.ndarray:
         """The QR factor of the fold's raw terms and target. The first call makes a pass."""

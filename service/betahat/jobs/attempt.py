@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from betahat.errors import BetahatError, Unavailable
 from betahat.logs import log
-from betahat.processes import end_with_parent
+from betahat.processes import end_with_parent, tune_memory
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.faults import disk_faults
@@ -106,6 +106,7 @@ class _Reporter:
 
 def _run(store: Store, settings: Settings, train: Train, claim: Claim, workspace: Path, sender: Connection) -> None:
     end_with_parent()
+    tune_memory()
     os.nice(NICENESS)
     reporter = _Reporter(sender)
     try:

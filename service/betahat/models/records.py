@@ -5,6 +5,9 @@ Anything else is left to the table reader, which has the rules and the messages.
 
 import math
 import re
+import struct
+from functools import reduce
+from operator import iadd, itemgetter
 from typing import Any, Literal
 
 import msgspec
@@ -37,6 +40,7 @@ class RecordReader:
         self._decode = msgspec.json.Decoder(list[record]).decode  # type: ignore[valid-type]
         self.width = len(inputs)
         self._count = len(layout.numbers)
+        self._gaps = [column.gaps for column in inputs]
         self._codes = [column.positions | {None: GAP} for column in inputs[self._count :]]
         self._sum = RecordSum.of(layout, predictor) if predictor else None
 
@@ -46,23 +50,31 @@ class RecordReader:
         unfit = any(column.kind == "datetime" or _UNFIT_FOR_A_FIELD.search(column.name) for column in inputs)
         return None if unfit or not 0 < len(inputs) <= MOST_FIELDS else cls(layout, predictor)
 
-    def read(self, rows: msgspec.Raw) -> list[tuple] | None:
+    def read(self, rows: msgspec.Raw) -> list[Any] | None:
         try:
-            return list(map(astuple, self._decode(rows)))
+            return self._decode(rows)
         except (msgspec.MsgspecError, UnicodeError):
             return None
 
-    def values(self, records: list[tuple]) -> Values | None:
-        columns, rows = list(zip(*records, strict=True)), len(records)
+    def values(self, records: list[Any]) -> Values | None:
+        cells: list[Any] = reduce(iadd, map(astuple, records), [])
+        rows, width = len(records), self.width
+        numbers, codes = np.empty((self._count, rows)), np.empty((len(self._codes), rows), np.intp)
+        # `struct` turns Python's numbers into an array several times faster than NumPy does.
+        for place, row in enumerate(numbers):
+            if self._gaps[place]:
+                row[:] = np.array(cells[place::width], float)
+            else:
+                struct.pack_into(f"{rows}d", row.data, 0, *cells[place::width])
         try:
-            levels = zip(self._codes, columns[self._count :], strict=True)
-            codes = [np.fromiter(map(known.__getitem__, own), np.intp, rows) for known, own in levels]
+            for place, (own, known) in enumerate(zip(codes, self._codes, strict=True), self._count):
+                # With the first key repeated, even one row gives a tuple.
+                struct.pack_into(f"{rows}n", own.data, 0, *itemgetter(cells[place], *cells[place::width])(known)[1:])
         except KeyError:
             return None
-        numbers = np.array(columns[: self._count], float)
-        return Values(numbers.reshape(-1, rows), np.array(codes, np.intp).reshape(-1, rows))
+        return Values(numbers, codes)
 
-    def sums(self, records: list[tuple]) -> list[float] | None:
+    def sums(self, records: list[Any]) -> list[float] | None:
         """Linear predictors without NumPy, whose overhead is most of the time for a few rows."""
         return self._sum(records) if self._sum else None
 
@@ -86,10 +98,10 @@ class RecordSum:
         plain = all(len(term) == 1 and term[0].power == 1 for term in predictor.terms)
         return cls(layout, predictor) if plain and len(predictor.intercepts) == 1 else None
 
-    def __call__(self, records: list[tuple]) -> list[float] | None:
+    def __call__(self, records: list[Any]) -> list[float] | None:
         sums = []
         try:
-            for record in records:
+            for record in map(astuple, records):
                 total = 0.0
                 for (weight, floor, ceiling), value in zip(self._numbers, record, strict=False):
                     if not floor <= value <= ceiling:

@@ -13,7 +13,7 @@ from betahat.features.profile import Profile
 
 OnUnknown = Literal["refuse", "average", "skip"]
 
-TILE_VALUES = 1 << 18
+TILE_VALUES = 1 << 19
 MOST_LISTED_ROWS = 1000
 
 

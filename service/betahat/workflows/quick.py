@@ -3,6 +3,7 @@
 Each gives None where it does not apply. The general way then gives the same answer, or names what is wrong.
 """
 
+import re
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,6 +19,7 @@ from betahat.workflows.rows import places_in
 # Below this many values, Python adds faster than NumPy can be called.
 MOST_VALUES_IN_PYTHON = 600
 
+_START_OF_ROWS = re.compile(rb'"rows"\s*:\s*\[\s*(\[)?')
 _split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode = msgspec.json.Decoder().decode
 _DEFAULTS = PredictOptions(model="")
@@ -63,7 +65,7 @@ class Matrix(NamedTuple):
 
 def parse(body: bytes) -> Records | Matrix | None:
     try:
-        if b'"columns"' in body and (found := read_matrix(body)):
+        if (start := _START_OF_ROWS.search(body)) and start[1] and (found := read_matrix(body)):
             request = PredictRequest.model_validate({**found[0], "rows": [[]]})
             return Matrix(request.model, request, found[1])
         fields: dict[str, Any] = _split_fields(body)

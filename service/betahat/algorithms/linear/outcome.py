@@ -103,7 +103,7 @@ def coefficient_table(
 def path_of(search: Search, chosen: int) -> dict[str, Any] | None:
     if search.along is None:
         return None
-    study, scaled = search.study, search.paths[0].coefficients
+    study, scaled = search.study, search.paths[0].whole(search.study.design.size)
     fold = study.folds[0]
     room = max(20, MOST_PATH_VALUES // (scaled.shape[0] * scaled.shape[1]))
     positions = fold.terms
@@ -133,7 +133,7 @@ def curves_of(best_of_degree: dict[int, tuple[Search, int]], chosen: int) -> lis
     x = np.linspace(profile.lows[0], profile.highs[0], CURVE_POINTS)
     curves = []
     for degree, (search, index) in sorted(best_of_degree.items()):
-        raw = search.study.folds[0].to_raw(search.paths[0].coefficients[index])
+        raw = search.study.folds[0].to_raw(search.paths[0].whole(search.study.design.size, index))
         y = respond(search.study.design.block(x[None], {}).times(raw), search.probabilities)[0]
         curves.append({"degree": degree, "chosen": degree == chosen, "x": x, "y": y})
     return curves

@@ -1,6 +1,7 @@
 """Scores of many candidates at once: from moments where those suffice, else in one pass."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import special
 
 from betahat.algorithms.linear.search import Hat
 from betahat.algorithms.solvers.likelihood import apply, losses_and_slopes
+from betahat.features.block import Block
 from betahat.features.chunks import Chunk
 from betahat.features.fold import Fold
 from betahat.features.moments import total
@@ -30,6 +32,13 @@ class Trial(NamedTuple):
 
     coefficients: np.ndarray
     segments: tuple[int, ...]
+    # The positions that the coefficients are cut down to, if any. Only in a wide study.
+    positions: np.ndarray | None = None
+
+    def apply(self, rows: Chunk) -> np.ndarray:
+        if self.positions is not None:
+            rows = replace(rows, x=Block.of(rows.x.full()[self.positions[1:]]))
+        return apply(rows, self.coefficients)
 
 
 def respond(linear: np.ndarray, probabilities: bool) -> np.ndarray:
@@ -80,7 +89,7 @@ def _by_trial(chunk: Chunk, trials: list[Trial]) -> list[tuple[int, Chunk]]:
 def _loss_sums(chunk: Chunk, trials: list[Trial], metric: Metric, probabilities: bool) -> dict[int, np.ndarray]:
     sums = {}
     for index, rows in _by_trial(chunk, trials):
-        linear = apply(rows, trials[index].coefficients)
+        linear = trials[index].apply(rows)
         if metric == "log_loss":
             losses = np.minimum(losses_and_slopes(linear, rows.y)[0], -np.log(SMALLEST_PROBABILITY))
         else:
@@ -91,7 +100,7 @@ def _loss_sums(chunk: Chunk, trials: list[Trial], metric: Metric, probabilities:
 
 def _gather(chunk: Chunk, trials: list[Trial], probabilities: bool) -> dict[int, tuple[list, ...]]:
     return {
-        index: ([respond(apply(rows, trials[index].coefficients), probabilities)], [rows.y], [rows.weights])
+        index: ([respond(trials[index].apply(rows), probabilities)], [rows.y], [rows.weights])
         for index, rows in _by_trial(chunk, trials)
     }
 
@@ -102,7 +111,7 @@ def _areas(study: Study, trials: list[Trial], probabilities: bool) -> list[np.nd
     areas: list[list[float]] = [[] for _ in trials]
     for start in range(0, max(len(trial.coefficients) for trial in trials), batch):
         live = [index for index, trial in enumerate(trials) if start < len(trial.coefficients)]
-        part = [Trial(trials[i].coefficients[start : start + batch], trials[i].segments) for i in live]
+        part = [trials[i]._replace(coefficients=trials[i].coefficients[start : start + batch]) for i in live]
         for index, (scores, y, weights) in study.rows.run(_gather, part, probabilities).items():
             actual, weight = np.concatenate(y), None if weights[0] is None else np.concatenate(weights)
             areas[live[index]] += [_area(own, actual, weight) for own in np.concatenate(scores, axis=2)]

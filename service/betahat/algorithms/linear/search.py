@@ -32,6 +32,17 @@ class Path:
     # Each candidate's degrees of freedom, intercepts aside.
     df: np.ndarray
     hat: Hat | None = None
+    # Where most coefficients are zero all along, the positions that `coefficients` is cut down to, from 0.
+    positions: np.ndarray | None = None
+
+    def whole(self, size: int, candidates: int | slice = slice(None)) -> np.ndarray:
+        """Coefficients at every position."""
+        own = self.coefficients[candidates]
+        if self.positions is None:
+            return own
+        whole = np.zeros((*own.shape[:-1], size))
+        whole[..., self.positions] = own
+        return whole
 
 
 @dataclass(frozen=True)
@@ -86,4 +97,4 @@ class Search:
     def final(self, chosen: list[int]) -> list[np.ndarray]:
         if self.finish:
             return self.finish(chosen)
-        return [path.coefficients[index] for path, index in zip(self.paths, chosen, strict=True)]
+        return [path.whole(self.study.design.size, index) for path, index in zip(self.paths, chosen, strict=True)]

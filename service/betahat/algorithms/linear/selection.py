@@ -130,7 +130,12 @@ def _complexity(search: Search) -> np.ndarray:
 def _trial(search: Search, fold: int, on_training_rows: bool = False) -> Trial:
     own = search.study.folds[fold]
     segments = own.split.train if on_training_rows or own.split.test is None else (own.split.test,)
-    return Trial(own.to_raw(search.paths[fold].coefficients), segments)
+    path = search.paths[fold]
+    if path.positions is None:
+        return Trial(own.to_raw(path.coefficients), segments)
+    basis = own.basis[:, path.positions]
+    reached = np.union1d(0, basis.nonzero()[0])
+    return Trial((basis[reached] @ path.coefficients[:, 0].T).T[:, None], segments, reached)
 
 
 def _scores(search: Search, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
@@ -170,7 +175,7 @@ def _criteria(search: Search, rule: Rule, folds: range) -> list[np.ndarray]:
 
 def _signs_of_overfitting(search: Search, rule: Rule) -> dict[str, np.ndarray]:
     trial = _trial(search, 0, on_training_rows=True)
-    estimates = search.study.folds[0].in_original_units(search.paths[0].coefficients)
+    estimates = search.study.folds[0].in_original_units(search.paths[0].whole(search.study.design.size))
     return {
         "train_score": score(search.study, [trial], rule.metric, search.probabilities)[0],
         "largest_coefficient": abs(estimates[..., 1:]).max(axis=(1, 2)),

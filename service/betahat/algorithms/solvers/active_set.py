@@ -7,17 +7,17 @@ squares. The objective falls at each step, so it ends; unlike coordinate descent
 
 import numpy as np
 
-from betahat.algorithms.solvers.factor import not_converged, solve_damped
+from betahat.algorithms.solvers.factor import SubsetSolver, not_converged
 from betahat.algorithms.solvers.system import System
 
 TOLERANCE = 1e-12
 # A wide path solves this many penalties on a working set, then checks them all in one product.
-PENALTIES_A_CHECK = 6
-FEWEST_SPARE_TERMS = 40
+PENALTIES_A_CHECK = 9
+FEWEST_SPARE_TERMS, SPARE_SHARE = 80, 0.4
 
 
-def solve_l1(gram: np.ndarray, linear: np.ndarray, l1: np.ndarray, start: np.ndarray) -> np.ndarray:
-    w = start.copy()
+def solve_l1(solver: SubsetSolver, linear: np.ndarray, l1: np.ndarray, start: np.ndarray) -> np.ndarray:
+    w, gram = start, solver.gram
     lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
     scale = (abs(linear) / lengths).max(initial=0)
     for _ in range(100 + 10 * len(w)):
@@ -25,40 +25,37 @@ def solve_l1(gram: np.ndarray, linear: np.ndarray, l1: np.ndarray, start: np.nda
         signs = np.sign(np.where(w == 0, slope, w))
         excess = slope - l1 * signs
         tolerance = lengths * (TOLERANCE * (scale + lengths @ abs(w)))
-        active = np.flatnonzero((w != 0) | (excess * signs > tolerance))
-        if (abs(excess[active]) <= tolerance[active]).all():
+        active = (w != 0) | (excess * signs > tolerance)
+        if not (active & (abs(excess) > tolerance)).any():
             return w
-        bounds = signs[active] * (l1[active] > 0)
-        w[active] = _best_with_signs(gram.take(active, 0).take(active, 1), excess[active], w[active], bounds)
+        w = _best_with_signs(solver, active, excess, w, signs * (l1 > 0), lengths)
     raise not_converged("L1 solver")
 
 
-def _best_with_signs(gram: np.ndarray, excess: np.ndarray, w: np.ndarray, signs: np.ndarray) -> np.ndarray:
+def _best_with_signs(
+    solver: SubsetSolver, moving: np.ndarray, excess: np.ndarray, w: np.ndarray, signs: np.ndarray, lengths: np.ndarray
+) -> np.ndarray:
     """Descend from `w`, where the slope is `excess`, fixing at zero the terms that would change sign."""
-    result, moving = np.zeros(len(w)), np.arange(len(w))
-    while len(moving):
-        step = solve_damped(gram, excess)
+    while moving.any():
+        step = solver.solve(moving, excess, abs(w) * lengths)
         crossing = (w + step) * signs < 0
         if not crossing.any():
-            result[moving] = w + step
-            break
+            return w + step
         # Stopping all of them at zero at once saves solves, if it goes downhill.
         move = np.where(crossing, -w, step)
-        change = gram @ move
+        change = solver.gram @ move
         if move @ (excess - change / 2) <= 0:
             reach = np.where(crossing, -w / np.where(crossing, step, 1), np.inf)
             crossing = reach <= reach.min()
             move = np.where(crossing, -w, reach.min() * step)
-            change = gram @ move
-        stay = np.flatnonzero(~crossing)
-        w, excess, signs, moving = (w + move)[stay], (excess - change)[stay], signs[stay], moving[stay]
-        gram = gram.take(stay, 0).take(stay, 1)
-    return result
+            change = solver.gram @ move
+        w, excess, moving = w + move, excess - change, moving & ~crossing
+    return w
 
 
 def _follow(gram: np.ndarray, xy: np.ndarray, l1: np.ndarray, l2: np.ndarray, path: np.ndarray, first: int) -> None:
     """Fill the rows of `path` from `first` on, each starting from those before it."""
-    diagonal, ones = gram.diagonal().copy(), np.ones(len(xy))
+    diagonal, ones, solver = gram.diagonal().copy(), np.ones(len(xy)), SubsetSolver(gram)
     for index in range(first, len(path)):
         start = path[index - 1] if index else path[0]
         if index > 1 and l1[index - 2] > l1[index - 1]:
@@ -68,7 +65,8 @@ def _follow(gram: np.ndarray, xy: np.ndarray, l1: np.ndarray, l2: np.ndarray, pa
             start = np.where(guess * start > 0, guess, 0)
         if l2[index]:
             np.fill_diagonal(gram, diagonal + l2[index])
-        path[index] = solve_l1(gram, xy, l1[index] * ones, start)
+            solver = SubsetSolver(gram)
+        path[index] = solve_l1(solver, xy, l1[index] * ones, start)
 
 
 def l1_path(system: System, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
@@ -77,7 +75,6 @@ def l1_path(system: System, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
     if not system.study.wide:
         _follow(system.gram.copy(), system.xy, l1, l2, path, 0)
         return path
-    columns, y = system.columns[:-1], system.columns[-1]
     # Each term's pull towards entering, as a share of the penalty that holds it back.
     pull, done = abs(system.xy) / l1[0], 0
     working = np.empty(0, int)
@@ -86,13 +83,14 @@ def l1_path(system: System, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
         known, stop = max(done - 2, 0), min(done + PENALTIES_A_CHECK, len(l1))
         in_use = np.flatnonzero(path[known : done + 1].any(axis=0))
         working = widen(working if stuck else in_use, pull)
-        subset = columns[working]
+        subset = system.columns_of(working)
         batch = path[known:stop, working]
         _follow(subset @ subset.T, system.xy[working], l1[known:stop], l2[known:stop], batch, done - known)
         solved = batch[done - known :]
-        pulls = abs((y - solved @ subset) @ columns.T) / l1[done:stop, None]
-        pulls[:, working] *= solved == 0
-        wrong = np.flatnonzero((pulls > 1 + 1e-9).any(axis=1))
+        residuals = (system.target - solved @ subset) * system.root_weights
+        pulls = system.rows.largest_products(residuals) / l1[done:stop, None]
+        pulls[:, working] = np.minimum(pulls[:, working], 1)
+        wrong = np.flatnonzero((pulls > 1).any(axis=1))
         right = int(wrong[0]) if len(wrong) else len(solved)
         path[done : done + right, working] = solved[:right]
         pull, stuck, done = pulls[right:].max(axis=0) if len(wrong) else pulls[-1], right == 0, done + right
@@ -103,5 +101,6 @@ def widen(working: np.ndarray, pull: np.ndarray) -> np.ndarray:
     """The working set, and the terms outside it that pull hardest."""
     outside = pull.copy()
     outside[working] = -1
-    extra = min(max(FEWEST_SPARE_TERMS, len(working)), len(pull))
-    return np.union1d(working, np.argpartition(outside, -extra)[-extra:])
+    extra = min(FEWEST_SPARE_TERMS + int(SPARE_SHARE * len(working)), len(pull))
+    outside[np.argpartition(outside, -extra)[-extra:]] = -1
+    return np.flatnonzero(outside < 0)

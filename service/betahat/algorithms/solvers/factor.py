@@ -8,6 +8,9 @@ from scipy.linalg import lapack, solve_triangular
 from betahat.errors import Invalid
 from betahat.features.moments import triangle
 
+# Keeping less of a factor than this costs more in calls than it saves.
+FEWEST_KEPT = 64
+
 
 class Factored(NamedTuple):
     """A least-squares problem after QR. `upper` has a row for each `kept` column, and the target last."""
@@ -85,16 +88,63 @@ def not_converged(what: str) -> Invalid:
     return Invalid("not_converged", f"The {what} did not converge, so no model was stored. {remedy}")
 
 
-def solve_damped(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Solve with a semi-definite matrix, by a ridge as slight as rounding allows.
-
-    Along a direction in which the matrix is singular the answer is very long, which suits a line search.
-    """
-    diagonal = np.maximum(matrix.diagonal(), 1e-300)
+def _damped_cholesky(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+    """The lower factor of a semi-definite matrix plus as slight a share of `diagonal` as rounding allows."""
     for damping in (1e-13, 1e-11, 1e-8, 1e-4, 1.0):
         damped = matrix.copy()
-        damped.flat[:: len(matrix) + 1] = diagonal * (1 + damping)
-        _, solution, failed = lapack.dposv(damped.T, right, lower=True, overwrite_a=True)
+        damped.flat[:: len(matrix) + 1] += damping * diagonal + 1e-300
+        lower, failed = lapack.dpotrf(damped.T, lower=True, overwrite_a=True)
         if not failed:
-            return solution
+            return lower
     raise not_converged("solver")
+
+
+def solve_damped(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Along a direction in which the matrix is singular the answer is very long, which suits a line search."""
+    return lapack.dpotrs(_damped_cholesky(matrix, matrix.diagonal()), right, lower=True)[0]
+
+
+class SubsetSolver:
+    """`solve_damped` on one subset after another of a matrix's rows and columns.
+
+    It keeps its Cholesky factor up to the first member that has left. The rest go in order of size, so that those
+    likeliest to leave next come last.
+    """
+
+    def __init__(self, gram: np.ndarray) -> None:
+        self.gram = gram
+        self._order = np.empty(0, np.intp)
+        self._lower = np.empty((0, 0))
+
+    def solve(self, members: np.ndarray, right: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """`members` is a mask. It, `right`, `sizes` and the answer cover the whole matrix."""
+        stays = members[self._order]
+        kept = len(stays) if stays.all() else int(stays.argmin())
+        kept *= kept >= FEWEST_KEPT
+        rest = members.copy()
+        rest[self._order[:kept]] = False
+        tail = np.flatnonzero(rest)
+        if len(tail) or kept < len(stays):
+            self._extend(kept, tail[np.argsort(-sizes[tail])])
+        answer = np.zeros(len(right))
+        answer[self._order] = lapack.dpotrs(self._lower, right[self._order], lower=True)[0]
+        return answer
+
+    def _extend(self, kept: int, tail: np.ndarray) -> None:
+        rows = self.gram.take(tail, axis=0)
+        corner, diagonal = rows.take(tail, axis=1), self.gram.diagonal()[tail]
+        if not kept:
+            self._order, self._lower = tail, _damped_cholesky(corner, diagonal)
+            return
+        head, old = self._order[:kept], self._lower
+        place = np.full(len(self.gram), -1)
+        place[self._order] = np.arange(len(self._order))
+        side, new = old.T[:kept].take(place[tail], axis=1), np.flatnonzero(place[tail] < 0)
+        if len(new):
+            # The leading columns are contiguous, and LAPACK reads only their top square.
+            side[:, new] = lapack.dtrtrs(old[:, :kept], rows[new].take(head, axis=1).T, lower=True, lda=len(old))[0]
+        lower = np.empty((kept + len(tail),) * 2, order="F")
+        lower[:kept, :kept], lower[kept:, :kept] = old[:kept, :kept], side.T
+        if len(tail):
+            lower[kept:, kept:] = _damped_cholesky(corner - side.T @ side, diagonal)
+        self._order, self._lower = np.concatenate([head, tail]), lower

@@ -11,9 +11,9 @@ from scipy import special
 from betahat.features.chunks import Chunk
 from betahat.features.passes import LocalRows, Rows
 
-# A Hessian from this many rows a term is good to about a tenth, which is enough to steer by.
-SUBSAMPLE_ROWS_A_TERM = 160
-FEWEST_SUBSAMPLE_ROWS = 8_000
+# A Hessian from this many rows a term is good to a few per cent, which is enough to steer by.
+SUBSAMPLE_ROWS_A_TERM = 320
+FEWEST_SUBSAMPLE_ROWS, MOST_SUBSAMPLE_ROWS = 8_000, 120_000
 # exp() overflows a little past this.
 LARGEST_EXPONENT = 700.0
 
@@ -84,7 +84,7 @@ class Likelihood:
 
     @classmethod
     def with_subsample(cls, rows: Rows, weights: np.ndarray, count: int, terms: int, threads: int) -> "Likelihood":
-        fraction = max(FEWEST_SUBSAMPLE_ROWS, SUBSAMPLE_ROWS_A_TERM * terms) / count
+        fraction = np.clip(SUBSAMPLE_ROWS_A_TERM * terms, FEWEST_SUBSAMPLE_ROWS, MOST_SUBSAMPLE_ROWS) / count
         if fraction > 0.4:
             return cls(rows, weights)
         heads = rows.run(_head, fraction)

@@ -155,7 +155,8 @@ def _centre_intercepts(coefficients: np.ndarray) -> np.ndarray:
 
 def wide_path(study: Study, fold: Fold, cs: np.ndarray, l1_ratio: float) -> np.ndarray:
     """Exact fits with more terms than rows, on as few columns as the penalty allows."""
-    columns, y, weights = study.training_matrix(fold)
+    rows = study.rows_of(fold)
+    columns, y, weights = rows.terms(), rows.y, rows.weights
     outputs = outputs_for(study.sample.classes)
     path = np.zeros((len(cs), outputs, study.design.size))
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from betahat.algorithms.solvers.active_set import solve_l1
-from betahat.algorithms.solvers.factor import solve_damped
+from betahat.algorithms.solvers.factor import SubsetSolver, solve_damped
 from betahat.algorithms.solvers.likelihood import Likelihood, Objective
 
 T = TypeVar("T")
@@ -133,7 +133,7 @@ def _step(hessian: np.ndarray, slope: np.ndarray, w: np.ndarray, l1: np.ndarray 
         return -solve_damped(curvature, slope)
     # A little more curvature keeps the L1 problem bounded when the Hessian is singular.
     curvature.flat[:: len(w) + 1] *= 1 + 1e-9
-    return solve_l1(curvature, curvature @ w - slope, l1, w) - w
+    return solve_l1(SubsetSolver(curvature), curvature @ w - slope, l1, w) - w
 
 
 def _corrected(hessian: np.ndarray, moved: np.ndarray, change: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 from betahat.algorithms.solvers.factor import Factored, factor_columns, factor_cross
 from betahat.features.fold import ROUNDING, Fold
 from betahat.features.study import Study
+from betahat.features.wide import FoldRows
 
 # A term is collinear when this share of its length, or less, is its own. Filip's least is 6e-8.
 COLLINEAR = 1e-9
@@ -57,21 +58,36 @@ class System:
         return self.fold.scaled_cross(self.fold.moments.cross)[self.terms[:, None], self.terms]
 
     @cached_property
+    def rows(self) -> FoldRows:
+        return self.study.rows_of(self.fold)
+
+    @cached_property
+    def root_weights(self) -> np.ndarray:
+        return np.sqrt(self.rows.weights)
+
+    @cached_property
+    def target(self) -> np.ndarray:
+        return (self.rows.y - self.target_mean) * self.root_weights
+
+    def columns_of(self, subset: np.ndarray | None) -> np.ndarray:
+        """Some terms, or all, one to a row."""
+        columns = self.rows.terms(subset)
+        return columns if (self.root_weights == 1).all() else np.multiply(columns, self.root_weights, out=columns)
+
+    @cached_property
     def columns(self) -> np.ndarray:
-        """The terms and then the target, one to a row."""
-        terms, y, weights = self.study.training_matrix(self.fold)
-        columns = np.vstack([terms, y - self.target_mean])
-        if (weights != 1).any():
-            columns *= np.sqrt(weights)
-        return columns
+        """All the terms, and then the target."""
+        return np.vstack([self.columns_of(None), self.target])
 
     def gram_row(self, index: int) -> np.ndarray:
-        return self.columns[:-1] @ self.columns[index] if self.study.wide else self.gram[index]
+        if not self.study.wide:
+            return self.gram[index]
+        return self.rows.products(self.columns_of(np.array([index])) * self.root_weights)[:, 0]
 
     def gram_of(self, subset: np.ndarray) -> np.ndarray:
         if not self.study.wide:
             return self.gram[subset[:, None], subset]
-        columns = self.columns[subset]
+        columns = self.columns_of(subset)
         return columns @ columns.T
 
     @cached_property
