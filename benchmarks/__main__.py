@@ -12,11 +12,11 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 
 from threadpoolctl import threadpool_info  # noqa: E402
 
-from benchmarks import breadth, serving, training  # noqa: E402
+from benchmarks import breadth, operations, serving, training  # noqa: E402
 from benchmarks.harness import Bench  # noqa: E402
 
 HEAD = "| Job | betahat | Fastest peer | Ratio | Target |\n| --- | --- | --- | --- | --- |"
-JOBS = {**training.JOBS, **serving.JOBS, **breadth.JOBS}
+JOBS = {**training.JOBS, **serving.JOBS, **breadth.JOBS, **operations.JOBS}
 
 
 def main():

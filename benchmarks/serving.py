@@ -18,7 +18,7 @@ from tests.calls import answer, train
 from tests.server import eventually
 
 ARROW = "application/vnd.apache.arrow.stream"
-SECONDS, ROUNDS = 3, 3
+ROUNDS = 3
 SCRIPT = """
 wrk.method = "POST"
 wrk.body = io.open("body", "rb"):read("*a")
@@ -95,7 +95,7 @@ class Call:
         response = httpx.post(self.url, content=self.body, headers=headers, trust_env=False).raise_for_status()
         return pa.ipc.open_stream(response.content).read_all() if self.type == ARROW else answer(response)
 
-    def load(self, folder, connections):
+    def load(self, folder, connections, seconds=3):
         """Requests a second, and the 99th percentile in milliseconds."""
         (folder / "body").write_bytes(self.body)
         (folder / "post.lua").write_text(SCRIPT.format(type=self.type))
@@ -103,7 +103,7 @@ class Call:
             "wrk",
             "-t1",
             f"-c{connections}",
-            f"-d{SECONDS}",
+            f"-d{seconds}",
             "--timeout=30",
             "-s",
             "post.lua",

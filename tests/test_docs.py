@@ -54,7 +54,7 @@ def test_every_link_between_pages_leads_somewhere():
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
 def test_the_requests_run(start_server, tmp_path, page):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    script = "\n".join(block for block in blocks if "curl" in block).replace("localhost:8000", start_server().url)
+    script = "\n".join(block for block in blocks if "make " not in block).replace("localhost:8000", start_server().url)
     (tmp_path / "data").symlink_to(ROOT / "data")
     strict = 'set -e; curl() { command curl -sS --fail-with-body "$@"; }\n'
     environment = os.environ | {"NO_PROXY": "*"}

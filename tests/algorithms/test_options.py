@@ -221,7 +221,12 @@ def test_boosting_beats_a_line_on_a_curve_and_says_why(client):
         ("ols", {"holdout": {"column": "town", "value": "Berne"}}, "invalid_holdout", "Did you mean 'Bern'"),
         ("ols", {"holdout": {"fraction": 0.2, "every": 2}}, "invalid_request", "fraction"),
         ("ols", {"features": []}, "no_features", "No column"),
-        ("ols", {"degree": 20, "features": [*NUMBERS, "day", "fold", "street"]}, "too_many_terms", "GiB"),
+        (
+            "ols",
+            {"degree": 20, "features": [*NUMBERS, "day", "fold", "street"], "bootstrap": 10_000},
+            "too_many_terms",
+            "GiB",
+        ),
         ("best_subset", {"degree": 4, "features": [*NUMBERS, "fold"]}, "too_many_features", "stepwise"),
     ],
 )

@@ -56,6 +56,9 @@ class Stepwise(SubsetOptions):
     def gives_probabilities(self, plan: Plan) -> bool:
         return plan.classification
 
+    def has_wide_method(self, plan: Plan) -> bool:
+        return not plan.classification
+
     def searches(self, study: Study, rule: Rule) -> list[Search]:
         whole = study.folds[0]
         cramped = len(whole.terms) + whole.intercept >= whole.rows and study.sample.draws is None

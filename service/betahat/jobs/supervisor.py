@@ -97,6 +97,8 @@ class Supervisor:
             attempt.end()
             with self._surviving_faults(), suppress(LeaseLost):
                 self._store.jobs.release(attempt.claim)
+        # SQLite folds its log into the database file when the last connection closes.
+        self._store.database.disconnect()
 
     def _step(self, ready: list[Any]) -> None:
         # Progress alone is no reason to look at the queue.

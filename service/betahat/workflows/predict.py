@@ -19,7 +19,7 @@ from betahat.tables.schema import ReadOptions
 from betahat.workflows.rows import file_inputs, json_columns, typed_table
 
 ModelReference = Annotated[str, Field(max_length=250)]
-JsonRows = Annotated[list[dict[str, Any]] | list[list[Any]], Field(min_length=1)]
+JsonRows = Annotated[list[dict[str, Any] | list[Any]], Field(min_length=1)]
 
 
 class PredictOptions(Options):

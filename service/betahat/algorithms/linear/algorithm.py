@@ -92,6 +92,10 @@ class LinearOptions(TrainOptions):
     def gives_probabilities(self, plan: Plan) -> bool:
         return False
 
+    def has_wide_method(self, plan: Plan) -> bool:
+        """Whether it does without a matrix of terms by terms when the rows are fewer."""
+        return True
+
     def check(self, plan: Plan, settings: Settings) -> None:
         super().check(plan, settings)
         features = {column.name for column in plan.features}
@@ -138,7 +142,7 @@ class LinearOptions(TrainOptions):
         terms = min(terms, 10**30)
         folds = 1 if self.cv is None or self.cv.folds == "loo" else (self.cv.folds or DEFAULT_FOLDS) + 1
         outputs = classes if classes > 2 and self.gives_probabilities(plan) else 1
-        if is_wide(terms, plan.rows):
+        if is_wide(terms, plan.rows) and self.has_wide_method(plan):
             values = (2 + 2 * settings.threads) * terms * plan.rows + 4 * (outputs * plan.rows) ** 2
         else:
             values = (folds * (4 + 2 * settings.threads) + 3 * folds * outputs**2) * terms**2
