@@ -174,3 +174,24 @@ def test_lars_keeps_the_active_correlations_equal_and_largest(client, shape):
         correlations = abs((y - knot[0] - terms.to_numpy() @ knot[1:]) @ scaled) / len(y)
         assert_allclose(correlations[knot[1:] != 0], alpha, atol=1e-8)
         assert correlations.max() <= alpha + 1e-8
+
+
+def test_terms_that_follow_from_a_category_get_no_estimate(client):
+    frame, terms, signal, random = problem(0, *SHAPES[1])
+    code, y = frame.g.str[1:].astype(int), signal + random.normal(size=len(signal))
+    model = train(client, frame.assign(region=np.where(code < 9, "n", "s"), size=code**0.5, y=y), "ols", exclude=["w"])
+    *estimates, region, size = by_term(model).values()
+    assert_allclose(estimates, sm.OLS(y, sm.add_constant(terms)).fit().params, rtol=1e-8)
+    assert region is size is None
+
+
+@pytest.mark.parametrize("outlier", [1e4, 1e8])
+def test_an_outlier_is_not_taken_for_separation(client, outlier):
+    random = np.random.default_rng(0)
+    x = random.normal(size=300)
+    y = np.r_[1, x[1:] + random.logistic(size=299) > 0]
+    # So far on its own side, the first row adds nothing to the likelihood.
+    expected = sm.Logit(y[1:], sm.add_constant(x[1:])).fit(disp=False).params
+    assert_allclose(
+        list(by_term(train(client, {"x": np.r_[outlier, x[1:]], "y": y}, "logistic")).values()), expected, 1e-6
+    )

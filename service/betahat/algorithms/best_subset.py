@@ -7,11 +7,12 @@ import numpy as np
 
 from betahat.algorithms.linear.scoring import deviance_of_squares
 from betahat.algorithms.linear.search import Search, Step
-from betahat.algorithms.linear.selection import Rule, first_best
+from betahat.algorithms.linear.selection import By, Rule, first_best
 from betahat.algorithms.linear.subsets import Fits, SquaresFitter, Subset
+from betahat.algorithms.linear.walk import Walk
 from betahat.algorithms.solvers.branch_and_bound import best_subsets
 from betahat.algorithms.solvers.system import System
-from betahat.algorithms.stepwise import SubsetOptions, Walk, Walked, subset_search
+from betahat.algorithms.stepwise import SubsetOptions, Walked, subset_search
 from betahat.errors import Invalid
 from betahat.features.plan import Plan
 from betahat.features.study import Study
@@ -58,9 +59,9 @@ def _check_size(features: int, terms: int, unpruned: bool) -> None:
 
 def _best_of_each_size(fitter: SquaresFitter, rule: Rule, max_features: int | None) -> list[Subset]:
     system, count = fitter.system, len(fitter.features)
-    by = "bic" if rule.by == "bic" else "aic"
+    by: By = "bic" if rule.by == "bic" else "aic"
     most = max_features or count
-    known = Walk(fitter, rule._replace(by=by), "both", most).by_size()  # type: ignore[arg-type]
+    known = Walk(fitter, rule._replace(by=by), "both", most).by_size()
     if len(known) == 1:
         return known
     if rule.by == "holdout":

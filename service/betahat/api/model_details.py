@@ -12,9 +12,8 @@ from betahat.api.problems import problems
 from betahat.api.services import ServicesDep
 from betahat.features.options import ColumnName, Label
 from betahat.metrics.plain import to_json
-from betahat.metrics.schema import Figure
+from betahat.metrics.schema import Described, Figure
 from betahat.models.artifact import On
-from betahat.models.description import Described
 from betahat.models.exports.document import ExportedModel, to_document
 from betahat.models.exports.sql import Dialect
 from betahat.workflows import details

@@ -9,8 +9,7 @@ from betahat.api.predicting import ARROW, CSV, FileOptions
 from betahat.api.problems import problems
 from betahat.errors import Notice
 from betahat.features.options import Label
-from betahat.metrics.schema import Figure
-from betahat.models.description import Described
+from betahat.metrics.schema import Described, Figure
 from betahat.workflows.predict import PredictRequest
 
 router = APIRouter(tags=["Prediction"])

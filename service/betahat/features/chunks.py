@@ -27,7 +27,8 @@ class Chunk:
     @classmethod
     def join(cls, chunks: Sequence["Chunk"]) -> "Chunk":
         y, segments = (np.concatenate([getattr(chunk, name) for chunk in chunks]) for name in ("y", "segments"))
-        weights = None if chunks[0].weights is None else np.hstack([chunk.weights for chunk in chunks])  # type: ignore[misc]
+        parts = [chunk.weights for chunk in chunks if chunk.weights is not None]
+        weights = np.concatenate(parts) if parts else None
         return cls(Block.join([chunk.x for chunk in chunks]), y, weights, segments)
 
     def take(self, rows: np.ndarray | slice) -> "Chunk":
@@ -44,13 +45,12 @@ class Chunk:
         counts = np.bincount(self.segments)
         ends = np.cumsum(counts)
         present = np.flatnonzero(counts).tolist()
-        ordered = self if len(present) <= 1 else self.take(np.argsort(self.segments, kind="stable"))
+        if len(present) == 1:
+            yield present[0], self
+            return
+        ordered = self.take(np.argsort(self.segments, kind="stable"))
         for segment in present:
-            whole = len(present) == 1
-            yield (
-                segment,
-                self if whole else ordered.take(slice(ends[segment] - counts[segment], ends[segment])),
-            )
+            yield segment, ordered.take(slice(ends[segment] - counts[segment], ends[segment]))
 
     def weigh(self, values: np.ndarray) -> np.ndarray:
         return values if self.weights is None else values * self.weights
@@ -89,8 +89,10 @@ class ChunkReader:
         self.runs = [slice(a, b) for a, b in pairwise(edges) if segments[a:b].max() != DROPPED]
 
     def columns(self, rows: slice | np.ndarray) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-        in_place = isinstance(self.numbers, np.ndarray)
-        numbers = self.numbers[:, rows] if in_place else np.array([column[rows] for column in self.numbers])  # type: ignore[call-overload]
+        if isinstance(self.numbers, np.ndarray):
+            numbers = self.numbers[:, rows]
+        else:
+            numbers = np.array([column[rows] for column in self.numbers])
         return numbers, {index: codes[rows] for index, codes in self.codes.items()}
 
     def chunk(self, run: slice) -> Chunk:

@@ -84,6 +84,14 @@ class Fold:
         columns = np.r_[seen, np.tile(seen, len(unseen))]
         return len(shares), rows, columns, np.r_[np.ones(len(seen)), np.tile(shares[seen], len(unseen))]
 
+    def saw_gaps(self, index: int) -> bool:
+        """Whether that input has gaps in this fold's rows."""
+        if not self.design.inputs[index].gaps:
+            return False
+        if index in self.level_shares:
+            return bool(self.level_shares[index][GAP])
+        return bool(self.moments.sums[self.design.spans[(Factor(index, level=GAP),)].start])
+
     def mixed(self, raw: np.ndarray) -> np.ndarray:
         """Values of the raw terms, along the first axis, as values of this fold's."""
         return raw if self.mixing is None else self.mixing.T @ raw

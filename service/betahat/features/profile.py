@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from betahat.features.chunks import Chunk
-from betahat.features.inputs import GAP, Input
+from betahat.features.inputs import Input
 from betahat.features.study import Study
 from betahat.features.terms import Factor
 
@@ -47,15 +47,14 @@ def profile_of(study: Study, wanted: list[int]) -> Profile:
     design, fold = study.design, study.folds[0]
     inputs, shares, numbers = [], {}, {}
     for place, index in enumerate(wanted):
-        column = design.inputs[index]
+        column, gaps = design.inputs[index], fold.saw_gaps(index)
         if column.levels is None:
             numbers[place] = design.spans[(Factor(index),)].start
-            gaps = column.gaps and bool(fold.moments.sums[design.spans[(Factor(index, level=GAP),)].start])
             inputs.append(column if gaps == column.gaps else replace(column, gaps=gaps))
         else:
             share = fold.level_shares[index]
             seen = tuple(level for level, weight in zip(column.levels, share, strict=False) if weight)
-            inputs.append(replace(column, levels=seen, gaps=column.gaps and bool(share[GAP])))
+            inputs.append(replace(column, levels=seen, gaps=gaps))
             shares[place] = share[share > 0]
     means, lows, highs = np.zeros((3, len(wanted)))
     places, positions = list(numbers), np.array(list(numbers.values()), int)

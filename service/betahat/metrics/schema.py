@@ -8,11 +8,11 @@ Figure = float | None
 Interval = Annotated[list[Figure], Field(min_length=2, max_length=2)] | None
 
 
-class Figures(BaseModel):
+class Described(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
-class Metrics(Figures):
+class Metrics(Described):
     """Those that do not apply are left out, and undefined ones are null. Several classes give macro averages."""
 
     mse: Figure = None
@@ -33,7 +33,7 @@ class Metrics(Figures):
     brier: Figure = None
 
 
-class ConfusionMatrix(Figures):
+class ConfusionMatrix(Described):
     labels: list[bool | int | float | str | None]
     counts: list[list[int | float]]
     """Actual by predicted. With weights, sums of weights."""
@@ -44,20 +44,20 @@ class ConfusionMatrix(Figures):
     tn: int | Figure = None
 
 
-class Roc(Figures):
+class Roc(Described):
     fpr: list[float]
     tpr: list[float]
     thresholds: list[Figure]
     """The first is null: nothing is called positive."""
 
 
-class PrecisionRecall(Figures):
+class PrecisionRecall(Described):
     precision: list[Figure]
     recall: list[float]
     thresholds: list[float]
 
 
-class Lift(Figures):
+class Lift(Described):
     fraction: list[float]
     """The share of all rows taken, from the highest score down."""
     gain: list[float]
@@ -65,7 +65,7 @@ class Lift(Figures):
     lift: list[Figure]
 
 
-class Calibration(Figures):
+class Calibration(Described):
     """Ten bins of equal width; empty ones are left out."""
 
     predicted: list[float]
@@ -73,7 +73,7 @@ class Calibration(Figures):
     count: list[float]
 
 
-class Curves(Figures):
+class Curves(Described):
     roc: Roc | None = None
     precision_recall: PrecisionRecall | None = None
     lift: Lift | None = None
@@ -89,12 +89,12 @@ class ClassEvaluation(Curves):
     metrics: Metrics
 
 
-class Histogram(Figures):
+class Histogram(Described):
     edges: list[Figure]
     counts: list[int]
 
 
-class Residuals(Figures):
+class Residuals(Described):
     """Actual minus predicted."""
 
     min: Figure
@@ -105,7 +105,7 @@ class Residuals(Figures):
     histogram: Histogram
 
 
-class Comparison(Figures):
+class Comparison(Described):
     model: str
     """The id of the model compared with."""
     metric: str

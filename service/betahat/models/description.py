@@ -2,16 +2,12 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from betahat.errors import Notice
 from betahat.features.options import Label
-from betahat.metrics.schema import Figure, Interval, Metrics
+from betahat.metrics.schema import Described, Figure, Interval, Metrics
 from betahat.tables.stored import Kind
-
-
-class Described(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 class ModelInput(Described):

@@ -1,6 +1,5 @@
 """POST /evaluate: find the rows and their predictions, then measure them."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
@@ -8,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, model_validator
 
-from betahat.errors import Conflict, Invalid, NotFound, Notice, did_you_mean, listing, quote
-from betahat.features.inputs import UNSEEN, as_label, label_text
+from betahat.errors import Conflict, Invalid, NotFound, Notice, listing, quote
+from betahat.features.inputs import UNSEEN
 from betahat.features.options import ColumnNames, Label, Options
-from betahat.features.sample import default_positive
 from betahat.metrics import evaluation
 from betahat.metrics.comparison import compare_auc, compare_squared_errors
 from betahat.metrics.evaluation import DEFAULT_THRESHOLD, Outcome
@@ -22,13 +20,12 @@ from betahat.store.datasets import StoredDataset
 from betahat.tables.inputs import Expected
 from betahat.tables.schema import ReadOptions
 from betahat.tables.stored import as_numbers
+from betahat.workflows.bare_scores import LARGEST, with_predictions, with_scores
 from betahat.workflows.predict import JsonRows, ModelReference, check_threshold
 from betahat.workflows.rows import file_inputs, json_columns, typed_table
 from betahat.workflows.serving import ModelCache
 
-# Squares of larger numbers overflow.
-Numbers = Annotated[list[Annotated[float, Field(ge=-1e150, le=1e150)]], Field(min_length=1)]
-OPPOSITES: list[tuple[Any, Any]] = [(False, True), (0, 1), ("0", "1"), ("no", "yes"), ("false", "true")]
+Numbers = Annotated[list[Annotated[float, Field(ge=-LARGEST, le=LARGEST)]], Field(min_length=1)]
 
 
 class EvaluateRequest(Options):
@@ -90,7 +87,10 @@ class Evaluator:
 
     def evaluate(self, request: EvaluateRequest) -> dict[str, Any]:
         if request.model is None:
-            scored, outcome = _bare(request)
+            if request.scores is None:
+                scored, outcome = with_predictions(request.actual or [], request.predictions or [])
+            else:
+                scored, outcome = with_scores(request.actual or [], request.scores, request.positive_class)
             constant = np.array(scored.mean(scored.actual))
             return {"model": None, "on": "given", **_measure(scored, outcome, constant, request, [])}
         scorer = self.models.get(request.model)
@@ -218,45 +218,3 @@ def _measure(
         "baseline": evaluation.baseline(scored, outcome, threshold, constant),
         "warnings": [warning.model_dump() for warning in warnings],
     }
-
-
-def _bare(request: EvaluateRequest) -> tuple[Scored, Outcome]:
-    actual, field = request.actual or [], "predictions" if request.scores is None else "scores"
-    predicted = np.array(getattr(request, field))
-    if len(predicted) != len(actual):
-        detail = f"There are {len(actual)} `actual` values but {len(predicted)} `{field}`."
-        raise Invalid("invalid_rows", detail, f"/{field}")
-    types = set(map(type, actual))
-    if request.scores is None:
-        if str in types or max(map(abs, actual)) > 1e150:  # type: ignore[arg-type]
-            detail = "With `predictions`, `actual` must be numbers up to 1e150. For classes, give `scores`."
-            raise Invalid("invalid_value", detail, "/actual")
-        return Scored(np.array(actual, float), predicted), Outcome([0, 1], probabilities=False, numeric=True)
-    if str in types and len(types) > 1:
-        raise Invalid("invalid_value", "`actual` mixes text with other values. Use one type.", "/actual")
-    labels = _two_labels(dict(sorted(Counter(actual).items())), request.positive_class)
-    positive = np.fromiter(map(labels[1].__eq__ if str in types else lambda v: v == labels[1], actual), np.int8)
-    probabilities = bool(predicted.min() >= 0 and predicted.max() <= 1)
-    return Scored(positive, predicted), Outcome(labels, probabilities, numeric=False)
-
-
-def _two_labels(sizes: dict[Any, int], positive: Any) -> list[Any]:
-    """The negative label, then the positive one. A class with no rows is named where its name is obvious."""
-    if len(sizes) > 2:
-        detail = f"`scores` rank two classes, but `actual` has {listing(sizes)}."
-        raise Invalid("too_many_classes", detail, "/actual")
-    if positive is not None:
-        spelt = {label_text(as_label(label) if isinstance(label, float) else label): label for label in sizes}
-        positive = spelt.get(label_text(positive), positive)
-        if positive not in sizes and len(sizes) == 2:
-            detail = f"`positive_class` is {quote(positive)}, but `actual` has {listing(sizes)}."
-            raise Invalid("unknown_class", detail + did_you_mean(positive, sizes), "/positive_class")
-    if len(sizes) == 1 and (positive is None or positive in sizes):
-        [only] = sizes
-        usual = [pair for pair in OPPOSITES if only in pair and isinstance(only, bool) == isinstance(pair[0], bool)]
-        sizes = dict.fromkeys(usual[0], 0) if usual else {only: 0}
-    positive = default_positive(sizes) if positive is None else positive
-    return [
-        next((label for label in sizes if label != positive), None),
-        next((c for c in sizes if c == positive), positive),
-    ]

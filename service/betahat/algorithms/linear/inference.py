@@ -29,8 +29,8 @@ def collinear_warnings(study: Study, aliased: np.ndarray) -> list[Notice]:
 
 def _was_imputed(study: Study, positions: np.ndarray) -> bool:
     """Filled gaps bias the other coefficients, so their tests would reject far too often."""
-    used = set(columns_behind(study, positions))
-    return any(column.gaps and column.name in used for column in study.design.inputs)
+    terms = study.design.terms
+    return any(study.folds[0].saw_gaps(factor.input) for position in positions for factor in terms[position])
 
 
 def _standard_errors(fold: Fold, root: np.ndarray) -> np.ndarray:

@@ -56,9 +56,9 @@ def score(study: Study, trials: list[Trial], metric: Metric, probabilities: bool
     if metric == "auc":
         return _areas(study, trials, probabilities)
     if metric == "mse" and not probabilities:
-        found = [_mse_from_moments(study, trial) for trial in trials]
-        if all(scores is not None for scores in found):
-            return found  # type: ignore[return-value]
+        found = [scores for trial in trials if (scores := _mse_from_moments(study, trial)) is not None]
+        if len(found) == len(trials):
+            return found
     sums = study.rows.run(_loss_sums, trials, metric, probabilities)
     return [sums[index] / weight_of(study, trial.segments) for index, trial in enumerate(trials)]
 

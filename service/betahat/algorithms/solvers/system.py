@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from betahat.algorithms.solvers.factor import Factored, factor_columns, factor_cross
+from betahat.algorithms.solvers.factor import Factored, factor_columns, factor_cross, solve_upper
+from betahat.features.chunks import Chunk
 from betahat.features.fold import ROUNDING, Fold
 from betahat.features.study import Study
 from betahat.features.wide import FoldRows
@@ -109,16 +110,26 @@ class System:
         return factor_columns(centred if centred.size else np.zeros((len(centred), 1)), self.negligible)
 
     def _can_trust(self, factored: Factored) -> bool:
-        design, kept = self.study.design, factored.kept
-        left_out = np.delete(self.terms, kept)
-        # Counts carry no rounding, so dummies that look collinear are.
-        dummies = all(factor.level is not None for position in left_out for factor in design.terms[position])
-        if not dummies or factored.rss < NEARLY_EXACT * self.yy:
+        kept = factored.kept
+        if factored.rss < NEARLY_EXACT * self.yy:
             return False
         norm = (abs(self.gram_of(kept)) @ (1 / self.lengths[kept]) / self.lengths[kept]).max()
         reciprocal, _ = lapack.dpocon(factored.upper[:, kept] / self.lengths[kept], norm)
-        large = self.fold.rows * design.size**2 > LARGE_QR
-        return reciprocal * (SAFE_CONDITION_OF_LARGE if large else SAFE_CONDITION) > 1
+        large = self.fold.rows * self.study.design.size**2 > LARGE_QR
+        safe = SAFE_CONDITION_OF_LARGE if large else SAFE_CONDITION
+        return reciprocal * safe > 1 and self._rest_are_collinear(factored)
+
+    def _rest_are_collinear(self, factored: Factored) -> bool:
+        """Cross-products cannot tell collinear from nearly so; what the kept terms leave of each row can."""
+        upper, kept, _ = factored
+        rest = np.delete(np.arange(len(self.terms)), kept)
+        if not len(rest):
+            return True
+        remainders = np.zeros((len(rest), self.study.design.size))
+        remainders[:, self.terms[kept]] = -solve_upper(upper[:, kept], upper[:, rest]).T
+        remainders[np.arange(len(rest)), self.terms[rest]] = 1
+        squares = self.study.rows.run(_sums_of_squares, self.fold.split.train, self.fold.to_raw(remainders))
+        return bool((squares <= self.negligible[rest] ** 2).all())
 
     @cached_property
     def root(self) -> np.ndarray:
@@ -159,6 +170,10 @@ class System:
         path[:, 0, 0] = self.target_mean
         path[:, 0, self.terms] = weights
         return path
+
+
+def _sums_of_squares(chunk: Chunk, segments: tuple[int, ...], coefficients: np.ndarray) -> np.ndarray:
+    return chunk.x.times(coefficients) ** 2 @ chunk.weigh(np.isin(chunk.segments, segments))
 
 
 def row_spectrum(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,63 @@
+"""Scores or predictions that a caller brings without a model."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from betahat.errors import Invalid, did_you_mean, listing, quote
+from betahat.features.inputs import as_label, label_text
+from betahat.features.sample import default_positive
+from betahat.metrics.evaluation import Outcome
+from betahat.metrics.scored import Scored
+
+# Squares of larger numbers overflow.
+LARGEST = 1e150
+OPPOSITES: list[tuple[Any, Any]] = [(False, True), (0, 1), ("0", "1"), ("no", "yes"), ("false", "true")]
+
+
+def _paired(actual: list[Any], values: list[float], field: str) -> np.ndarray:
+    if len(values) != len(actual):
+        detail = f"There are {len(actual)} `actual` values but {len(values)} `{field}`."
+        raise Invalid("invalid_rows", detail, f"/{field}")
+    return np.array(values)
+
+
+def with_predictions(actual: list[Any], predictions: list[float]) -> tuple[Scored, Outcome]:
+    predicted = _paired(actual, predictions, "predictions")
+    if str in set(map(type, actual)) or max(map(abs, actual)) > LARGEST:
+        detail = f"With `predictions`, `actual` must be numbers up to {LARGEST}. For classes, give `scores`."
+        raise Invalid("invalid_value", detail, "/actual")
+    return Scored(np.array(actual, float), predicted), Outcome([0, 1], probabilities=False, numeric=True)
+
+
+def with_scores(actual: list[Any], scores: list[float], positive: Any) -> tuple[Scored, Outcome]:
+    predicted, sizes = _paired(actual, scores, "scores"), Counter(actual)
+    if len({isinstance(label, str) for label in sizes}) > 1:
+        raise Invalid("invalid_value", "`actual` mixes text with other values. Use one type.", "/actual")
+    labels = _two_labels(dict(sorted(sizes.items())), positive)
+    is_positive = np.array([label == labels[1] for label in actual], np.int8)
+    probabilities = bool(predicted.min() >= 0 and predicted.max() <= 1)
+    return Scored(is_positive, predicted), Outcome(labels, probabilities, numeric=False)
+
+
+def _two_labels(sizes: dict[Any, int], positive: Any) -> list[Any]:
+    """The negative label, then the positive one. A class with no rows is named where its name is obvious."""
+    if len(sizes) > 2:
+        detail = f"`scores` rank two classes, but `actual` has {listing(sizes)}."
+        raise Invalid("too_many_classes", detail, "/actual")
+    if positive is not None:
+        spelt = {label_text(as_label(label) if isinstance(label, float) else label): label for label in sizes}
+        positive = spelt.get(label_text(positive), positive)
+        if positive not in sizes and len(sizes) == 2:
+            detail = f"`positive_class` is {quote(positive)}, but `actual` has {listing(sizes)}."
+            raise Invalid("unknown_class", detail + did_you_mean(positive, sizes), "/positive_class")
+    if len(sizes) == 1 and (positive is None or positive in sizes):
+        [only] = sizes
+        usual = [pair for pair in OPPOSITES if only in pair and isinstance(only, bool) == isinstance(pair[0], bool)]
+        sizes = dict.fromkeys(usual[0], 0) if usual else {only: 0}
+    positive = default_positive(sizes) if positive is None else positive
+    return [
+        next((label for label in sizes if label != positive), None),
+        next((c for c in sizes if c == positive), positive),
+    ]
