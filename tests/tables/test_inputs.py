@@ -1,5 +1,6 @@
 import json
 from datetime import date, datetime
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -107,6 +108,11 @@ def test_training_settles_what_a_file_leaves_open():
     assert inputs.values.to_pylist() == [{"x": 1234, "y": None, "day": datetime(2024, 1, 2)}]
     with pytest.raises(Invalid, match="dayfirst"):
         read("day\n02/01/2024\n", {"day": DAY})
+
+
+def test_a_typed_decimal_is_not_read_with_the_training_files_mark():
+    content = parquet({"x": [Decimal("1.500")]})
+    assert read(content, {"x": NUMBER}, trained_as=GERMAN).values.to_pydict() == {"x": [1.5]}
 
 
 def test_a_file_that_shows_its_own_mark_is_believed():

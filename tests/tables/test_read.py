@@ -156,6 +156,8 @@ def test_options_settle_the_reading(load, content, options, values):
         ("[]", "no_rows", "no rows"),
         ("x,y\n1,2\n\n3\n", "ragged_row", "Line 4"),
         ("x,y\n1,2,3\n", "ragged_row", "Line 2"),
+        ("order,x,y\n#1,2,3\n#2,3\n#3,4,5\n", "ragged_row", "Line 3"),
+        (parquet({"a": [Decimal("1.500")], "b": ["2,5"]}), "mixed_decimal_marks", "'2,5'"),
         ("x,y,z\n1,2\n3,4\n", "ragged_row", "Line 2"),
         ('x,y\n1,"a\n2,b\n', "unclosed_quote", "line 2"),
         ('x,y\n1,"a\n2,"b"\n3,c"\n', "unclosed_quote", "line 2"),
@@ -239,6 +241,33 @@ def test_limits_hold(load, content, limit, error, code):
 def test_unusable_options_are_refused(options):
     with pytest.raises(ValidationError):
         ReadOptions(**options)
+
+
+def test_dates_that_may_start_with_a_short_year_get_a_warning(load):
+    assert load(column("24-01-31", "24-02-15", "24-03-01")).warnings == ["guessed_year"]
+    assert load(column("31-01-24", "15-02-24", "01-03-24")).warnings == []
+    assert load(column("31-12-98", "31-12-99", "31-12-00")).warnings == []
+
+
+def test_typed_decimals_keep_their_value_under_a_decimal_comma(load):
+    assert load(parquet({"a": [Decimal("1.500")], "b": ["2,5"]}), decimal=",").values == {"a": [1.5], "b": [2.5]}
+
+
+@pytest.mark.parametrize("rows_above", [0, 300])
+@pytest.mark.parametrize(
+    ("written", "cell", "escaped"),
+    [
+        (r'"say \"hi\", Joe"', 'say "hi", Joe', True),
+        (r'"TV 42\""', 'TV 42"', True),
+        (r'"a \" b\c"', r'a " b\c', True),
+        (r'"C:\data\"', "C:\\data\\", None),
+        (r'"{""a"": ""\""x\""""}"', r'{"a": "\"x\""}', None),
+    ],
+)
+def test_a_backslash_escapes_a_quote_only_where_it_must(load, small_chunks, rows_above, written, cell, escaped):
+    loaded = load(column(*['"plain"'] * rows_above, written, '"last"', delimiter=","))
+    assert loaded.values["c"] == ["plain"] * rows_above + [cell, "last"]
+    assert loaded.info.read_as.escaped_quotes is escaped
 
 
 def test_a_misspelt_column_in_an_option_gets_a_suggestion(load):

@@ -109,6 +109,8 @@ def as_text(cells: pa.Array, decimal: DecimalMark = ".") -> pa.Array:
         coded = cells.cast(pa.string()).dictionary_encode()
         words = [text_of(float(digits), decimal) for digits in coded.dictionary.to_pylist()]
         return pa.array(words, pa.string()).take(coded.indices)
+    if pa.types.is_decimal(cells.type):
+        return pc.replace_substring(cells.cast(pa.string()), ".", decimal)
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return cells.cast(pa.string())
     try:

@@ -79,6 +79,12 @@ def _plan(table: StoredTable, file: Source) -> dict[str, Converter]:
     read_as.missing = options.missing or None
     read_as.decimal = options.decimal or settle_decimal(of_kind("numeric"), read_as, None, warnings)
     read_as.dayfirst = settle_dayfirst(of_kind("datetime"), None) if options.dayfirst is None else options.dayfirst
+    if doubtful := [name for name, survey in of_kind("datetime").items() if survey.year_may_be_first]:
+        message = (
+            f"The dates in {listing(doubtful)} were read with the year last. "
+            "If it comes first, as in 24-01-31, write it with four digits."
+        )
+        warnings.append(Notice(code="guessed_year", message=message, columns=doubtful))
     rules = Rules(read_as.decimal or ".", bool(read_as.dayfirst), options.missing)
 
     converters: dict[str, Converter] = {}

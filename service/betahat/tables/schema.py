@@ -104,6 +104,7 @@ class ReadAs(BaseModel):
     compression: Literal["gzip"] | None = optional("How the file was compressed.")
     encoding: str | None = optional("The text's character encoding.")
     delimiter: str | None = optional("The separator of fields; a space stands for runs of white space.")
+    escaped_quotes: bool | None = optional("Whether a quote inside quotes followed a backslash, and was not doubled.")
     sheet: str | None = optional("The workbook's sheet.")
     header: bool | None = optional("Whether the table's first row held names.")
     skipped_lines: int | None = optional("Title, comment or empty lines left out above the table.")

@@ -15,6 +15,7 @@ from betahat.tables.schema import DecimalMark, ReadAs
 
 Choice = TypeVar("Choice")
 SAMPLE = 32
+THREE_PAIRS = "^(?P<first>[0-9]{2})[-/.][0-9]{2}[-/.](?P<last>[0-9]{2})(?:[^0-9]|$)"
 
 
 @dataclass
@@ -48,6 +49,9 @@ class Survey:
     some_words: set[str] = field(default_factory=set)
     decimal: Clues[DecimalMark] = field(default_factory=Clues)
     dayfirst: Clues[bool] = field(default_factory=Clues)
+    # The different numbers that open and close dates such as 24-01-31.
+    first_pairs: set[str] = field(default_factory=set)
+    last_pairs: set[str] = field(default_factory=set)
 
     @classmethod
     def of(cls, blocks: Iterable[pa.Array], missing: Sequence[str]) -> "Survey":
@@ -57,6 +61,11 @@ class Survey:
             text = blank_gaps(tidy(cells), missing)
             survey._add(text.drop_null(), counts.filter(text.is_valid()))
         return survey
+
+    @property
+    def year_may_be_first(self) -> bool:
+        """Whether the two-digit years could all be days, and vary more than the days do."""
+        return len(self.last_pairs) > len(self.first_pairs) and all("01" <= pair <= "31" for pair in self.last_pairs)
 
     def _add(self, text: pa.Array, counts: pa.Array) -> None:
         def total(mask: pa.Array) -> int:
@@ -81,6 +90,9 @@ class Survey:
         _sample(self.some_words, text)
 
     def _note_order(self, dates: pa.Array) -> None:
+        pairs = pc.extract_regex(dates, THREE_PAIRS).drop_null()
+        self.first_pairs.update(pairs.field("first").unique().to_pylist())
+        self.last_pairs.update(pairs.field("last").unique().to_pylist())
         if dates and (text := dates.filter(pc.match_substring_regex(dates, EITHER_ORDER))):
             read = {dayfirst: to_dates(text, dayfirst) for dayfirst in (True, False)}
             fitting = {dayfirst: stamps.is_valid() for dayfirst, stamps in read.items()}

@@ -5,15 +5,20 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-QUOTE, SPACE, TAB, CR, LF = b'" \t\r\n'
+QUOTE, BACKSLASH, SPACE, LF = b'"\\ \n'
+ESCAPED_QUOTE = b'\\"'
 
 
 class BrokenRow(Exception):
-    """A row that never ends. `before` is the text between the last chunk and the trouble."""
+    """A row or a field that does not end where it should. `before` is the text between the last chunk and the trouble."""
 
     def __init__(self, before: bytes, too_long: bool = False) -> None:
         self.before = before
         self.too_long = too_long
+
+    @property
+    def follows_escaped_quote(self) -> bool:
+        return self.before.endswith(ESCAPED_QUOTE)
 
 
 def _among(values: np.ndarray, characters: bytes) -> np.ndarray:
@@ -33,13 +38,19 @@ def quote_positions(data: bytes, delimiter: str) -> np.ndarray:
     if not (_among(raw[opening - 1], borders + b'"') | (opening == 0)).all():
         quotes = np.array(list(_real_quotes(data, quotes.tolist(), borders)), np.intp)
 
-    # A quote that closes in the middle of a field on a later line belongs to another row.
+    # A quote that closes in the middle of a field belongs to another if a line end or a \"" comes before it.
     closing = quotes[1::2]
     inner = closing[closing + 1 < len(raw)]
     for pair in np.flatnonzero(~_among(raw[inner + 1], borders + b'" ')):
         start = quotes[2 * pair]
-        if re.search(rb"[\r\n]", data[start : closing[pair]]):
+        if re.search(rb"[\r\n]", data[start : closing[pair]]) or data.endswith(ESCAPED_QUOTE, 0, start):
             raise BrokenRow(data[:start])
+    # One after a backslash that fails to end its field was meant as a letter, unlike that of "C:\data\".
+    if BACKSLASH in data:
+        field_end = re.compile(rb'"| *(?:[%b]|\Z)' % re.escape(borders))
+        for position in inner[raw[inner - 1] == BACKSLASH].tolist():
+            if not field_end.match(data, position + 1):
+                raise BrokenRow(data[: position + 1])
     return quotes
 
 
@@ -52,6 +63,27 @@ def _real_quotes(data: bytes, positions: list[int], borders: bytes) -> Iterator[
         if inside or before == last or data[before] in borders:
             inside, last = not inside, position
             yield position
+
+
+def has_escaped_quotes(data: bytes, delimiter: str) -> bool:
+    """Whether the text is seen to write a quote inside quotes as \\" and not as two quotes."""
+    try:
+        quote_positions(data, delimiter)
+    except BrokenRow as broken:
+        return broken.follows_escaped_quote
+    return False
+
+
+def with_doubled_quotes(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Each \\" as two quotes. Other backslashes stay as written, as they do where no quote is escaped."""
+    held = b""
+    for block in blocks:
+        block = held + block
+        unpaired = (len(block) - len(block.rstrip(b"\\"))) % 2
+        held = b"\\" * unpaired
+        yield re.sub(rb'(\\\\)|\\(")', rb"\1\2\2", block.removesuffix(held))
+    if held:
+        yield held
 
 
 def row_chunks(blocks: Iterable[bytes], delimiter: str, size: int, longest_row: int) -> Iterator[bytes]:

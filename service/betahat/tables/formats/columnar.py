@@ -30,6 +30,9 @@ class _ColumnarSource(Source):
         super().__init__(reading, ReadAs(format=format), schema.names)
         self.coded = _coded(schema)
         self.categories = {self.names[index] for index in self.coded}
+        # Decimals are read by way of their text, where 1.500 must not pass for thousands.
+        if any(pa.types.is_decimal(found) and found.scale > 0 for found in schema.types):
+            self.read_as.decimal = reading.options.decimal or "."
 
     @abstractmethod
     def _batches(self) -> Iterator[pa.RecordBatch]: ...

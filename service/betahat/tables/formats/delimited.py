@@ -12,16 +12,17 @@ import pyarrow.csv
 
 from betahat.errors import Invalid, quote
 from betahat.tables.cells import MISSING, is_number
-from betahat.tables.formats.chunks import BrokenRow, row_chunks, without_last_lines, without_padding
-from betahat.tables.formats.dialect import (
-    NO_DELIMITER,
-    find_delimiter,
-    head_lines,
-    likely_decimal,
-    split_rows,
+from betahat.tables.formats.chunks import (
+    BrokenRow,
+    has_escaped_quotes,
+    row_chunks,
+    with_doubled_quotes,
+    without_last_lines,
+    without_padding,
 )
+from betahat.tables.formats.dialect import NO_DELIMITER, find_delimiter, head_lines, likely_decimal, split_rows
 from betahat.tables.formats.layout import COMMENT, Row, find_layout
-from betahat.tables.formats.source import NeedsText, Part, Reading, Source
+from betahat.tables.formats.source import NeedsText, Part, Reading, Source, StartOver
 from betahat.tables.formats.text import BLOCK_BYTES, Text, count_lines
 
 # Arrow pays for every column of every chunk, so a wide table takes larger ones.
@@ -36,13 +37,15 @@ class DelimitedSource(Source):
         hint = re.fullmatch(rb'"?sep=([\t -!#-~])"?[,;\s]*', lines[0]) if lines else None
         above = int(hint is not None)
         self.delimiter = options.delimiter or (hint[1].decode() if hint else find_delimiter(lines, reading.known))
+        read_as = text.described("csv")
+        if has_escaped_quotes(b"".join(lines), self.delimiter):
+            read_as.escaped_quotes, lines = True, list(with_doubled_quotes(lines))
         numbered = list(split_rows(lines[above:], self.delimiter))
         rows = [row for _, row in numbered]
         # With commas, a row one field too long is more often a slip, unless its label is quoted as R does.
         labels = self.delimiter != "," or any(line.startswith(b'"') for line in lines[-1:])
         layout = find_layout(rows, reading, row_labels=labels)
 
-        read_as = text.described("csv")
         read_as.delimiter = None if self.delimiter == NO_DELIMITER else self.delimiter
         read_as.header = layout.header
         read_as.skipped_lines = above + numbered[layout.top][0] or None
@@ -51,6 +54,8 @@ class DelimitedSource(Source):
         self.lines_above = above + numbered[layout.start][0] if layout.start < len(rows) else len(lines)
         self.offset = sum(map(len, lines[: self.lines_above]))
         self.first_rows = [row for row in rows[layout.start :] if len(row) == len(self.names)]
+        # Among rows that start like #1042 or #ff0000, one of the wrong length is no comment.
+        self.comment = () if any(row[0].startswith(COMMENT) for row in self.first_rows) else COMMENT
         self.gaps = {*MISSING, *options.missing}
         self.padded = self.delimiter == " " or f'{self.delimiter} "'.encode() in b"".join(lines)
         self.decimal = options.decimal or likely_decimal(self.first_rows)
@@ -98,6 +103,9 @@ class DelimitedSource(Source):
                 yield chunk
                 count += 1
         except BrokenRow as broken:
+            if broken.follows_escaped_quote and not self.read_as.escaped_quotes:
+                self.read_as.escaped_quotes = True
+                raise StartOver from None
             before = islice(row_chunks(self._body(), self.delimiter, size, self.text.longest_row), count)
             line = self.lines_above + sum(map(count_lines, before)) + count_lines(broken.before) + 1
             if broken.too_long:
@@ -108,8 +116,8 @@ class DelimitedSource(Source):
             ) from None
 
     def _body(self) -> Iterator[bytes]:
-        skip = self.offset
-        for block in self.text.blocks():
+        skip, blocks = self.offset, self.text.blocks()
+        for block in with_doubled_quotes(blocks) if self.read_as.escaped_quotes else blocks:
             yield block[skip:]
             skip = max(0, skip - len(block))
 
@@ -167,7 +175,7 @@ class DelimitedSource(Source):
         return "skip" if self._is_filler([row.text.strip(f'{self.delimiter}" \t\x1a')]) else "error"
 
     def _is_filler(self, row: Row) -> bool:
-        return not "".join(row).strip() or (len(row) != len(self.names) and row[0].startswith(COMMENT))
+        return not "".join(row).strip() or (len(row) != len(self.names) and row[0].startswith(self.comment))
 
     def _may_have_codes(self, chunk: bytes) -> bool:
         """Whether any field starts like 007 or 0x1F, which Arrow would read as an integer."""

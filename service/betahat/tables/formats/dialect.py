@@ -13,7 +13,7 @@ from betahat.tables.schema import DecimalMark
 MARKS = ",;\t|"
 # No text file uses the unit separator, so it stands for the delimiter of a single column.
 NO_DELIMITER = "\x1f"
-HEAD_BYTES, MOST_HEAD_LINES = 256 << 10, 10_000
+HEAD_BYTES, MOST_HEAD_BYTES, MOST_HEAD_LINES = 256 << 10, 64 << 20, 10_000
 SAMPLE_LINES, SAMPLE_WIDTH, SAMPLE_WORDS = 20, 400, 30
 QUOTED = "quoted_text"
 
@@ -22,14 +22,15 @@ csv.field_size_limit(2**31 - 1)
 
 
 def head_lines(lines: Iterable[bytes]) -> list[bytes]:
-    """Enough lines to find the table, however many comments come first."""
+    """Enough lines to find the table, even below many comments."""
     head: list[bytes] = []
     count = size = 0
     for line in lines:
         head.append(line)
         size += len(line)
         count += bool(line.strip()) and not line.startswith(b"#")
-        if count >= HEAD_ROWS or (count >= 6 and size > HEAD_BYTES) or len(head) >= MOST_HEAD_LINES:
+        enough = count >= HEAD_ROWS or (count >= 6 and size > HEAD_BYTES)
+        if enough or len(head) >= MOST_HEAD_LINES or size > MOST_HEAD_BYTES:
             break
     return head
 

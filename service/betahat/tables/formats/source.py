@@ -70,6 +70,10 @@ class NeedsText(Exception):
         self.columns = set(columns)
 
 
+class StartOver(Exception):
+    """The source has learnt something about its file that may change the parts it has given."""
+
+
 class Source(ABC):
     def __init__(self, reading: Reading, read_as: ReadAs, header: Sequence[str]) -> None:
         self.reading = reading
@@ -131,6 +135,8 @@ class Source(ABC):
                 return collect(pieces())
             except NeedsText as need:
                 as_written |= need.columns
+            except StartOver:
+                continue
 
 
 def _name_columns(header: Sequence[str], reading: Reading) -> tuple[list[str], set[str]]:
