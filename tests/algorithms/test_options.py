@@ -195,6 +195,19 @@ def test_stepwise_finds_the_strongest_feature_within_its_limit(client, dataset, 
     assert len(names) <= 2
 
 
+def test_a_level_of_one_row_gets_no_robust_error_and_no_bootstrap_spread(client):
+    model = train(client, FRAME.assign(g=["a"] * 119 + ["b"]), "ols", features=["area", "g"], bootstrap=60)
+    _, area, lone = model["coefficients"]
+    assert area["robust_std_error"] == pytest.approx(smf.ols("y ~ area", FRAME[:119]).fit().HC3_se["area"])
+    assert lone["robust_std_error"] is lone["bootstrap"]["interval"] is None
+
+
+def test_a_grid_that_ends_too_soon_is_flagged(client):
+    dataset = upload(client, FRAME.assign(area=FRAME.area * 100))
+    assert warned(train(client, dataset, "lasso", features=FEATURES, standardize=False), "grid_edge") == []
+    assert warned(train(client, dataset, "lasso", features=FEATURES), "grid_edge") is None
+
+
 def test_boosting_beats_a_line_on_a_curve_and_says_why(client):
     x, noise = np.random.default_rng(0).uniform(-3, 3, (2, 400))
     table = upload(client, {"x": x, "noise": noise, "y": 1e9 + x**2})
@@ -213,6 +226,7 @@ def test_boosting_beats_a_line_on_a_curve_and_says_why(client):
         ("logistic", {}, "too_many_classes", "regression"),
         ("ols", {"alpha": 1}, "invalid_request", "alpha"),
         ("ridge", {"alpha": -1}, "invalid_request", "alpha"),
+        ("ridge", {"alpha": True}, "invalid_request", "alpha"),
         ("lasso", {"cv": None}, "nothing_to_tune_on", "select"),
         ("lasso", {"cv": {"folds": "loo"}}, "invalid_cv", "ridge"),
         ("lasso", {"select": {"by": "holdout"}}, "invalid_option", "holdout"),

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import confusion_matrix, roc_auc_score
@@ -81,6 +82,28 @@ def test_models_are_compared_row_by_row_on_the_same_folds_only(client, dataset):
     reshuffled = train(client, dataset, "ols", features=["area"], seed=1)
     refusal(try_evaluate(client, full, compare=reshuffled["id"]), "not_comparable")
     assert evaluate(client, full, compare=reshuffled["id"], rows=as_rows(OTHER))["comparison"]["difference"] < 0
+
+
+def test_a_model_that_drops_gaps_is_compared_with_one_that_imputes_them(client):
+    frame = houses(gaps=True)
+    dropping = train(client, frame, "ols", features=FEATURES)
+    imputing = train(client, dropping["dataset"], "lasso", features=FEATURES)
+    complete = frame.dropna().index
+    errors = []
+    for model in (imputing, dropping):
+        found = answer(client.get(f"/models/{model['id']}/predictions"))
+        errors.append((frame.y - pd.Series(found["predictions"], found["rows"]))[complete] ** 2)
+    result = evaluate(client, imputing, compare=dropping["id"])
+    assert result["comparison"]["difference"] == pytest.approx(np.mean(errors[0] - errors[1]))
+    assert warned(result, "fewer_rows") == []
+    assert warned(evaluate(client, imputing, dataset=imputing["dataset"]), "optimistic") == []
+
+
+def test_a_regression_on_zeros_and_ones_shares_its_folds_with_a_classifier(client):
+    line = train(client, FRAME.assign(y=(FRAME.sold == "yes").astype(int)), "ols", features=FEATURES)
+    logistic = train(client, line["dataset"], "logistic", features=FEATURES)
+    difference = line["metrics"]["cv"]["auc"] - logistic["metrics"]["cv"]["auc"]
+    assert evaluate(client, line, compare=logistic["id"])["comparison"]["difference"] == pytest.approx(difference)
 
 
 def test_a_model_outlives_its_dataset(client):

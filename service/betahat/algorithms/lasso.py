@@ -17,11 +17,14 @@ from betahat.algorithms.solvers.system import System
 from betahat.features.fold import Fold
 from betahat.features.study import Study
 
+# Nearer to ridge, the penalty that zeroes everything is so large that a grid from it would hold no useful one.
+LEAST_RATIO_FOR_GRID = 1e-3
 
-def l1_grid(strongest: float, fold: Fold, min_ratio: float | None) -> np.ndarray:
+
+def l1_grid(strongest_l1: float, l1_ratio: float, fold: Fold, min_ratio: float | None) -> np.ndarray:
     """Falling penalties, from the least that zeroes every coefficient."""
     min_ratio = min_ratio or (1e-2 if len(fold.terms) > fold.rows else 1e-4)
-    return (strongest or 1.0) * np.geomspace(1, min_ratio, GRID_SIZE)
+    return (strongest_l1 or 1.0) / max(l1_ratio, LEAST_RATIO_FOR_GRID) * np.geomspace(1, min_ratio, GRID_SIZE)
 
 
 class Sparse(Penalised):
@@ -35,8 +38,8 @@ class Sparse(Penalised):
         elif l1_ratio == 0:
             alphas = ridge_grid(whole) / whole.weight
         else:
-            strongest = abs(System(study, whole).xy).max(initial=0) / (whole.weight * l1_ratio)
-            alphas = l1_grid(strongest, whole, self.alpha_min_ratio)
+            strongest = abs(System(study, whole).xy).max(initial=0) / whole.weight
+            alphas = l1_grid(strongest, l1_ratio, whole, self.alpha_min_ratio)
         paths = study.each(lambda fold: _path(System(study, fold), alphas, l1_ratio), study.folds)
         params = [{"alpha": alpha, **shown} for alpha in alphas.tolist()]
         return Search(study, paths, params, lambda *_: Report(objective), complexity=-alphas, along="alpha")
@@ -47,7 +50,7 @@ def _path(system: System, alphas: np.ndarray, l1_ratio: float) -> Path:
     if l1_ratio == 0:
         return ridge_path(system, penalties)
     # The solver is quickest in small steps down from the empty fit, so lead it to the first penalty.
-    strongest = abs(system.xy).max(initial=0) / l1_ratio
+    strongest = abs(system.xy).max(initial=0) / max(l1_ratio, LEAST_RATIO_FOR_GRID)
     lead = strongest * 0.7 ** np.arange(1, 40)
     lead = lead[lead > penalties.max()]
     order = np.argsort(-penalties)

@@ -104,8 +104,12 @@ class Logistic(LinearOptions):
 
 
 def _separation(study: Study, positions: np.ndarray) -> str:
-    cause = listing(term_names(study, positions)) if len(positions) else "having more terms than rows"
-    return f"Some rows' classes are told apart perfectly, chiefly by {cause}, so no maximum-likelihood fit exists."
+    if not len(positions):
+        return "With more terms than rows, no maximum-likelihood fit exists."
+    return (
+        f"No maximum-likelihood fit was found. Chiefly {listing(term_names(study, positions))} tells some rows' "
+        "classes apart perfectly, unless it has an outlier billions of times its usual spread."
+    )
 
 
 def _separation_warning(study: Study, positions: np.ndarray) -> Notice:
@@ -145,7 +149,7 @@ def _penalised(
 def _grid(fits: LogisticFits, ratio: float) -> np.ndarray:
     whole = fits.study.folds[0]
     if ratio:
-        return ratio / (whole.weight * l1_grid(fits.strongest_l1(), whole, None))
+        return 1 / (whole.weight * l1_grid(fits.strongest_l1(), ratio, whole, None))
     squares = whole.sizes[whole.terms] ** 2 if len(whole.terms) else np.ones(1)
     return 1 / (whole.weight * np.geomspace(10 * squares.sum(), 0.01 * squares.min() / whole.rows, L2_GRID_SIZE))
 

@@ -61,10 +61,11 @@ class Partition:
 class Partitioner:
     """Divides the usable rows once, from the seed, so that blocks and workers cannot change the result."""
 
-    def __init__(self, table: StoredTable, options: DataOptions, classes: np.ndarray | None) -> None:
+    def __init__(self, table: StoredTable, options: DataOptions, classes: np.ndarray | None, classifies: bool) -> None:
         self.table = table
         self.options = options
         self.classes = classes
+        self.classifies = classifies
         self.random = np.random.default_rng(options.seed)
         self.warnings: list[Notice] = []
 
@@ -144,7 +145,7 @@ class Partitioner:
         if cv.column is not None:
             names, folds = np.unique(self._ordered(cv.column, rows, "/cv/column"), return_inverse=True)
             if not 2 <= len(names) <= MOST_FOLDS:
-                detail = f"{quote(cv.column)} names {len(names)} folds; it must name 2 to {MOST_FOLDS}."
+                detail = f"{quote(cv.column)} must name 2 to {MOST_FOLDS} folds, but names {len(names)}."
                 raise Invalid("invalid_cv", detail, "/cv/column")
             return folds
         if cv.time is not None:
@@ -181,9 +182,9 @@ class Partitioner:
 
     def _shuffled(self, rows: np.ndarray, count: int) -> np.ndarray:
         strata = self._strata(rows)
-        fewest = min(len(members) for members in strata)
+        fewest = min(map(len, strata)) if self.classifies else len(rows)
         if fewest < count:
-            cause = f"{'the training set' if self.classes is None else 'the rarest class'} has {fewest}"
+            cause = f"{'the rarest class' if self.classifies else 'the training set'} has {fewest}"
             if "cv" in self.options.model_fields_set:
                 detail = f"{count} folds need {count} rows, but {cause}. Lower `folds`, or set `cv` to null."
                 raise Invalid("invalid_cv", detail, "/cv/folds")

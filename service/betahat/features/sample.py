@@ -11,7 +11,7 @@ from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
 from betahat.features.inputs import GAP, Input, as_category, gaps_in, label_text
 from betahat.features.options import DataOptions
 from betahat.features.partition import DROPPED, Partition, Partitioner
-from betahat.features.plan import Plan, check_classes
+from betahat.features.plan import Plan, check_classes, is_zero_or_one
 from betahat.settings import Settings
 from betahat.tables.stored import StoredTable
 
@@ -78,7 +78,9 @@ def draw_sample(
     else:
         target = Input(plan.target.name, plan.target.kind)
         actual = target.read_all(table)
-    partitioner = Partitioner(table, options, actual if plan.classification else None)
+    # A 0/1 number is stratified like classes, so that its regression shares folds with a classifier.
+    strata = actual if plan.classification else (actual == 1).view(np.int8) if is_zero_or_one(plan.target) else None
+    partitioner = Partitioner(table, options, strata, plan.classification)
     partition = partitioner.divide(usable)
     training = actual[partition.trains] if options.holdout else None
     if training is not None and target.levels:

@@ -92,16 +92,21 @@ class Binary:
             return {**undefined, "calibration": calibration}
         thresholds = ranking.thresholds(max_points - 1)
         tp, fp = ranking.positives.at_or_above(thresholds), ranking.negatives.at_or_above(thresholds)
+        called = np.maximum(tp + fp, np.finfo(float).tiny)
         recall = tp / ranking.positives.total
-        flagged = (tp + fp) / (ranking.positives.total + ranking.negatives.total)
+        total = ranking.positives.total + ranking.negatives.total
         return {
             "roc": {
                 "fpr": np.r_[0, fp / ranking.negatives.total],
                 "tpr": np.r_[0, recall],
                 "thresholds": np.r_[np.inf, thresholds],
             },
-            "precision_recall": {"precision": tp / (tp + fp), "recall": recall, "thresholds": thresholds},
-            "lift": {"fraction": flagged, "gain": recall, "lift": recall / flagged},
+            "precision_recall": {"precision": tp / called, "recall": recall, "thresholds": thresholds},
+            "lift": {
+                "fraction": called / total,
+                "gain": recall,
+                "lift": tp / called / (ranking.positives.total / total),
+            },
             "calibration": calibration,
             "best_threshold": ranking.best_threshold(),
         }

@@ -127,8 +127,10 @@ class Ranking:
 
     def average_precision(self) -> float:
         hits = self.positives.total - self._passed[:-1]
-        flagged = hits + self.negatives.total
-        flagged -= self._below
+        flagged = self.negatives.total - self._below
+        flagged += hits
+        # The lightest weights can vanish from running sums.
+        np.maximum(flagged, np.finfo(float).tiny, out=flagged)
         return float(self._run_weights @ np.divide(hits, flagged, out=hits)) / self.positives.total
 
     def thresholds(self, most: int) -> np.ndarray:

@@ -65,7 +65,8 @@ class EvaluateRequest(Options):
             ):
                 raise ValueError("give `model`, or `actual` with `scores` (and `positive_class`) or `predictions`")
         elif given - {"model", "compare"} not in (set(), {"on"}, {"dataset"}, {"rows"}, {"rows", "columns"}):
-            raise ValueError("`model` goes with `compare` and at most one of `on`, `dataset` and `rows`")
+            named = ", ".join(f"`{name}`" for name in sorted(given - {"model", "compare"}))
+            raise ValueError(f"`model` goes with at most one of `on`, `dataset` and `rows`, but this has {named}")
         return self
 
 
@@ -97,10 +98,12 @@ class Evaluator:
         return self.measure(scorer, self.judge(scorer, request), request)
 
     def measure(self, scorer: Scorer, judged: Judged, request: EvaluateRequest) -> dict[str, Any]:
-        result = _measure(judged.scored, scorer.outcome, scorer.constant, request, judged.warnings)
+        compared, warnings = {}, judged.warnings
         if request.compare is not None:
-            result["comparison"] = self._compare(scorer, judged, self.models.get(request.compare), request)
-        return {"model": scorer.id, "on": judged.on, **result}
+            comparison, on_fewer_rows = self._compare(scorer, judged, self.models.get(request.compare), request)
+            compared, warnings = {"comparison": comparison}, [*warnings, *on_fewer_rows]
+        result = _measure(judged.scored, scorer.outcome, scorer.constant, request, warnings)
+        return {"model": scorer.id, "on": judged.on, **result, **compared}
 
     def judge(self, scorer: Scorer, request: EvaluateRequest) -> Judged:
         """The rows that the request names, with the model's predictions for them."""
@@ -137,31 +140,53 @@ class Evaluator:
         return file_inputs(dataset, expected, [], ReadOptions(), scorer.read_as, self.settings).values
 
     def _on_dataset(self, scorer: Scorer, dataset: StoredDataset) -> Judged:
-        return _on_table(scorer, self._table(scorer, dataset), "dataset")
+        judged = _on_table(scorer, self._table(scorer, dataset), "dataset")
+        if dataset.id == scorer.dataset:
+            message = "The model was trained on this dataset, so these figures are optimistic. Leave `dataset` out."
+            judged.warnings.append(Notice(code="optimistic", message=message))
+        return judged
 
     def _on_training_rows(self, scorer: Scorer, members: np.ndarray) -> Judged:
         table = self._table(scorer, self.training_dataset(scorer))
         return replace(_on_table(scorer, table, "train", members), warnings=[])
 
-    def _compare(self, scorer: Scorer, judged: Judged, rival: Scorer, request: EvaluateRequest) -> dict[str, Any]:
+    def _compare(
+        self, scorer: Scorer, judged: Judged, rival: Scorer, request: EvaluateRequest
+    ) -> tuple[dict[str, Any], list[Notice]]:
         ours, theirs = (list(side.outcome.labels) for side in (scorer, rival))
         if scorer.target.name != rival.target.name or ours != theirs:
             detail = "Models are compared only on one target, with the same classes and the same positive class."
             raise Invalid("not_comparable", detail, "/compare")
         supplied = judged.on in ("dataset", "rows")
         other = self.judge(rival, request if supplied else request.model_copy(update={"on": judged.on}))
-        first, second = judged.scored, other.scored
-        same_folds = first.alone == second.alone and np.array_equal(np.asarray(first.folds), np.asarray(second.folds))
-        same_rows = supplied or (scorer.dataset == rival.dataset and same_folds)
-        if not (same_rows and np.array_equal(judged.members, other.members)):
-            detail = f"The two models' `{judged.on}` rows or folds differ. Train both on one dataset with the same "
-            raise Invalid(
-                "not_comparable",
-                detail + "`holdout`, `cv`, `missing` and `seed`, or give a `dataset`.",
-                "/compare",
-            )
-        test = compare_auc if len(scorer.classes or ()) == 2 and not first.alone else compare_squared_errors
-        return {"model": rival.id, **test(first, replace(second, weights=first.weights))}
+        if not supplied:
+            self._check_partitions(scorer, rival, judged, other)
+        common, warnings = judged.members & other.members, []
+        if not common.any():
+            raise Invalid("not_comparable", "No row has a prediction from both models. Give a `dataset`.", "/compare")
+        if common.sum() < judged.members.sum():
+            message = f"The comparison is on the {common.sum()} of these rows that the other model also has."
+            warnings.append(Notice(code="fewer_rows", message=message))
+        first, second = (side.scored.take(common[side.members]) for side in (judged, other))
+        by_auc = len(scorer.classes or rival.classes or ()) == 2 and not first.alone
+        test = compare_auc if by_auc else compare_squared_errors
+        return {"model": rival.id, **test(first, replace(first, predicted=second.predicted))}, warnings
+
+    def _check_partitions(self, scorer: Scorer, rival: Scorer, judged: Judged, other: Judged) -> None:
+        """Dropped rows may set two models' partitions apart, but the options that divide the rows may not."""
+        our_folds, their_folds = (np.asarray(side.scored.folds) for side in (judged, other))
+        if scorer.dataset != rival.dataset:
+            differing = ["dataset"]
+        elif np.array_equal(judged.members, other.members) and np.array_equal(our_folds, their_folds):
+            return
+        else:
+            ours, theirs = (self.store.models.get(side.id)["request"] for side in (scorer, rival))
+            options = ("holdout", "seed", "cv") if judged.on == "cv" else ("holdout", "seed")
+            differing = [option for option in options if ours[option] != theirs[option]]
+        if differing:
+            detail = f"The models' `{judged.on}` rows are not divided alike, as they differ in {listing(differing)}."
+            remedy = "Train them alike, or give a `dataset` that neither has seen."
+            raise Invalid("not_comparable", f"{detail} {remedy}", "/compare")
 
 
 def _expected(scorer: Scorer, available: Any) -> dict[str, Expected]:

@@ -48,7 +48,8 @@ class PredictOptions(Options):
 
 def check_threshold(threshold: float, classes: int, probabilities: bool) -> None:
     if classes != 2:
-        raise Invalid("invalid_option", "A `threshold` applies only to two classes.", "/threshold")
+        detail = "A `threshold` needs a classifier of two classes. For a 0/1 number, train with a `positive_class`."
+        raise Invalid("invalid_option", detail, "/threshold")
     if probabilities and not 0 <= threshold <= 1:
         raise Invalid("invalid_option", "A `threshold` on probabilities lies between 0 and 1.", "/threshold")
 

@@ -17,7 +17,7 @@ from betahat.tables.schema import ReadAs, ReadOptions
 def _absent(names: list[str], where: str, given: Sequence[str], wanted: Mapping[str, Any], pointer: str) -> Invalid:
     hint = did_you_mean(names[0], [name for name in given if name not in wanted][:2000])
     hint = hint.replace(" Did you mean ", " Is it misspelt as ")
-    return Invalid("missing_input", f"{listing(names)} is needed, but is not in {where}.{hint}", pointer)
+    return Invalid("missing_input", f"{listing(names)} must be in {where}.{hint}", pointer)
 
 
 def json_columns(rows: list[Any], columns: list[str] | None, names: Mapping[str, Any]) -> dict[str, list[Any]]:

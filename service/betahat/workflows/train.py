@@ -127,7 +127,7 @@ def _overfit(figures: dict[str, dict[str, Any]], headline: str) -> list[Notice]:
         validated = figures.get(on, {}).get(metric)
         if None not in (trained, validated) and trained - validated > OVERFIT_GAPS[metric]:
             message = f"{metric.upper()} is {trained:.3g} on the training rows but {validated:.3g} on {rows}. "
-            return [Notice(code="overfit", message=message + "Try a penalty, fewer terms or more rows.")]
+            return [Notice(code="overfit", message=message + "A simpler model, or more rows, would narrow the gap.")]
     return []
 
 

@@ -192,6 +192,9 @@ class LinearOptions(TrainOptions):
         if rule.by == "holdout" and choice.tuning:
             message = "The holdout chose this model, so its holdout metrics are optimistic."
             warnings.append(Notice(code="optimistic", message=message))
+        if rule.validates and _grid_ends_too_soon(choice):
+            message = "The weakest penalty tried won, and scores were still improving. Try weaker ones: "
+            warnings.append(Notice(code="grid_edge", message=message + "set `alpha_min_ratio`, `alpha` or `C`."))
         if "p_value" in report.columns and (choice.tuning or search.steps is not None):
             message = "The terms were chosen on these rows, so p-values and intervals are optimistic."
             warnings.append(Notice(code="optimistic", message=message))
@@ -215,6 +218,15 @@ class LinearOptions(TrainOptions):
     def _refit(self, resample: Sample, degree: int, index: int, rule: Rule) -> tuple[Study, np.ndarray]:
         search = self.searches(self._study(resample, degree), rule)[0]
         return search.study, search.final(follow(search, index, rule, first=0))[0]
+
+
+def _grid_ends_too_soon(choice: Choice) -> bool:
+    complexity, scores = choice.search.complexity, choice.scores
+    if complexity is None or scores is None or len(scores) < GRID_SIZE or choice.indices[0] != complexity.argmax():
+        return False
+    before, last = scores[np.argsort(complexity)[-2:]]
+    # A fit that is all but exact improves by a steady share for ever.
+    return bool(abs(before - last) > 1e-4 * np.nanmax(scores))
 
 
 def _steps(choice: Choice) -> list[dict[str, Any]] | None:

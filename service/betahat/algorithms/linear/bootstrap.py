@@ -10,6 +10,8 @@ from betahat.features.study import Study
 
 Refit = Callable[[Sample], tuple[Study, np.ndarray]]
 
+FEWEST_PRESENT = 0.75
+
 
 def spreads(study: Study, resamples: int, seed: int, refit: Refit) -> dict[str, Any]:
     """Each coefficient's SD, 95% percentile interval and share of non-zero fits, as outputs by positions."""
@@ -30,12 +32,13 @@ def spreads(study: Study, resamples: int, seed: int, refit: Refit) -> dict[str, 
         draws.append(estimates)
     ordered = np.sort(draws, axis=0)
     counts = (~np.isnan(ordered)).sum(axis=0)
-    known = np.where(counts > 1, counts, np.nan)
+    # A level that so many resamples lack has a row or two, whose spread resampling cannot show.
+    known = np.where(counts > max(1, FEWEST_PRESENT * resamples), counts, np.nan)
 
     def quantile(share: float) -> np.ndarray:
         place = share * np.maximum(counts - 1, 0)[None]
         low, high = (np.take_along_axis(ordered, p.astype(int), 0) for p in (np.floor(place), np.ceil(place)))
-        return (low + (high - low) * (place % 1))[0]
+        return np.where(np.isnan(known), np.nan, (low + (high - low) * (place % 1))[0])
 
     deviations = ordered - np.nansum(ordered, axis=0) / known
     return {

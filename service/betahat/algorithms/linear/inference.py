@@ -23,7 +23,9 @@ from betahat.metrics.scored import ratio
 def collinear_warnings(study: Study, aliased: np.ndarray) -> list[Notice]:
     if not len(aliased):
         return []
-    message = f"No estimate for {listing(term_names(study, aliased))}: each follows from the terms before it."
+    message = f"No estimate for {listing(term_names(study, aliased))}: to within rounding, earlier terms give each."
+    if any(factor.power > 1 for position in aliased for factor in study.design.terms[position]):
+        message += " For powers of a column far from zero, such as years, first subtract a typical value from it."
     return [Notice(code="collinear", message=message, columns=columns_behind(study, aliased))]
 
 
@@ -66,18 +68,22 @@ def _robust_meat(
     coefficients: np.ndarray,
     root: np.ndarray,
     form: np.ndarray | None,
-) -> np.ndarray:
-    """The middle of HC3's sandwich (MacKinnon and White, 1985): for raw terms with `form`, else whitened."""
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The middle of HC3's sandwich (MacKinnon and White, 1985): for raw terms with `form`, else whitened.
+
+    Rows of leverage 1 have no residual to go by. They are given apart, whitened.
+    """
     rows = chunk.within(segments)
     whitened = rows.x.times(root) if form is None else np.empty(0)
     room = 1 - rows.weigh(np.einsum("ij,ij->j", whitened, whitened) if form is None else rows.x.quadratic(form))
     residuals = rows.weigh(rows.y - rows.x.times(coefficients)[0])
-    # A row of leverage 1 has no residual to speak of, and adds nothing.
-    inflated = residuals / np.where(room > FULL_LEVERAGE, room, np.inf)
+    lone = room <= FULL_LEVERAGE
+    inflated = residuals / np.where(lone, np.inf, room)
+    apart = [rows.x.take(np.flatnonzero(lone)).times(root)]
     if form is not None:
-        return rows.x.cross(inflated**2)
+        return rows.x.cross(inflated**2), apart
     whitened *= inflated
-    return whitened @ whitened.T
+    return whitened @ whitened.T, apart
 
 
 def _robust_errors(system: System, coefficients: np.ndarray, root: np.ndarray) -> np.ndarray:
@@ -85,10 +91,12 @@ def _robust_errors(system: System, coefficients: np.ndarray, root: np.ndarray) -
     raw = fold.to_raw(root)
     # Counting codes is far quicker with many levels, but squares the condition number.
     form = raw.T @ raw if study.design.is_coded and not system.used_qr and not study.wide else None
-    meat = study.rows.run(_robust_meat, fold.split.train, fold.to_raw(coefficients), raw, form)
+    meat, lone_rows = study.rows.run(_robust_meat, fold.split.train, fold.to_raw(coefficients), raw, form)
     bread = fold.in_original_units(root)
     variances = np.vecdot(bread.T, bread.T @ (meat if form is None else raw @ meat @ raw.T))
-    return np.sqrt(np.maximum(variances, 0))
+    # HC3 is undefined for a coefficient that such a row moves.
+    moved = ((bread.T @ np.hstack(lone_rows)) ** 2).sum(axis=1) > FULL_LEVERAGE * (bread**2).sum(axis=0)
+    return np.where(moved, np.nan, np.sqrt(np.maximum(variances, 0)))
 
 
 def least_squares_report(system: System, subset: np.ndarray, factored: Factored, coefficients: np.ndarray) -> Report:
