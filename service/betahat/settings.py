@@ -1,11 +1,12 @@
 """Settings. Each is a `BETAHAT_*` environment variable."""
 
+import codecs
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from joblib import cpu_count
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 GIB = 1 << 30
@@ -16,7 +17,16 @@ def _split(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
+def _known_codec(name: str) -> str:
+    try:
+        codecs.lookup(name)
+    except LookupError:
+        raise ValueError(f"{name!r} is not the name of an encoding") from None
+    return name
+
+
 CommaSeparated = BeforeValidator(_split)
+Encoding = Annotated[str, AfterValidator(_known_codec)]
 Key = Annotated[str, StringConstraints(min_length=8, pattern=r"^[!-~]+$")]
 
 
@@ -50,7 +60,7 @@ class Settings(BaseSettings):
     job_expiry_seconds: int = Field(7 * 86_400, ge=1, le=10**9)
 
     # Reading files
-    encodings: Annotated[list[str], NoDecode, CommaSeparated] = ["utf-8", "utf-16", "cp1252", "gb18030"]
+    encodings: Annotated[list[Encoding], NoDecode, CommaSeparated] = ["utf-8", "utf-16", "cp1252", "gb18030"]
     max_upload_bytes: int = Field(20 * GIB, ge=1)
     max_document_bytes: int = Field(512 * MIB, ge=1)
     max_columns: int = Field(100_000, ge=1)

@@ -9,6 +9,7 @@ import pytest
 from pydantic import ValidationError
 
 from betahat.errors import Invalid, TooLarge
+from betahat.settings import Settings
 from betahat.tables.schema import ReadOptions
 from tests.tables.saving import arrow, parquet, workbook
 
@@ -247,6 +248,16 @@ def test_dates_that_may_start_with_a_short_year_get_a_warning(load):
     assert load(column("24-01-31", "24-02-15", "24-03-01")).warnings == ["guessed_year"]
     assert load(column("31-01-24", "15-02-24", "01-03-24")).warnings == []
     assert load(column("31-12-98", "31-12-99", "31-12-00")).warnings == []
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_a_duration_is_microseconds_whatever_its_unit(load, unit):
+    assert load(arrow({"c": pa.array([timedelta(seconds=2)], pa.duration(unit))})).values == {"c": [2_000_000]}
+
+
+def test_a_misspelt_encoding_in_the_settings_is_refused_before_any_file_is_read():
+    with pytest.raises(ValidationError, match="'cp1525' is not"):
+        Settings(encodings="utf-8,cp1525")
 
 
 def test_typed_decimals_keep_their_value_under_a_decimal_comma(load):

@@ -111,6 +111,9 @@ def as_text(cells: pa.Array, decimal: DecimalMark = ".") -> pa.Array:
         return pa.array(words, pa.string()).take(coded.indices)
     if pa.types.is_decimal(cells.type):
         return pc.replace_substring(cells.cast(pa.string()), ".", decimal)
+    if pa.types.is_duration(cells.type):
+        # Arrow writes a bare count, in whatever unit the file has.
+        cells = cells.cast(pa.duration("us"), safe=False)
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return cells.cast(pa.string())
     try:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from betahat.errors import Invalid, Notice, did_you_mean, quote
+from betahat.errors import Invalid, Notice, quote
 from betahat.tables.describe import finite
-from betahat.tables.schema import Column, Correlations, Pair, Relation, TableInfo
+from betahat.tables.schema import Column, Correlations, Pair, Relation, TableInfo, find_column
 from betahat.tables.stored import StoredTable, as_numbers
 
 MOST_COLUMNS = 500
@@ -23,7 +23,7 @@ def correlate(table: StoredTable, info: TableInfo, columns: list[str] | None, ta
     known = {column.name: column for column in info.columns}
     warnings = []
     if columns:
-        chosen = [_find(known, name) for name in dict.fromkeys(columns)]
+        chosen = [_relatable(known, name, "/columns") for name in dict.fromkeys(columns)]
         if len(chosen) > MOST_COLUMNS:
             raise Invalid("too_many_columns", f"Correlations take up to {MOST_COLUMNS} columns. Name fewer.")
     else:
@@ -41,7 +41,7 @@ def correlate(table: StoredTable, info: TableInfo, columns: list[str] | None, ta
             f"Column {quote(categories[0].name)} is categorical. Leave it out, or give a `target`.",
         )
 
-    goal = None if target is None else _find(known, target)
+    goal = None if target is None else _relatable(known, target, "/target")
     extra = [goal] if goal and goal.kind != "categorical" and goal not in numbers else []
     matrix = _pearson(table, numbers + extra)
     relations = []
@@ -66,15 +66,15 @@ def _has_levels(column: Column) -> bool:
     return 0 < (column.distinct or 0) <= MOST_LEVELS
 
 
-def _find(known: dict[str, Column], name: str) -> Column:
-    if name not in known:
-        raise Invalid("unknown_column", f"The dataset has no column {quote(name)}.{did_you_mean(name, known)}")
-    if known[name].kind == "categorical" and not _has_levels(known[name]):
+def _relatable(known: dict[str, Column], name: str, pointer: str) -> Column:
+    column = find_column(known, name, pointer)
+    if column.kind == "categorical" and not _has_levels(column):
         raise Invalid(
             "too_many_levels",
             f"Column {quote(name)} needs 1 to {MOST_LEVELS} levels to be related. Leave it out.",
+            pointer,
         )
-    return known[name]
+    return column
 
 
 def _relations(

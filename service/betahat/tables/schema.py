@@ -1,11 +1,12 @@
 """How to read a file, and what is then known about its table."""
 
 import codecs
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, cast, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
-from betahat.errors import Notice
+from betahat.errors import Invalid, Notice, did_you_mean, quote
 from betahat.tables.stored import Kind
 
 Format = Literal["csv", "excel", "parquet", "arrow", "json", "jsonl"]
@@ -133,6 +134,12 @@ class Column(BaseModel):
     max: float | str | None = optional("Numeric, or datetime in ISO 8601.")
     distinct: int | None = optional("Categorical and boolean: the number of different values.")
     levels: list[Level] | None = optional("Categorical and boolean: the 50 commonest values.")
+
+
+def find_column(known: Mapping[str, Column], name: str, pointer: str) -> Column:
+    if name not in known:
+        raise Invalid("unknown_column", f"The dataset has no column {quote(name)}.{did_you_mean(name, known)}", pointer)
+    return known[name]
 
 
 class TableInfo(BaseModel):

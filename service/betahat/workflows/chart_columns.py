@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from betahat.charts.canvas import PALETTE
 from betahat.charts.variable import Variable
 from betahat.charts.words import label
-from betahat.errors import Invalid, did_you_mean, quote
+from betahat.errors import Invalid, quote
 from betahat.tables.correlations import MOST_LEVELS
-from betahat.tables.schema import Column
+from betahat.tables.schema import Column, find_column
 from betahat.tables.stored import StoredTable
 
 MOST_NAMED = 60
@@ -28,21 +28,18 @@ def named_columns(known: dict[str, Column], texts: list[str]) -> list[Column]:
         names += [name for row in rows for name in row]
     if len(set(names)) > MOST_NAMED:
         raise Invalid("too_many_columns", f"A chart takes up to {MOST_NAMED} columns. Name fewer.", "/columns")
-    return [_find(known, name, "/columns") for name in dict.fromkeys(names)]
+    return [_drawable(known, name, "/columns") for name in dict.fromkeys(names)]
 
 
 def target_column(known: dict[str, Column], name: str) -> Column:
-    if not can_be_target(column := _find(known, name, "/target")):
+    if not can_be_target(column := _drawable(known, name, "/target")):
         detail = f"{quote(name)} cannot be the target. Choose a number, or up to {MOST_LEVELS} levels."
         raise Invalid("not_drawable", detail, "/target")
     return column
 
 
-def _find(known: dict[str, Column], name: str, pointer: str) -> Column:
-    if name not in known:
-        detail = f"The dataset has no column {quote(name)}.{did_you_mean(name, known)}"
-        raise Invalid("unknown_column", detail, pointer)
-    if flaw := flaw_of(known[name]):
+def _drawable(known: dict[str, Column], name: str, pointer: str) -> Column:
+    if flaw := flaw_of(find_column(known, name, pointer)):
         raise Invalid("not_drawable", f"{quote(name)} cannot be drawn: {flaw}. Leave it out.", pointer)
     return known[name]
 

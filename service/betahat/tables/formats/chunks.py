@@ -10,7 +10,7 @@ ESCAPED_QUOTE = b'\\"'
 
 
 class BrokenRow(Exception):
-    """A row or a field that does not end where it should. `before` is the text between the last chunk and the trouble."""
+    """A row or field that does not end where it should. `before` is the text from the last chunk to the trouble."""
 
     def __init__(self, before: bytes, too_long: bool = False) -> None:
         self.before = before
@@ -38,19 +38,19 @@ def quote_positions(data: bytes, delimiter: str) -> np.ndarray:
     if not (_among(raw[opening - 1], borders + b'"') | (opening == 0)).all():
         quotes = np.array(list(_real_quotes(data, quotes.tolist(), borders)), np.intp)
 
-    # A quote that closes in the middle of a field belongs to another if a line end or a \"" comes before it.
     closing = quotes[1::2]
     inner = closing[closing + 1 < len(raw)]
-    for pair in np.flatnonzero(~_among(raw[inner + 1], borders + b'" ')):
-        start = quotes[2 * pair]
-        if re.search(rb"[\r\n]", data[start : closing[pair]]) or data.endswith(ESCAPED_QUOTE, 0, start):
-            raise BrokenRow(data[:start])
-    # One after a backslash that fails to end its field was meant as a letter, unlike that of "C:\data\".
+    # A quote after a backslash that fails to end its field is a letter, unlike that of "C:\data\".
     if BACKSLASH in data:
         field_end = re.compile(rb'"| *(?:[%b]|\Z)' % re.escape(borders))
         for position in inner[raw[inner - 1] == BACKSLASH].tolist():
             if not field_end.match(data, position + 1):
                 raise BrokenRow(data[: position + 1])
+    # A quote that closes in the middle of a field belongs to another if a line end or a \"" comes before it.
+    for pair in np.flatnonzero(~_among(raw[inner + 1], borders + b'" ')):
+        start = quotes[2 * pair]
+        if re.search(rb"[\r\n]", data[start : closing[pair]]) or data.endswith(ESCAPED_QUOTE, 0, start):
+            raise BrokenRow(data[:start])
     return quotes
 
 
