@@ -167,3 +167,31 @@ def test_arrow_floats_are_not_copied():
     (cells,) = read_inputs(body, {"x": NUMBER}, [], ReadOptions(), PLAIN, Settings()).values["x"].chunks
     assert cells.type == pa.float32()
     assert body.address <= cells.buffers()[1].address < body.address + body.size
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [("x,y\n1,2\n,\n3,4\n,\n", "xy"), ("x\n1\n\n3\n\n", "x"), (workbook(Sheet=[["x", "y"], [1, 2], [], [3, 4]]), "xy")],
+)
+def test_an_empty_row_among_inputs_keeps_its_place(content, names):
+    assert listed(read(content, dict.fromkeys(names, NUMBER)).values["x"]) == [1, None, 3]
+
+
+def test_a_fault_after_an_empty_row_is_found_on_its_line():
+    for content, names in (("x,y\n1,2\n,\nzz,4\n", "xy"), ("x\n1\n\nzz\n", "x")):
+        with pytest.raises(Invalid, match="line 4"):
+            read(content, dict.fromkeys(names, NUMBER))
+
+
+def test_a_row_without_even_an_id_is_left_out_with_a_warning():
+    inputs = read("id,x\na,1\n,\nb,3\n", {"x": NUMBER})
+    assert listed(inputs.values["x"]) == [1, 3]
+    assert [warning.code for warning in inputs.warnings] == ["empty_rows"]
+
+
+def test_json_text_reads_the_same_in_any_batch():
+    for others in ([], ["2.5"], ["2,5"]):
+        assert read_cells("x", ["1.234", *others], NUMBER, GERMAN)[0].as_py() == 1.234
+    assert read_cells("day", ["03/02/2020"], DAY, GERMAN)[0].as_py() == datetime(2020, 2, 3)
+    with pytest.raises(Invalid, match="02/13/2020"):
+        read_cells("day", ["03/02/2020", "02/13/2020"], DAY, GERMAN)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
+from betahat.errors import Invalid, Notice, listing, quote
 from betahat.features.options import DataOptions
-from betahat.tables.schema import Column, TableInfo
+from betahat.tables.schema import Column, TableInfo, find_column
 
 MOST_CLASSES = 100
 
@@ -73,10 +73,7 @@ def _check_names(columns: dict[str, Column], options: DataOptions) -> None:
     for option in ("features", "exclude", "categorical"):
         named |= {f"/{option}/{i}": name for i, name in enumerate(getattr(options, option) or ())}
     for pointer, name in named.items():
-        if name not in columns:
-            remedy = did_you_mean(name, columns) or f" Its columns are {listing(columns)}."
-            raise Invalid("unknown_column", f"The dataset has no column {quote(name)}.{remedy}", pointer)
-        kind = columns[name].kind
+        kind = find_column(columns, name, pointer).kind
         if pointer == "/weights" and kind != "numeric":
             raise Invalid("invalid_weights", f"Weights must be numbers, but {quote(name)} is {kind}.", pointer)
         if pointer.endswith("/time") and kind not in ("numeric", "datetime"):

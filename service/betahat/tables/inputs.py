@@ -70,6 +70,10 @@ def read_inputs(
     written = [*keep, *(name for name, wanted in expected.items() if wanted.kind != "numeric")]
     table = file.scan(names, written, lambda table, _: table, _join)
 
+    if file.left_out_empty_rows:
+        message = "Rows with nothing in them were left out. To match predictions to rows, `keep` an id column."
+        reading.warnings.append(Notice(code="empty_rows", message=message))
+
     types = dict(zip(names, table.schema.types, strict=True))
     ready = () if options.missing else (pa.float32(), pa.float64())
     raw = {
@@ -105,15 +109,18 @@ def read_cells(name: str, cells: Sequence[object], expected: Expected, trained_a
     if expected.kind == "boolean" and types <= {bool}:
         return pa.array(cells, pa.bool_())
 
+    # The rules are the model's, never the batch's, and "1.234" is the number that it would be without quotes.
+    decimal = trained_as.decimal if expected.kind == "numeric" and trained_as.decimal else "."
+    texts = [
+        cell.replace(".", decimal) if isinstance(cell, str) and PLAIN_NUMBER.fullmatch(cell) else text_of(cell, decimal)
+        for cell in cells
+    ]
     try:
-        column = pa.chunked_array([[cell if isinstance(cell, str) else None for cell in cells]], pa.string())
+        column = pa.chunked_array([texts], pa.string())
     except UnicodeEncodeError as error:
         raise Invalid("invalid_value", f"Column {quote(name)} has half of a \\u character. Send UTF-8.") from error
-    options = ReadOptions.model_construct(missing=missing)
+    options = ReadOptions.model_construct(missing=missing, decimal=decimal, dayfirst=trained_as.dayfirst)
     rules = _settle({name: column}, {name: expected}, options, ReadAs(format="json"), trained_as, [])
-    if types - {str}:
-        mark = rules.decimal if expected.kind == "numeric" else "."
-        column = pa.chunked_array([[text_of(cell, mark) for cell in cells]], pa.string())
     return _read_column(name, column, expected, rules, _row).chunk(0)
 
 
@@ -163,9 +170,8 @@ def _settle(
             if expected[name].kind == kind and not is_number(cells.type) and not is_date(cells.type)
         }
 
-    # Decimal commas in training say nothing of a file that has since been saved with commas between fields.
-    resaved = read_as.delimiter == "," != trained_as.delimiter and trained_as.decimal == ","
-    usual = None if resaved else trained_as.decimal
+    # The training file's decimal mark says nothing of a file that was saved another way.
+    usual = trained_as.decimal if read_as.delimiter == trained_as.delimiter else None
     decimal = options.decimal or settle_decimal(surveys("numeric"), read_as, usual, warnings)
     dayfirst = options.dayfirst
     if dayfirst is None:

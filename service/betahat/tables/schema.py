@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, cast, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
-from betahat.errors import Invalid, Notice, did_you_mean, quote
+from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
 from betahat.tables.stored import Kind
 
 Format = Literal["csv", "excel", "parquet", "arrow", "json", "jsonl"]
@@ -138,7 +138,8 @@ class Column(BaseModel):
 
 def find_column(known: Mapping[str, Column], name: str, pointer: str) -> Column:
     if name not in known:
-        raise Invalid("unknown_column", f"The dataset has no column {quote(name)}.{did_you_mean(name, known)}", pointer)
+        remedy = did_you_mean(name, known) or f" Its columns are {listing(known)}."
+        raise Invalid("unknown_column", f"The dataset has no column {quote(name)}.{remedy}", pointer)
     return known[name]
 
 

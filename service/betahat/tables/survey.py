@@ -153,7 +153,7 @@ def settle_dayfirst(surveys: Mapping[str, Survey], usual: bool | None) -> bool |
         raise Invalid(
             "ambiguous_date",
             f"Column {quote(name)} has {quote(cell)}, which may have the day or the month first. "
-            "Set the `dayfirst` option to true or false.",
+            "Write dates as 2024-01-31 or, for a file, set the `dayfirst` option to true or false.",
         )
     return usual
 

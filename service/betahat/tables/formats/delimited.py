@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial, reduce
-from itertools import islice
+from itertools import chain, islice, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +27,7 @@ from betahat.tables.formats.text import BLOCK_BYTES, Text, count_lines
 
 # Arrow pays for every column of every chunk, so a wide table takes larger ones.
 CHUNK_BYTES_A_COLUMN, LARGEST_CHUNK = 1024, 32 << 20
+INNER_EMPTY_LINE = re.compile(rb"^(?=(?:\r?\n){1,100}\S)", re.MULTILINE)
 
 
 class DelimitedSource(Source):
@@ -65,8 +66,8 @@ class DelimitedSource(Source):
 
     def parts(self, names: Sequence[str], text: Collection[str]) -> Iterator[Part]:
         types = self._first_types(names, text)
-        for index, chunk in enumerate(self._chunks()):
-            yield partial(self._parse, index, chunk, names, types)
+        for index, (chunk, following) in enumerate(pairwise(chain(self._chunks(), [b""]))):
+            yield partial(self._parse, index, chunk, names, types, last=not following)
 
     def place(self, row: int) -> str:
         index = 0
@@ -100,7 +101,8 @@ class DelimitedSource(Source):
         try:
             footer = self.reading.options.skip_footer
             for chunk in without_last_lines(chunks, footer) if footer else chunks:
-                yield chunk
+                lone_input = self.keeps_empty_rows and len(self.names) == 1 and b'"' not in chunk
+                yield INNER_EMPTY_LINE.sub(b'""', chunk) if lone_input else chunk
                 count += 1
         except BrokenRow as broken:
             if broken.follows_escaped_quote and not self.read_as.escaped_quotes:
@@ -121,7 +123,9 @@ class DelimitedSource(Source):
             yield block[skip:]
             skip = max(0, skip - len(block))
 
-    def _parse(self, index: int, chunk: bytes, names: Sequence[str], types: dict[str, pa.DataType]) -> pa.Table:
+    def _parse(
+        self, index: int, chunk: bytes, names: Sequence[str], types: dict[str, pa.DataType], last: bool
+    ) -> pa.Table:
         if self.padded:
             chunk = without_padding(chunk, self.delimiter)
         text = {name: found for name, found in types.items() if found == pa.string()}
@@ -147,7 +151,12 @@ class DelimitedSource(Source):
             self.read_as.decimal = self.decimal or "."
 
         if len(self.names) > 1 and _has_empty_row(table):
-            table = table.filter(pc.invert(_empty_rows(self._read_text(chunk, self.names))))
+            filled = ~_empty_rows(self._read_text(chunk, self.names)).to_numpy()
+            if self.keeps_empty_rows:
+                # Spreadsheets pad the end of a file with empty rows.
+                filled = np.logical_or.accumulate(filled[::-1])[::-1] | (not last)
+            self.left_out_empty_rows |= not filled.all()
+            table = table.filter(filled)
         self.chunk_rows[index] = len(table)
         return table
 
@@ -189,7 +198,8 @@ class DelimitedSource(Source):
         chunks = self._chunks()
         first = self.lines_above + sum(map(count_lines, islice(chunks, index))) + 1
         for above, row in split_rows(next(chunks).splitlines(keepends=True), self.delimiter):
-            if not self._is_filler(row) or len(row) == len(self.names) == 1:
+            kept = len(row) == len(self.names) and (len(row) == 1 or self.keeps_empty_rows)
+            if kept or not self._is_filler(row):
                 yield first + above, row
 
     def _ragged(self, index: int) -> Invalid:

@@ -82,6 +82,9 @@ class Source(ABC):
         self.names, self.unnamed = _name_columns(header, reading)
         # Columns that the format itself marks as categories.
         self.categories: set[str] = set()
+        # Where every column is a model's input, an empty row among the others is one to predict, with gaps alone.
+        self.keeps_empty_rows = all(name in reading.known for name in self.names)
+        self.left_out_empty_rows = False
 
     @abstractmethod
     def parts(self, names: Sequence[str], text: Collection[str]) -> Iterator[Part]:

@@ -42,8 +42,11 @@ class WorkbookSource(Source):
             format="excel", sheet=sheet.name, header=layout.header, skipped_lines=above + layout.top or None
         )
         super().__init__(reading, read_as, layout.names)
-        numbered = enumerate(rows[layout.start :], above + layout.start + 1)
+        numbered = list(enumerate(rows[layout.start :], above + layout.start + 1))
         filled = [(number, row) for number, row in numbered if any(map(_is_filled, row))]
+        if filled and self.keeps_empty_rows:
+            filled = [(number, row) for number, row in numbered if number <= filled[-1][0]]
+        self.left_out_empty_rows = len(filled) < len(numbered)
         self.rows = filled[: max(0, len(filled) - (reading.options.skip_footer or 0))]
 
     def parts(self, names: Sequence[str], text: Collection[str]) -> Iterator[Part]:
