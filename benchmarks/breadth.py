@@ -83,6 +83,16 @@ def routes(bench):
         yield Row(f"The same {noun}", ", ".join(f"`/{e}` {duration(bench.time(f'{base}/{e}')[0])}" for e in own))
 
 
+def wide_charts(bench):
+    x, _ = dense(1_000_000, 60)
+    columns = columns_of(x)
+    base = f"/datasets/{bench.upload(columns)}/charts"
+    kinds = ("histogram", "box", "qq", "correlation", "parallel")
+    times = {kind: bench.time(f"{base}/{kind}.svg?columns={','.join(columns)}", patience=4)[0] for kind in kinds}
+    listed = ", ".join(f"`{kind}` {duration(seconds)}" for kind, seconds in times.items())
+    yield Row("Charts of 60 named columns, 1,000,000 rows", listed, target="1 s", missed=max(times.values()) > 1)
+
+
 def lists(bench):
     with bench.start("lists") as server, ThreadPoolExecutor(3) as pool:
         dataset = bench.upload({"x": [1, 2, 4], "y": [1, 3, 4]}, server.client)
@@ -137,4 +147,4 @@ def start(bench):
         )
 
 
-JOBS = {job.__name__: job for job in (samples, shapes, routes, lists, growth, start)}
+JOBS = {job.__name__: job for job in (samples, shapes, routes, wide_charts, lists, growth, start)}

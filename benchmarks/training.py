@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from benchmarks.data import columns_of, dense, with_categories
-from benchmarks.harness import best_time, race
+from benchmarks.harness import Row, best_time, duration, race
 from tests.calls import answer, by_term
 
 UNSCALED = {"standardize": False, "exclude": ["fold"]}
@@ -151,12 +151,17 @@ def upload(bench):
         file,
         f"{bench.server.url}/datasets?name=csv",
     ]
-    ours, _ = best_time(lambda: subprocess.run(command, stdout=subprocess.DEVNULL, check=True), patience=10)
+    times = []
+    for _ in range(5):
+        # Each try starts with the last one's memory freed, as each of pandas' does.
+        bench.server.client.delete("/datasets/csv")
+        times.append(best_time(lambda: subprocess.run(command, stdout=subprocess.DEVNULL, check=True), 1e-9)[0])
     theirs, (means,) = bench.peer("read_csv")
     stored = answer(bench.server.client.get("/datasets/csv"))["columns"]
     assert_allclose([column["mean"] for column in stored], means, atol=1e-12)
     job = f"Upload of a {file.stat().st_size / 1e6:.0f} MB CSV, typed and stored"
-    yield race(job, ours, {"`pandas.read_csv` alone": theirs}, 0.5)
+    yield race(job, min(times), {"`pandas.read_csv` alone": theirs}, 0.5)
+    yield Row("The first of those uploads", duration(times[0]))
 
 
 JOBS = {

@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.calls import FEATURES, evaluate, houses, refusal, train, upload
@@ -134,3 +135,11 @@ def test_charts_asked_for_at_once_are_those_asked_for_alone(client, dataset):
 
     with ThreadPoolExecutor(6) as threads:
         assert list(threads.map(draw, DATASET_KINDS)) == list(map(draw, DATASET_KINDS))
+
+
+def test_many_histograms_of_a_long_table_are_drawn_from_a_sample_and_say_so(client):
+    values = np.arange(900_000) % 7
+    frame = pd.DataFrame({f"c{n}": values for n in range(17)}).assign(sparse=pd.Series([1.0, 2.0]))
+    dataset = client.post("/datasets", content=frame.to_parquet()).json()["id"]
+    response = client.get(f"/datasets/{dataset}/charts/histogram.svg", params={"columns": ",".join(frame)})
+    assert "sample of 100,000 rows" in response.text

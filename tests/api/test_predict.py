@@ -132,6 +132,12 @@ def test_large_answers_stream_whole_in_every_format(client, plane):
     assert predict(client, plane, np.c_[a, b].tolist(), columns=["a", "b"]) == as_json.json()
 
 
+def test_single_precision_inputs_are_multiplied_in_double(client):
+    model = train(client, FRAME, "ols", features=["area", "age"], degree=3)
+    singles = FRAME[["area", "age"]].astype(np.float32)
+    assert answer(post_file(client, model, singles.to_parquet())) == predict(client, model, singles.astype(float))
+
+
 def test_a_multipart_file_is_read_too(client, plane):
     response = client.post("/predict", params={"model": plane["id"]}, files={"file": b"b;a\n0,5;1,5\n"})
     assert answer(response)["predictions"] == pytest.approx([6.5])

@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from betahat.charts import words
+from betahat.metrics.plain import label_text
 
 _TEMPLATES = Environment(
     loader=PackageLoader("betahat.api"),
@@ -21,7 +22,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals |= {"METRICS": words.METRICS, "SIDES": words.SIDES}
 _TEMPLATES.filters |= {
     write.__name__: write
-    for write in (words.number, words.datum, words.p_value, words.label, words.counted, words.model_name)
+    for write in (words.number, words.datum, words.p_value, label_text, words.counted, words.model_name)
 }
 
 

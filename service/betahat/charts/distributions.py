@@ -48,7 +48,8 @@ def _edges(column: Variable) -> np.ndarray:
     if column.levels is not None:
         return np.arange(len(column.levels) + 1) - 0.5
     values = column.values
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    # A sample may hold none of a sparse column's values.
+    low, high = np.nan_to_num([np.fmin.reduce(values), np.fmax.reduce(values)])
     if high - low <= 1e-13 * abs(low) + 1e-290:
         return low + np.array([-0.5, 0.5]) * max(1, abs(low) * 1e-6)
     bins = int(np.clip(np.sqrt(len(values)) * 1.3, 8, MOST_BINS))

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from betahat.charts.canvas import BLUE, FAINT, GUIDE, MUTED, PALETTE, Chart, Key, listed_chart
 from betahat.charts.lettering import fitted
 from betahat.charts.tuning import PARAMETERS, along
-from betahat.charts.words import label
+from betahat.metrics.plain import label_text
 
 # An entry of a model's `coefficients` or `importances`, or of its path.
 Term = Mapping[str, Any]
@@ -55,7 +55,7 @@ def _effects(
     if len(classes) > len(PALETTE):
         lead += f" The first {len(PALETTE)} of {len(classes)} classes."
     colours = dict(zip(classes, PALETTE, strict=False))
-    keys = [Key(label(name), colour, "o") for name, colour in colours.items() if name is not None]
+    keys = [Key(label_text(name), colour, "o") for name, colour in colours.items() if name is not None]
     chart = listed_chart(title, lead + note, names, STANDARDIZED, keys, right)
     [axes] = chart.axes
     axes.axvline(0, color=MUTED, linewidth=0.9)
@@ -110,7 +110,7 @@ def path(parameter: str, values: np.ndarray, chosen: int, terms: Sequence[Term])
 
 def _path_name(term: Term) -> str:
     name = fitted(term["term"], 1.3 if "class" not in term else 1.5)
-    return f"{name} ({fitted(label(term['class']), 0.7)})" if "class" in term else name
+    return f"{name} ({fitted(label_text(term['class']), 0.7)})" if "class" in term else name
 
 
 def _draw_paths(axes: Axes, x: np.ndarray, paths: list[np.ndarray]) -> None:

@@ -46,11 +46,6 @@ def p_value(value: float | None) -> str:
     return "–" if value is None else "< 0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def label(value: Any) -> str:
-    """A class or level as JSON spells it."""
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

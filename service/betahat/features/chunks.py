@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from betahat.features.block import Block
+from betahat.features.columns import NumberColumns
 from betahat.features.design import Design
 from betahat.features.inputs import Input
 from betahat.features.partition import DROPPED
@@ -71,13 +72,13 @@ class Recipe:
 
 
 class ChunkReader:
-    """One stored block. Its numeric columns are read in place where they lie at one stride."""
+    """One stored block."""
 
     def __init__(self, recipe: Recipe, batch: pa.RecordBatch, segments: np.ndarray, draws: np.ndarray | None):
         self.design = design = recipe.design
         self.segments = segments
         numbers = [as_numbers(batch.column(design.inputs[index].name)) for index in design.numbers]
-        self.numbers = _in_place(numbers) if numbers else np.empty((0, len(segments)))
+        self.numbers = NumberColumns(numbers, len(segments))
         self.codes = {i: design.inputs[i].read(batch.column(design.inputs[i].name)) for i in design.categories}
         self.y = recipe.target.read(batch.column(recipe.target.name))
         self.weights = None if recipe.weights is None else as_numbers(batch.column(recipe.weights))
@@ -89,23 +90,10 @@ class ChunkReader:
         self.runs = [slice(a, b) for a, b in pairwise(edges) if segments[a:b].max() != DROPPED]
 
     def columns(self, rows: slice | np.ndarray) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-        if isinstance(self.numbers, np.ndarray):
-            numbers = self.numbers[:, rows]
-        else:
-            numbers = np.array([column[rows] for column in self.numbers])
-        return numbers, {index: codes[rows] for index, codes in self.codes.items()}
+        return self.numbers[rows], {index: codes[rows] for index, codes in self.codes.items()}
 
     def chunk(self, run: slice) -> Chunk:
         usable = self.segments[run] != DROPPED
         rows = run if usable.all() else np.flatnonzero(usable) + run.start
         weights = None if self.weights is None else self.weights[rows]
         return Chunk(self.design.block(*self.columns(rows)), self.y[rows], weights, self.segments[rows])
-
-
-def _in_place(columns: list[np.ndarray]) -> np.ndarray | list[np.ndarray]:
-    """The columns as one matrix without a copy, if they are evenly spaced in the mapped file."""
-    strides = np.unique(np.diff([column.__array_interface__["data"][0] for column in columns]))
-    if len(strides) != 1 or strides[0] <= 0 or any(column.flags.writeable for column in columns):
-        return columns
-    shape = len(columns), len(columns[0])
-    return np.lib.stride_tricks.as_strided(columns[0], shape, (int(strides[0]), 8), writeable=False)

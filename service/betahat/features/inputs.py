@@ -59,11 +59,6 @@ def as_label(number: float) -> int | float:
     return int(number) if number.is_integer() and abs(number) <= 2**53 else number
 
 
-def label_text(label: Any) -> str:
-    """A label as JSON spells it, without quotes."""
-    return str(label).lower() if isinstance(label, bool) else str(label)
-
-
 def as_category(table: StoredTable, name: str, gaps: bool = False) -> Input:
     """The column with each of its values as a level. Text sorts by code point and numbers by value."""
     kind = table.kinds[name]

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
-from betahat.features.inputs import GAP, Input, as_category, gaps_in, label_text
+from betahat.features.inputs import GAP, Input, as_category, gaps_in
 from betahat.features.options import DataOptions
 from betahat.features.partition import DROPPED, Partition, Partitioner
 from betahat.features.plan import Plan, check_classes, is_zero_or_one
+from betahat.metrics.plain import label_text
 from betahat.settings import Settings
 from betahat.tables.stored import StoredTable
 

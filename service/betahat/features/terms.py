@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.features.inputs import GAP, Input, label_text
+from betahat.features.inputs import GAP, Input
+from betahat.metrics.plain import label_text
 
 _NO_LEVEL = -9
 

@@ -76,7 +76,7 @@ class LinearPredictor:
             indicator[level] = 1
             self._fill_unknown(indicator, index)
             return indicator[values.codes[row]]
-        return np.isnan(values.numbers[row]) if level == GAP else filled[row] ** power
+        return np.isnan(values.numbers[row]) if level == GAP else filled[row].astype(float) ** power
 
     def _effect(self, group: Group, values: Values, filled: np.ndarray) -> np.ndarray:
         """Outputs by rows."""
@@ -91,7 +91,8 @@ class LinearPredictor:
         filled = self._filled(values, has_gaps)
         result = np.zeros((len(self.intercepts), values.rows))
         for output, weights in zip(result, self.number_weights, strict=True) if len(filled) else ():
-            products = filled * weights[:, None]
+            products = filled.astype(float, order="C")
+            products *= weights[:, None]
             # A lone row would be summed pairwise, which rounds differently.
             output[:] = products.sum(axis=0) if values.rows > 1 else products.cumsum()[-1]
         for group in self.groups:

@@ -1,13 +1,14 @@
 """A run of rows as a model reads them, and the check for what it cannot know."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
+from betahat.features.columns import NumberColumns
 from betahat.features.inputs import GAP, UNSEEN
 from betahat.features.profile import Profile
 
@@ -18,7 +19,7 @@ MOST_LISTED_ROWS = 1000
 
 
 class Values(NamedTuple):
-    """Inputs by rows: the `numbers` with NaN for gaps, and the categories' `codes`."""
+    """Inputs by rows: the `numbers`, in single or double precision with NaN for gaps, and the categories' `codes`."""
 
     numbers: np.ndarray
     codes: np.ndarray
@@ -46,14 +47,12 @@ class Layout:
         """`table` starts with the inputs, in order."""
         for batch in table.to_batches():
             columns = [column.read(batch.column(index)) for index, column in enumerate(self.inputs)]
-            yield from self.tiles_of(columns, len(batch))
-
-    def tiles_of(self, columns: Sequence[np.ndarray], rows: int) -> Iterator[Values]:
-        for start in range(0, rows, self.tile_rows):
-            run = slice(start, min(start + self.tile_rows, rows))
-            numbers = np.array([columns[index][run] for index in self.numbers], float)
-            codes = np.array([columns[index][run] for index in self.categories], np.intp)
-            yield Values(numbers.reshape(-1, run.stop - start), codes.reshape(-1, run.stop - start))
+            numbers = NumberColumns([columns[index] for index in self.numbers], len(batch))
+            codes = np.array([columns[index] for index in self.categories], np.intp)
+            codes = codes.reshape(len(self.categories), len(batch))
+            for start in range(0, len(batch), self.tile_rows):
+                run = slice(start, start + self.tile_rows)
+                yield Values(numbers[run], codes[:, run])
 
 
 class Screen:

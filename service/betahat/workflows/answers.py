@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from betahat.errors import Invalid, quote
-from betahat.features.inputs import label_text
 from betahat.metrics.evaluation import DEFAULT_THRESHOLD
-from betahat.metrics.plain import to_json
+from betahat.metrics.plain import label_text, to_json
 from betahat.models.records import expit
 from betahat.models.scorer import Scorer
 from betahat.tables.cells import text_of

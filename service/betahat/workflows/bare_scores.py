@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from betahat.errors import Invalid, did_you_mean, listing, quote
-from betahat.features.inputs import as_label, label_text
+from betahat.features.inputs import as_label
 from betahat.features.sample import default_positive
 from betahat.metrics.evaluation import Outcome
+from betahat.metrics.plain import label_text
 from betahat.metrics.scored import Scored
 
 # Squares of larger numbers overflow.

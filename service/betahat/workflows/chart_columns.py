@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from betahat.charts.canvas import PALETTE
 from betahat.charts.variable import Variable
-from betahat.charts.words import label
 from betahat.errors import Invalid, quote
+from betahat.metrics.plain import label_text
 from betahat.tables.correlations import MOST_LEVELS
 from betahat.tables.schema import Column, find_column
 from betahat.tables.stored import StoredTable
@@ -73,7 +73,7 @@ def read_variable(table: StoredTable, column: Column) -> Variable:
         return Variable(column.name, table.numbers(column.name), dates=column.kind == "datetime")
     # There is a colour for each of the commonest levels, and one for all the rest.
     room = len(PALETTE) - ((column.distinct or 0) > len(PALETTE))
-    levels = sorted(label(level.value) for level in (column.levels or [])[:room])
+    levels = sorted(label_text(level.value) for level in (column.levels or [])[:room])
     chunks = table.chunks(column.name)
     places = pc.index_in(chunks[0].dictionary, pa.array(levels)).fill_null(len(levels)).cast(pa.float64())
     codes = np.concatenate([places.take(cells.indices).to_numpy(zero_copy_only=False) for cells in chunks])

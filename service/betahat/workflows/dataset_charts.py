@@ -28,7 +28,7 @@ from betahat.workflows.chart_columns import (
 USUAL_PANELS = 12
 # Left to choose, a chart reads no more cells than this, so that it stays quick however long the table is.
 USUAL_CELLS = 16_000_000
-QUANTILE_ROWS = 100_000
+SAMPLED_ROWS = 100_000
 # On an axis this many times a typical column's range, most raw boxes would be slivers.
 UNLIKE_RANGES = 10
 
@@ -125,11 +125,15 @@ class DatasetCharts:
 
     def _histogram(self) -> Chart:
         columns, note = self._choose("histogram", USUAL_PANELS)
-        return distributions.histograms(map(self._read, columns), len(columns), self._groups(), note)
+        variables, groups = map(self._read, columns), self._groups()
+        if self._affordable(columns, len(columns)) != columns:
+            rows, sampled, sample = self._sample(columns, SAMPLED_ROWS)
+            return distributions.histograms(sampled, len(columns), groups and groups.take(rows), note + sample)
+        return distributions.histograms(variables, len(columns), groups, note)
 
     def _qq(self) -> Chart:
         columns, note = self._choose("qq", USUAL_PANELS)
-        rows, variables, sampled = self._sample(columns, QUANTILE_ROWS)
+        rows, variables, sampled = self._sample(columns, SAMPLED_ROWS)
         groups = self._groups()
         classes = groups.take(rows) if groups and not groups.ordered else None
         return distributions.qq_plots(variables, classes, note + sampled)
@@ -151,7 +155,7 @@ class DatasetCharts:
         return distributions.boxes(boxes, "SDs from the mean" if standardize else "Value", note)
 
     def _boxes_by_group(self, columns: list[Column], groups: Variable, note: str) -> Chart:
-        rows, variables, sampled = self._sample(columns, QUANTILE_ROWS)
+        rows, variables, sampled = self._sample(columns, SAMPLED_ROWS)
         groups = groups.take(rows)
         panels: dict[str, dict[int, Box]] = {column.name: {} for column in columns}
         for column, variable in zip(columns, variables, strict=True):

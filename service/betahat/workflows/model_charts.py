@@ -12,8 +12,9 @@ from betahat.charts.kinds import ModelKind
 from betahat.charts.lettering import fitted
 from betahat.charts.regression import Curve
 from betahat.charts.variable import Variable
-from betahat.charts.words import METRICS, SIDES, counted, label, model_name, number, p_value
+from betahat.charts.words import METRICS, SIDES, counted, model_name, number, p_value
 from betahat.errors import Invalid, listing, quote
+from betahat.metrics.plain import label_text
 from betahat.models.values import Values
 from betahat.tables.schema import ReadOptions
 from betahat.tables.stored import as_numbers
@@ -124,7 +125,7 @@ class ModelCharts:
         values = np.concatenate([as_numbers(chunk) for chunk in cells.values.column(0).chunks])
         [column] = scorer.layout.inputs
         x = Variable(column.name, values[judged.members], dates=column.kind == "datetime")
-        classes = list(map(label, scorer.classes)) if scorer.classes else None
+        classes = list(map(label_text, scorer.classes)) if scorer.classes else None
         y = Variable(scorer.target.name, judged.scored.actual.astype(float), classes)
         return regression.fit(x, y, self._fitted_curves(), f"{self.rows_of(judged)}.")
 
@@ -141,7 +142,7 @@ class ModelCharts:
             raise _no_classes()
         note = f"{self._note()} Accuracy {number(self.evaluation['metrics']['accuracy'])}"
         note += f" at a threshold of {matrix['threshold']:g}." if "threshold" in matrix else "."
-        return heatmaps.confusion(list(map(label, matrix["labels"])), np.array(matrix["counts"]), note)
+        return heatmaps.confusion(list(map(label_text, matrix["labels"])), np.array(matrix["counts"]), note)
 
     def _curves(self, kind: str) -> Chart:
         evaluation, note = self.evaluation, self._note()
@@ -158,7 +159,7 @@ class ModelCharts:
             note += f" The first {len(PALETTE)} of {len(classes)}." if len(classes) > len(PALETTE) else ""
             series = _class_series(sides)
         else:
-            note += f" The positive class is {fitted(label(evaluation['positive_class']), 2)}."
+            note += f" The positive class is {fitted(label_text(evaluation['positive_class']), 2)}."
             series = [Series(name, own, colour) for (name, own), colour in zip(sides, PALETTE, strict=False)]
         if not (series := [own for own in series if own.figures.get(kind)]):
             raise _no_classes()
@@ -167,7 +168,7 @@ class ModelCharts:
 
 def _class_series(sides: list[tuple[str, dict[str, Any]]]) -> list[Series]:
     return [
-        Series(label(own["class"]) + (f", {name}" if len(sides) > 1 else ""), own, colour, style)
+        Series(label_text(own["class"]) + (f", {name}" if len(sides) > 1 else ""), own, colour, style)
         for (name, evaluation), style in zip(sides, "-:", strict=False)
         for own, colour in zip(evaluation["per_class"], PALETTE, strict=False)
     ]

@@ -8,10 +8,11 @@ from pydantic import TypeAdapter
 from betahat.algorithms.base import Trained, TrainOptions
 from betahat.algorithms.requests import TrainRequest
 from betahat.errors import Conflict, Invalid, NotFound, Notice, listing, quote
-from betahat.features.inputs import Input, as_label, label_text
+from betahat.features.inputs import Input, as_label
 from betahat.features.plan import make_plan
 from betahat.features.sample import Progress, Sample, draw_sample
 from betahat.metrics.evaluation import metrics
+from betahat.metrics.plain import label_text
 from betahat.models.artifact import build_artifact, member_rows, outcome_of, scored_rows, stored_predictions
 from betahat.settings import Settings
 from betahat.store import Store

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from betahat.errors import Invalid
-from betahat.features.inputs import GAP, label_text
+from betahat.features.inputs import GAP
 from betahat.features.terms import Factor
 from betahat.metrics.evaluation import DEFAULT_THRESHOLD
+from betahat.metrics.plain import label_text
 from betahat.models.linear import Group, LinearPredictor
 from betahat.models.scorer import Scorer
 
