@@ -25,20 +25,30 @@ class ModelCache:
         self._lock = Lock()
 
     def at_hand(self, ref: str) -> Scorer | None:
-        """The model, if the reference was resolved recently enough that it cannot have been moved since."""
-        entry = self._trusted.get(ref)
-        return entry[1] if entry and monotonic() < entry[0] else None
+        """On the event loop: the model, if the reference was resolved too recently to have been moved since."""
+        trusted_until, scorer = self._trusted.get(ref) or (0.0, None)
+        left = trusted_until - monotonic()
+        if 0 < left < NAME_TRUST_SECONDS / 2 and ref not in self._fetching:
+            # Renewed ahead of time, so that a steady stream of requests never waits for the database.
+            self._start_fetching(ref)
+        return scorer if left > 0 else None
 
     async def fetch(self, ref: str) -> Scorer:
         """`get` on a thread. Requests that arrive meanwhile wait for it instead of each asking the database."""
         if pending := self._fetching.get(ref):
             await asyncio.wait([pending])
             return self.at_hand(ref) or await asyncio.to_thread(self.get, ref)
-        pending = self._fetching[ref] = asyncio.get_running_loop().run_in_executor(None, self.get, ref)
-        try:
-            return await pending
-        finally:
+        return await self._start_fetching(ref)
+
+    def _start_fetching(self, ref: str) -> asyncio.Future[Scorer]:
+        def forget(done: asyncio.Future[Scorer]) -> None:
             del self._fetching[ref]
+            if not done.cancelled():
+                done.exception()  # A failed renewal is no fault to log: the next request meets the error itself.
+
+        pending = self._fetching[ref] = asyncio.get_running_loop().run_in_executor(None, self.get, ref)
+        pending.add_done_callback(forget)
+        return pending
 
     def get(self, ref: str) -> Scorer:
         """May wait for the database and the disk."""
