@@ -1,12 +1,11 @@
 """Passes over the rows: a pure function of one chunk, and an associative merge of its results."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, partial, reduce
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
 from typing import Any, Protocol, TypeVar
 
 from betahat.features.chunks import Chunk, ChunkReader
+from betahat.tables.parallel import ordered_map
 
 T = TypeVar("T")
 Merge = Callable[[Any, Any], Any]
@@ -35,28 +34,6 @@ class Rows(Protocol):
         """`task(chunk, *arguments)` for every chunk, merged in row order. The merge may reuse its left side."""
 
 
-@cache
-def _pool(name: str, threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, name)
-
-
-def in_order(function: Callable[[Any], T], items: Sequence[Any], threads: int, pool: str = "chunks") -> Iterator[T]:
-    """`map` on threads, running only a little ahead so that results waiting to be merged stay few.
-
-    Work that itself makes passes needs a `pool` of its own, or it could wait for its own threads.
-    """
-    if threads == 1 or len(items) == 1:
-        yield from map(function, items)
-        return
-    running: deque[Future[T]] = deque()
-    for item in items:
-        running.append(_pool(pool, threads).submit(function, item))
-        if len(running) > 2 * threads:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
-
-
 class LocalRows:
     """Passes on this process's threads."""
 
@@ -81,4 +58,5 @@ class LocalRows:
 
     def run(self, task: Callable[..., T], *arguments: Any, merge: Merge = add) -> T:
         indices = range(len(self.sources))
-        return reduce(merge, in_order(lambda i: task(self._chunk(i), *arguments), indices, self.threads))
+        results = ordered_map(lambda i: task(self._chunk(i), *arguments), indices, self.threads, self.threads)
+        return reduce(merge, results)

@@ -12,9 +12,10 @@ from betahat.features.design import Design
 from betahat.features.fold import Fold
 from betahat.features.moments import gather_moments, gather_triangles, join_triangles, total
 from betahat.features.partition import Split
-from betahat.features.passes import LocalRows, Rows, in_order
+from betahat.features.passes import LocalRows, Rows
 from betahat.features.sample import Sample
 from betahat.features.wide import AllRows, FoldRows
+from betahat.tables.parallel import ordered_map
 
 T = TypeVar("T")
 
@@ -107,7 +108,7 @@ class Study:
         """`work` for each fold, or for something that stands for each, with progress."""
         threads = self.sample.settings.threads if self.design.size >= FEWEST_THREADED_TERMS else 1
         results: list[T] = []
-        for result in in_order(work, items, threads, pool="folds"):
+        for result in ordered_map(work, items, threads, threads):
             results.append(result)
             self.report(len(results) / len(items))
         return results

@@ -9,13 +9,15 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Each thread holds a piece of the table, so memory would otherwise grow with the machine.
+# Each thread that reads a file holds a piece of the table, so memory would grow with the machine.
 MOST_THREADS = 8
 
 
-def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def ordered_map(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, most_threads: int = MOST_THREADS
+) -> Iterator[Result]:
     """Like `map`, drawing only as many items ahead as keep the threads busy."""
-    items, threads = iter(items), min(threads, MOST_THREADS)
+    items, threads = iter(items), min(threads, most_threads)
     first = list(islice(items, 2))
     alone = threads == 1 or len(first) < 2
     items = chain(first, items)
