@@ -16,7 +16,8 @@ from benchmarks import breadth, operations, serving, training  # noqa: E402
 from benchmarks.harness import Bench  # noqa: E402
 
 HEAD = "| Job | betahat | Fastest peer | Ratio | Target |\n| --- | --- | --- | --- | --- |"
-JOBS = {**training.JOBS, **serving.JOBS, **breadth.JOBS, **operations.JOBS}
+# Tail latency goes first: it suffers for a while after any job that frees gigabytes.
+JOBS = {**operations.JOBS, **training.JOBS, **serving.JOBS, **breadth.JOBS}
 
 
 def main():
