@@ -13,6 +13,7 @@ from tests.cluster.dask_cluster import running_dask, tasks_run, tasks_waiting
 from tests.server import Server, eventually
 
 FRAME = houses(24_000, gaps=True)
+BLOCK_ROWS = 2000
 FITS = {
     "lasso": {},
     "stepwise": {"select": {"by": "cv", "metric": "mae"}},
@@ -30,10 +31,17 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def remote(cluster, tmp_path_factory):
-    settings = {"dask_scheduler": cluster.address, "dask_min_rows": 10_000, "block_rows": 2000}
+    settings = {"dask_scheduler": cluster.address, "dask_min_rows": 10_000, "block_rows": BLOCK_ROWS}
     with Server(tmp_path_factory.mktemp("remote"), **settings) as server:
         server.dataset = upload(server.client, FRAME)
         yield server
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    """A server that differs from `remote` only in having no cluster."""
+    with Server(tmp_path_factory.mktemp("local"), block_rows=BLOCK_ROWS, samples=False) as server:
+        yield server.client
 
 
 def assert_same(found, expected):
