@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from betahat.algorithms.requests import TrainRequest
+from betahat.training.requests import TrainRequest
 from tests.calls import FEATURES, answer, evaluate, houses, numbers_of, predict, train, upload
 from tests.server import Server
 

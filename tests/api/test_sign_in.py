@@ -1,7 +1,7 @@
 import httpx
 import pytest
 
-from betahat.api import sessions
+from betahat.api.middleware import sessions
 from tests.calls import refusal
 from tests.server import Server, fresh_database
 

@@ -7,11 +7,12 @@ import numpy as np
 from pydantic import Field
 
 from betahat.errors import Invalid, Notice
-from betahat.features.options import DataOptions, Options
+from betahat.features.options import DataOptions
 from betahat.features.plan import Habits, Plan
 from betahat.features.profile import Profile
 from betahat.features.sample import Sample
 from betahat.names import Name
+from betahat.options import Options
 from betahat.settings import GIB, Settings
 
 

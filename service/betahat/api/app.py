@@ -14,7 +14,13 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from betahat.api import (
+from betahat.api.middleware.edge import Edge
+from betahat.api.middleware.monitoring import Meter
+from betahat.api.pages import routes as pages
+from betahat.api.pages import sign_in
+from betahat.api.pages.swagger import add_swagger, describe_keys
+from betahat.api.problems import NOT_HTTP, problems
+from betahat.api.routes import (
     charts,
     dataset_details,
     datasets,
@@ -23,22 +29,16 @@ from betahat.api import (
     jobs,
     model_details,
     models,
-    pages,
     predict,
     predicting,
-    sign_in,
     train,
 )
-from betahat.api.edge import Edge
-from betahat.api.monitoring import Meter
-from betahat.api.problems import NOT_HTTP, problems
 from betahat.api.services import Services
-from betahat.api.swagger import add_swagger, describe_keys
 from betahat.api.validation import refuse_unknown_query
 from betahat.jobs.bell import Bell
+from betahat.serving.cache import ModelCache
 from betahat.settings import Settings
 from betahat.store import Store
-from betahat.workflows.serving import ModelCache
 
 # In the order of the work, which is the order that Swagger UI shows.
 ROUTERS = [

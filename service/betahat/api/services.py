@@ -5,11 +5,11 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from betahat.api.monitoring import Meter
+from betahat.api.middleware.monitoring import Meter
 from betahat.jobs.bell import Bell
+from betahat.serving.cache import ModelCache
 from betahat.settings import Settings
 from betahat.store import Store
-from betahat.workflows.serving import ModelCache
 
 
 @dataclass(frozen=True)

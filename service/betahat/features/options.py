@@ -1,31 +1,12 @@
 """The options that say which columns and rows a model learns from."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-Label = bool | int | float | str
-ColumnName = Annotated[str, Field(max_length=10_000)]
-ColumnNames = Annotated[list[ColumnName], Field(max_length=100_000)]
+from betahat.options import ColumnName, ColumnNames, Label, Options
 
 DEFAULT_FOLDS, MOST_FOLDS = 5, 100
-
-
-class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _no_flag_for_a_number(cls, fields: Any) -> Any:
-        """Pydantic would read `true` as 1. Its strict mode would refuse the text of a query as well."""
-        for name, value in fields.items() if isinstance(fields, dict) else ():
-            field = cls.model_fields.get(name) if isinstance(value, bool) else None
-            if field and bool not in (field.annotation, *get_args(field.annotation)):
-                raise ValueError(f"`{name}` cannot be true or false")
-        return fields
-
-    def given(self) -> set[str]:
-        return {name for name, value in self if value is not None}
 
 
 class Holdout(Options):
@@ -73,9 +54,9 @@ class DataOptions(Options):
     """The column to predict."""
     features: ColumnNames | None = None
     """The columns to predict from. By default every usable one but identifiers and dates."""
-    exclude: ColumnNames = []
+    exclude: ColumnNames = Field([])
     """Columns to leave out."""
-    categorical: ColumnNames = []
+    categorical: ColumnNames = Field([])
     """Number columns to treat as categories."""
     task: Literal["regression", "classification"] | None = None
     """By default it follows from the target and the algorithm."""

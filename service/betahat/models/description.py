@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from betahat.errors import Notice
-from betahat.features.options import Label
 from betahat.metrics.schema import Described, Figure, Interval, Metrics
+from betahat.options import Label
 from betahat.tables.stored import Kind
 
 

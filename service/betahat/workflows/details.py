@@ -10,8 +10,8 @@ from betahat.models.exports.sql import Dialect, to_sql
 from betahat.models.linear import LinearPredictor
 from betahat.models.scorer import Scorer
 from betahat.models.trees import TreePredictor
+from betahat.serving.answers import by_class, class_indices
 from betahat.store import Store
-from betahat.workflows.answers import by_class, class_indices
 from betahat.workflows.evaluate import Judged
 
 

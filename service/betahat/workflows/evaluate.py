@@ -9,21 +9,21 @@ from pydantic import Field, model_validator
 
 from betahat.errors import Conflict, Invalid, NotFound, Notice, listing, quote
 from betahat.features.inputs import UNSEEN
-from betahat.features.options import ColumnNames, Label, Options
 from betahat.metrics import evaluation
 from betahat.metrics.comparison import compare_auc, compare_squared_errors
 from betahat.metrics.evaluation import DEFAULT_THRESHOLD, Outcome
 from betahat.metrics.scored import Scored
 from betahat.models.artifact import On, member_rows, stored_predictions
 from betahat.models.scorer import Scorer, expectation
+from betahat.options import ColumnNames, Label, Options
+from betahat.serving.cache import ModelCache
+from betahat.serving.predict import JsonRows, ModelReference, check_threshold
+from betahat.serving.rows import file_inputs, json_columns, typed_table
 from betahat.store.datasets import StoredDataset
 from betahat.tables.inputs import Expected
 from betahat.tables.schema import ReadOptions
 from betahat.tables.stored import as_numbers
 from betahat.workflows.bare_scores import LARGEST, with_predictions, with_scores
-from betahat.workflows.predict import JsonRows, ModelReference, check_threshold
-from betahat.workflows.rows import file_inputs, json_columns, typed_table
-from betahat.workflows.serving import ModelCache
 
 Numbers = Annotated[list[Annotated[float, Field(ge=-LARGEST, le=LARGEST)]], Field(min_length=1)]
 

@@ -16,12 +16,12 @@ from betahat.charts.words import METRICS, SIDES, counted, model_name, number, p_
 from betahat.errors import Invalid, listing, quote
 from betahat.metrics.plain import label_text
 from betahat.models.values import Values
+from betahat.serving.cache import ModelCache
+from betahat.serving.rows import file_inputs
 from betahat.tables.schema import ReadOptions
 from betahat.tables.stored import as_numbers
 from betahat.workflows.details import coefficient_path
 from betahat.workflows.evaluate import EvaluateRequest, Evaluator, Judged
-from betahat.workflows.rows import file_inputs
-from betahat.workflows.serving import ModelCache
 
 MOST_TERMS = 60
 GRID_POINTS = 200

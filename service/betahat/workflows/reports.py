@@ -10,6 +10,7 @@ from betahat.errors import Conflict, Invalid, NotFound
 from betahat.metrics.plain import plain
 from betahat.models.artifact import On
 from betahat.models.scorer import Scorer
+from betahat.serving.cache import ModelCache
 from betahat.store.datasets import StoredDataset
 from betahat.tables.dates import iso
 from betahat.tables.summary import summarise
@@ -17,7 +18,6 @@ from betahat.workflows.chart_columns import can_be_target
 from betahat.workflows.dataset_charts import DatasetCharts
 from betahat.workflows.evaluate import EvaluateRequest
 from betahat.workflows.model_charts import ModelCharts
-from betahat.workflows.serving import ModelCache
 
 MOST_TABLE_ROWS = 200
 MOST_CHARTED_TERMS = 20

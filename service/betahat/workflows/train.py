@@ -6,7 +6,6 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from betahat.algorithms.base import Trained, TrainOptions
-from betahat.algorithms.requests import TrainRequest
 from betahat.errors import Conflict, Invalid, NotFound, Notice, listing, quote
 from betahat.features.inputs import Input, as_label
 from betahat.features.plan import make_plan
@@ -20,6 +19,7 @@ from betahat.store.models import NewModel
 from betahat.tables.inputs import Expected, read_cells
 from betahat.tables.schema import Column, ReadAs
 from betahat.tables.stored import as_numbers
+from betahat.training.requests import TrainRequest
 
 MOST_LISTED_LEVELS = 1000
 # How far the training figure may exceed the validated one without a warning.

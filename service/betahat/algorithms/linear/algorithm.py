@@ -20,11 +20,12 @@ from betahat.algorithms.linear.search import Search
 from betahat.algorithms.linear.selection import By, Choice, Rule, Select, choose, follow, nothing_to_tune_on
 from betahat.errors import Invalid, Notice, did_you_mean, quote
 from betahat.features.design import Design
-from betahat.features.options import DEFAULT_FOLDS, ColumnName
+from betahat.features.options import DEFAULT_FOLDS
 from betahat.features.plan import Plan, is_zero_or_one
 from betahat.features.sample import Sample
 from betahat.features.study import Study, is_wide
 from betahat.features.terms import families
+from betahat.options import ColumnName
 from betahat.settings import Settings
 
 T = TypeVar("T")

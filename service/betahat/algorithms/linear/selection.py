@@ -16,7 +16,7 @@ from betahat.algorithms.linear.scoring import (
 )
 from betahat.algorithms.linear.search import Search
 from betahat.errors import Invalid
-from betahat.features.options import Options
+from betahat.options import Options
 
 By = Literal["cv", "holdout", "aic", "bic", "p_value"]
 

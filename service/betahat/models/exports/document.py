@@ -5,11 +5,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from betahat.features.inputs import GAP
-from betahat.features.options import Label
 from betahat.features.terms import Factor, name_of
 from betahat.metrics.schema import Described
 from betahat.models.linear import LinearPredictor
 from betahat.models.scorer import Scorer
+from betahat.options import Label
 from betahat.tables.stored import Kind
 
 

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 from starlette.staticfiles import StaticFiles
 
-from betahat.api.guard import OPEN_PREFIX, is_open
+from betahat.api.middleware.guard import OPEN_PREFIX, is_open
 
 
 def add_swagger(app: FastAPI) -> None:

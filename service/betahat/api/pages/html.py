@@ -13,7 +13,7 @@ from betahat.charts import words
 from betahat.metrics.plain import label_text
 
 _TEMPLATES = Environment(
-    loader=PackageLoader("betahat.api"),
+    loader=PackageLoader("betahat.api.pages"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,

@@ -6,11 +6,11 @@ from urllib.parse import parse_qsl, quote
 from fastapi import APIRouter, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from betahat.api.guard import SIGN_IN, SIGN_OUT, WANTED_PAGE
-from betahat.api.html import page, scheme_of
+from betahat.api.middleware.guard import SIGN_IN, SIGN_OUT, WANTED_PAGE
+from betahat.api.middleware.sessions import COOKIE, LIFETIME_SECONDS, new_session
+from betahat.api.pages.html import page, scheme_of
 from betahat.api.problems import HEADERS
 from betahat.api.services import ServicesDep
-from betahat.api.sessions import COOKIE, LIFETIME_SECONDS, new_session
 
 router = APIRouter(include_in_schema=False)
 

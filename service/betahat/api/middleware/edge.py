@@ -14,8 +14,8 @@ from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from betahat.api.guard import Guard
-from betahat.api.limits import LimitedBody
+from betahat.api.middleware.guard import Guard
+from betahat.api.middleware.limits import LimitedBody
 from betahat.api.problems import problem_response, refusal_for
 from betahat.api.services import Services
 from betahat.errors import BetahatError, Unavailable

@@ -12,17 +12,17 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from betahat.api.limits import LimitedBody
+from betahat.api.middleware.limits import LimitedBody
 from betahat.api.problems import Forbidden
 from betahat.api.services import Services
 from betahat.api.uploads import received
 from betahat.api.validation import invalid_fields
 from betahat.errors import Invalid
+from betahat.serving import answers, fast_json
+from betahat.serving.predict import Prediction, PredictOptions, PredictRequest, predict_file, predict_json
 from betahat.settings import MIB
 from betahat.tables.schema import ReadOptions
 from betahat.tables.write import arrow_chunks, csv_chunks
-from betahat.workflows import answers, quick
-from betahat.workflows.predict import Prediction, PredictOptions, PredictRequest, predict_file, predict_json
 
 JSON, CSV, ARROW = "application/json", "text/csv", "application/vnd.apache.arrow.stream"
 # Up to these sizes a linear model answers within a few milliseconds, so it stays on the event loop.
@@ -41,20 +41,20 @@ class FileOptions(PredictOptions, ReadOptions):
 async def predict(services: Services, scope: Scope, headers: dict[bytes, bytes], receive: Receive, send: Send) -> None:
     settings, models = services.settings, services.models
     media_type = _preferred(headers.get(b"accept", b""))
-    result: quick.Answered | Prediction | None = None
+    result: fast_json.Answered | Prediction | None = None
     if scope["query_string"]:
         result = await _from_file(services, scope, receive, headers)
     else:
         body = await LimitedBody(receive, headers, settings.max_json_bytes, "BETAHAT_MAX_JSON_BYTES").read()
         small = len(body) <= MOST_INLINE_BYTES
-        if request := quick.parse(body) if small else await asyncio.to_thread(quick.parse, body):
+        if request := fast_json.parse(body) if small else await asyncio.to_thread(fast_json.parse, body):
             scorer = models.at_hand(request.model) or await models.fetch(request.model)
             if small and scorer.is_light:
                 result = request.predict(scorer, media_type == JSON)
             else:
                 result = await asyncio.to_thread(request.predict, scorer, media_type == JSON)
         result = result or await asyncio.to_thread(_from_any_json, services, scope, body)
-    if isinstance(result, quick.Answered):
+    if isinstance(result, fast_json.Answered):
         scope["betahat.predicted"] = scorer.id, result.rows
         length = (b"content-length", b"%d" % len(result.json))
         await send({"type": "http.response.start", "status": 200, "headers": [_JSON_TYPE, length]})

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 from starlette.responses import HTMLResponse
 
-from betahat.api.charts import RowsDep, Target
 from betahat.api.drawing import in_turn
-from betahat.api.html import page, scheme_of
+from betahat.api.pages.html import page, scheme_of
 from betahat.api.parameters import DatasetRef, ModelRef
 from betahat.api.problems import problems
+from betahat.api.routes.charts import RowsDep, Target
 from betahat.api.services import ServicesDep
 
 router = APIRouter(tags=["Charts and reports"], responses=problems(404))

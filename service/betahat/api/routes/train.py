@@ -8,15 +8,15 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Header
 
-from betahat.algorithms.requests import TrainRequest
-from betahat.api.examples import TRAIN
-from betahat.api.jobs import Job, described
 from betahat.api.parameters import IdempotencyKey, StoredJson
 from betahat.api.problems import problems
+from betahat.api.routes.examples import TRAIN
+from betahat.api.routes.jobs import Job, described
 from betahat.api.services import Services, ServicesDep
 from betahat.jobs.waiting import announce, model_of
 from betahat.models.description import Model
 from betahat.store.rows import Retry
+from betahat.training.requests import TrainRequest
 from betahat.workflows.train import prepare
 
 router = APIRouter(tags=["Training"])

@@ -10,12 +10,12 @@ from starlette.responses import PlainTextResponse, Response
 from betahat.api.parameters import ModelRef, StoredJson
 from betahat.api.problems import problems
 from betahat.api.services import ServicesDep
-from betahat.features.options import ColumnName, Label
 from betahat.metrics.plain import to_json
 from betahat.metrics.schema import Described, Figure
 from betahat.models.artifact import On
 from betahat.models.exports.document import ExportedModel, to_document
 from betahat.models.exports.sql import Dialect
+from betahat.options import ColumnName, Label
 from betahat.workflows import details
 from betahat.workflows.evaluate import EvaluateRequest, Evaluator
 

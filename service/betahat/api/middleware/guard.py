@@ -12,8 +12,8 @@ from hashlib import blake2s
 
 from starlette.types import Scope
 
+from betahat.api.middleware.sessions import has_session
 from betahat.api.problems import Forbidden, Unauthorized
-from betahat.api.sessions import has_session
 from betahat.errors import quote
 from betahat.settings import Settings
 

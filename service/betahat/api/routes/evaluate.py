@@ -4,14 +4,14 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body
 
-from betahat.api.examples import EVALUATE
 from betahat.api.parameters import StoredJson
 from betahat.api.problems import problems
+from betahat.api.routes.examples import EVALUATE
 from betahat.api.services import ServicesDep
 from betahat.errors import Notice
-from betahat.features.options import Label
 from betahat.metrics.plain import to_json
 from betahat.metrics.schema import ClassEvaluation, Comparison, ConfusionMatrix, Curves, Metrics, Residuals
+from betahat.options import Label
 from betahat.workflows.evaluate import EvaluateRequest, Evaluator
 
 router = APIRouter(tags=["Evaluation"])

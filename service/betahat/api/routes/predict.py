@@ -4,13 +4,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body
 
-from betahat.api.examples import PREDICT
-from betahat.api.predicting import ARROW, CSV, FileOptions
 from betahat.api.problems import problems
+from betahat.api.routes.examples import PREDICT
+from betahat.api.routes.predicting import ARROW, CSV, FileOptions
 from betahat.errors import Notice
-from betahat.features.options import Label
 from betahat.metrics.schema import Described, Figure
-from betahat.workflows.predict import PredictRequest
+from betahat.options import Label
+from betahat.serving.predict import PredictRequest
 
 router = APIRouter(tags=["Prediction"])
 

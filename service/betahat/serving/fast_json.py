@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from betahat.models.records import read_matrix
 from betahat.models.scorer import Scorer
 from betahat.models.values import Values
-from betahat.workflows.answers import few_rows_json
-from betahat.workflows.predict import Prediction, PredictOptions, PredictRequest, predict_values
-from betahat.workflows.rows import places_in
+from betahat.serving.answers import few_rows_json
+from betahat.serving.matrix import read_matrix
+from betahat.serving.predict import Prediction, PredictOptions, PredictRequest, predict_values
+from betahat.serving.rows import places_in
 
 # Below this many values, Python adds faster than NumPy can be called.
 MOST_VALUES_IN_PYTHON = 600

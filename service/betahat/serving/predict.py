@@ -8,15 +8,15 @@ import pyarrow as pa
 from pydantic import Field, model_validator
 
 from betahat.errors import Invalid, Notice
-from betahat.features.options import ColumnName, ColumnNames, Options
 from betahat.metrics.evaluation import DEFAULT_THRESHOLD
 from betahat.models.scorer import Scorer, Scores
 from betahat.models.values import OnUnknown, Values
+from betahat.options import ColumnName, ColumnNames, Options
+from betahat.serving.rows import file_inputs, json_columns, typed_table
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.datasets import StoredDataset
 from betahat.tables.schema import ReadOptions
-from betahat.workflows.rows import file_inputs, json_columns, typed_table
 
 ModelReference = Annotated[str, Field(max_length=250)]
 JsonRows = Annotated[list[dict[str, Any] | list[Any]], Field(min_length=1)]

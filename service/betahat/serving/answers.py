@@ -11,9 +11,9 @@ from betahat.metrics.evaluation import DEFAULT_THRESHOLD
 from betahat.metrics.plain import label_text, to_json
 from betahat.models.records import expit
 from betahat.models.scorer import Scorer
+from betahat.serving.predict import Prediction
 from betahat.tables.cells import text_of
 from betahat.tables.write import json_values
-from betahat.workflows.predict import Prediction
 
 SLICE_VALUES = 1 << 17
 

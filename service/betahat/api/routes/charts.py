@@ -13,8 +13,8 @@ from betahat.api.services import ServicesDep
 from betahat.charts.kinds import DatasetKind, Format, ModelKind
 from betahat.errors import Invalid
 from betahat.models.artifact import On
+from betahat.serving.predict import ModelReference
 from betahat.workflows.evaluate import EvaluateRequest
-from betahat.workflows.predict import ModelReference
 
 router = APIRouter(tags=["Charts and reports"], responses=problems(404))
 
