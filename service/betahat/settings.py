@@ -55,12 +55,15 @@ class Settings(BaseSettings):
     # Jobs
     max_running_jobs: int = Field(2, ge=1)
     max_queued_jobs: int = Field(1000, ge=1)
+    max_job_seconds: float = Field(3600, gt=0)
     job_lease_seconds: float = Field(10, ge=1)
     job_attempts: int = Field(3, ge=1)
     job_expiry_seconds: int = Field(7 * 86_400, ge=1, le=10**9)
 
     # Reading files
-    encodings: Annotated[list[Encoding], NoDecode, CommaSeparated] = ["utf-8", "utf-16", "cp1252", "gb18030"]
+    encodings: Annotated[list[Encoding], NoDecode, CommaSeparated] = Field(
+        ["utf-8", "utf-16", "cp1252", "gb18030", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "cp949", "cp950"]
+    )
     max_upload_bytes: int = Field(20 * GIB, ge=1)
     max_document_bytes: int = Field(512 * MIB, ge=1)
     max_columns: int = Field(100_000, ge=1)
