@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Sequence
 from threading import Lock
 from time import monotonic
 
-from betahat.errors import Unavailable
+from betahat.errors import Notice, Unavailable
 from betahat.models.scorer import Scorer
 from betahat.settings import Settings
 from betahat.store import Store
@@ -22,6 +23,7 @@ class ModelCache:
         self._bytes = 0
         self._trusted: dict[str, tuple[float, Scorer]] = {}
         self._fetching: dict[str, asyncio.Future[Scorer]] = {}
+        self._warnings: dict[str, Sequence[Notice]] = {}
         self._lock = Lock()
 
     def at_hand(self, ref: str) -> Scorer | None:
@@ -67,6 +69,10 @@ class ModelCache:
             self._keep(scorer)
             self._trusted[ref] = trusted_until, scorer
         return scorer
+
+    def warnings_for(self, ref: str) -> Sequence[Notice]:
+        """What a caller should know about the model that this reference has just given."""
+        return self._warnings.get(ref, ())
 
     def _keep(self, scorer: Scorer) -> None:
         self._bytes += 0 if scorer.id in self._loaded else scorer.size
