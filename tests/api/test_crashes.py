@@ -9,6 +9,7 @@ from itertools import count
 
 import httpx
 
+from betahat.store.home import owner_of
 from tests.api.lines import ols, slope_of, submit, upload_line
 from tests.server import eventually, has_ended
 
@@ -71,7 +72,7 @@ def check(server, ledger):
             {"x": 12, "y": 12 * int(dataset["name"])}
         ]
     files = [*server.home.glob("datasets/*"), *server.home.glob("models/*")]
-    assert {f"/{file.parent.name}/{file.stem}" for file in files} == paths
+    assert {f"/{file.parent.name}/{owner_of(file)}" for file in files} == paths
     eventually(lambda: not any(server.home.glob("work/*")), "workspaces to be cleared")
 
 

@@ -14,6 +14,7 @@ def new_model(name=None, weight=1.0):
         summary={"algorithm": "ols"},
         description={"algorithm": "ols", "weight": np.float64(weight)},
         artifact={"weights": np.full(3, weight)},
+        rows={"fitted": np.full(5, weight)},
     )
 
 

@@ -29,6 +29,7 @@ def test_a_restored_store_has_the_same_contents_and_goes_on_counting(store, sett
     target.prepare()
     assert target.models.get("m@live") == store.models.get("m@live")
     assert target.models.artifact(target.models.resolve("m"))["weights"].tolist() == [3, 3, 3]
+    assert target.models.rows(target.models.resolve("m"))["fitted"].tolist() == [3] * 5
     assert target.datasets.get("données").path.read_bytes() == dataset.path.read_bytes()
     assert target.models.get(add_model(target, "m"))["version"] == 3
 
@@ -66,7 +67,7 @@ def test_a_backup_that_was_cut_short_restores_nothing(store, target, tmp_path):
         with pytest.raises(Invalid, match="not a whole"):
             restore(target, tmp_path / "cut.tar")
     restore(target, tmp_path / "whole.tar")
-    assert len(target.home.files()) == 1
+    assert len(target.home.files()) == 2
 
 
 def test_an_archive_of_something_else_writes_nothing(target, tmp_path):

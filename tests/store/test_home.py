@@ -9,6 +9,7 @@ from alembic.runtime.migration import MigrationContext
 
 from betahat.errors import Conflict, NotFound, Unavailable
 from betahat.store import Store, schema
+from betahat.store.home import owner_of
 from betahat.store.models import stage
 from betahat.workflows.ingest import load_samples
 from tests.server import fresh_database
@@ -56,11 +57,12 @@ def test_a_home_opened_with_another_database_is_refused_and_keeps_its_files(stor
 def test_the_sweep_removes_leftovers_and_spares_work_in_progress(store, settings):
     kept = {add_model(store), add_dataset(store, settings).id}
     store.home.model_file("mdl_0123456789abcdef").write_text("renamed, never committed")
+    store.home.model_rows_file("mdl_0123456789abcdef").write_text("renamed, never committed")
     (settings.home / "work" / "abandoned").mkdir()
     with store.home.workspace() as in_use:
         store.sweep()
         assert list((settings.home / "work").iterdir()) == [in_use]
-    assert {file.stem for file in store.home.files()} == kept
+    assert {owner_of(file) for file in store.home.files()} == kept
 
 
 def test_the_sweep_never_takes_a_file_whose_row_is_on_its_way(store):
@@ -68,7 +70,7 @@ def test_the_sweep_never_takes_a_file_whose_row_is_on_its_way(store):
         adding = pool.submit(lambda: [add_model(store) for _ in range(30)])
         while not adding.done():
             store.sweep()
-    assert {file.stem for file in store.home.files()} == set(adding.result())
+    assert {owner_of(file) for file in store.home.files()} == set(adding.result())
 
 
 def test_a_full_disk_is_named_and_stores_nothing(store, settings, monkeypatch):
@@ -115,7 +117,7 @@ def test_a_name_means_its_newest_dataset(store, settings):
 def test_retries_that_race_store_one_dataset(store, settings):
     with ThreadPoolExecutor(6) as pool:
         ids = set(pool.map(lambda _: add_dataset(store, settings, key="once").id, range(6)))
-    assert [file.stem for file in store.home.files()] == list(ids)
+    assert [owner_of(file) for file in store.home.files()] == list(ids)
 
 
 def test_samples_load_once_and_hide_no_upload(store, settings):

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from betahat.errors import Busy, Conflict, Invalid, NotFound
+from betahat.store.home import owner_of
 from betahat.store.jobs import Jobs, LeaseLost
 from betahat.store.models import stage
 from betahat.store.rows import Retry
@@ -38,7 +39,7 @@ def test_only_the_attempt_that_holds_the_lease_can_store_a_model(store, jobs_wit
     job = store.jobs.get(job_id)
     assert (job.state, job.attempts, job.progress) == ("succeeded", 2, 1)
     assert [(model["id"], model["version"]) for model in store.models.page(10).items] == [(job.model, 1)]
-    assert [file.stem for file in store.home.files()] == [job.model]
+    assert {owner_of(file) for file in store.home.files()} == {job.model}
 
 
 def test_a_job_that_keeps_losing_its_server_fails_and_lets_the_next_run(store, jobs_with):

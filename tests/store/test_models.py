@@ -1,11 +1,14 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
 from betahat.errors import Conflict, NotFound, Unavailable
 from betahat.store import Store
-from tests.store.contents import add_model
+from betahat.store.home import owner_of
+from betahat.store.models import stage
+from tests.store.contents import add_model, new_model
 
 
 def test_a_model_comes_back_with_its_identity_description_and_artifact(store):
@@ -14,6 +17,27 @@ def test_a_model_comes_back_with_its_identity_description_and_artifact(store):
     assert list(model)[:6] == ["id", "name", "version", "aliases", "dataset", "created_at"]
     assert (model["id"], model["version"], model["weight"]) == (model_id, 1, 2.5)
     assert store.models.artifact(model_id)["weights"].tolist() == [2.5, 2.5, 2.5]
+
+
+def test_the_predictions_of_training_rows_come_back_if_the_model_has_them(store):
+    assert store.models.rows(add_model(store, weight=2))["fitted"].tolist() == [2] * 5
+    with store.home.workspace() as workspace:
+        staged = stage(replace(new_model(), rows=None), workspace)
+        with store.models.adding(staged):
+            pass
+    assert store.models.rows(staged.row["id"]) is None
+
+
+def test_a_damaged_file_of_rows_is_refused_and_spares_the_artifact(store):
+    model_id = add_model(store)
+    store.home.model_rows_file(model_id).write_bytes(b"something else")
+    with pytest.raises(Unavailable, match=model_id):
+        store.models.rows(model_id)
+    assert store.models.artifact(model_id)["weights"].tolist() == [1, 1, 1]
+    store.models.delete(model_id)
+    assert store.home.files() == []
+    with pytest.raises(NotFound):
+        store.models.rows(model_id)
 
 
 def test_a_figure_that_json_cannot_hold_is_stored_as_null(store):
@@ -59,7 +83,7 @@ def test_references_agree_with_a_plain_ledger_over_random_changes(store):
         assert {model["version"]: model["id"] for model in store.models.page(100).items} == versions
         if versions:
             assert store.models.resolve("m") == versions[aliases.get("live", max(versions))]
-    assert {file.stem for file in store.home.files()} == set(versions.values())
+    assert {owner_of(file) for file in store.home.files()} == set(versions.values())
 
 
 def test_a_version_number_is_never_used_again(store):

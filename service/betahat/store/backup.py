@@ -10,17 +10,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
-from sqlalchemy import Connection, MetaData, Table, insert, select
+from sqlalchemy import Connection, MetaData, RowMapping, Table, insert, select
 
 from betahat.errors import Conflict, Invalid, NotFound
 from betahat.store import HOME_ID_FILE, Store
 from betahat.store.faults import disk_faults
-from betahat.store.home import sync
+from betahat.store.home import Home, owner_of, sync
 from betahat.store.migrate import refuse_if_newer, revision_of, upgrade
 
 # Its first line names the schema's revision; each further line is [table, row].
 ROWS = "rows.jsonl"
-_MEMBER = re.compile(rf"{re.escape(ROWS)}|{HOME_ID_FILE}|(datasets|models)/\w+\.\w+")
+_MEMBER = re.compile(rf"{re.escape(ROWS)}|{HOME_ID_FILE}|(datasets|models)/\w+(\.\w+)+")
 
 
 def back_up(store: Store, destination: Path) -> list[str]:
@@ -31,7 +31,7 @@ def back_up(store: Store, destination: Path) -> list[str]:
         raise Conflict("backup_exists", f"{destination} exists already. Choose another name.")
     with disk_faults(), store.home.workspace() as folder, store.home.keeping_files():
         files = _dump_rows(store, folder / ROWS)
-        missing = [file.stem for file in files if not file.exists()]
+        missing = [owner_of(file) for file in files if not file.exists()]
         with _new_archive(destination) as archive:
             archive.add(folder / ROWS, ROWS)
             for file in [*filter(Path.exists, files), store.home.root / HOME_ID_FILE]:
@@ -66,7 +66,6 @@ def _tables(connection: Connection) -> dict[str, Table]:
 
 
 def _dump_rows(store: Store, path: Path) -> list[Path]:
-    file_of = {"datasets": store.home.dataset_file, "models": store.home.model_file}
     files = []
     with store.database.snapshot() as connection, path.open("w") as lines:
         revision = revision_of(connection)
@@ -77,8 +76,19 @@ def _dump_rows(store: Store, path: Path) -> list[Path]:
         for name, table in _tables(connection).items():
             for row in connection.execute(select(table)).mappings():
                 print(json.dumps([name, dict(row)]), file=lines)
-                if name in file_of:
-                    files.append(file_of[name](row["id"]))
+                files += _files_of(store.home, name, row)
+    return files
+
+
+def _files_of(home: Home, table: str, row: RowMapping) -> list[Path]:
+    if table == "datasets":
+        return [home.dataset_file(row["id"])]
+    if table != "models":
+        return []
+    files = [home.model_file(row["id"])]
+    # A database that has not been upgraded yet lacks the column.
+    if row.get("rows_checksum"):
+        files.append(home.model_rows_file(row["id"]))
     return files
 
 

@@ -79,7 +79,7 @@ class Datasets:
         file = self._home.dataset_file(dataset_id)
         with disk_faults():
             sync(staged)
-        with self._home.publishing(staged, file), self._database.write() as connection:
+        with self._home.publishing({staged: file}), self._database.write() as connection:
             if earlier := first_try(connection, datasets, retry):
                 self._home.remove(file)
             else:

@@ -9,12 +9,17 @@ import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from betahat.names import is_id
 from betahat.store.faults import disk_faults
+
+
+def owner_of(file: Path) -> str:
+    """The id of the dataset or model that a stored file belongs to."""
+    return file.name.partition(".")[0]
 
 
 def sync(path: Path) -> None:
@@ -55,9 +60,12 @@ class Home:
     def model_file(self, model_id: str) -> Path:
         return self.models / f"{model_id}.joblib"
 
+    def model_rows_file(self, model_id: str) -> Path:
+        return self.models / f"{model_id}.rows.joblib"
+
     def files(self) -> list[Path]:
         found = [*self.datasets.glob("*.arrow"), *self.models.glob("*.joblib")]
-        return [file for file in found if is_id(file.stem)]
+        return [file for file in found if is_id(owner_of(file))]
 
     def starting(self) -> AbstractContextManager[None]:
         """Servers that start together take turns under this."""
@@ -78,14 +86,16 @@ class Home:
             yield folder
 
     @contextmanager
-    def publishing(self, staged: Path, destination: Path) -> Iterator[None]:
-        """Move a synced file into place, safe from the sweep while the block commits its row.
+    def publishing(self, destinations: Mapping[Path, Path]) -> Iterator[None]:
+        """Move each synced file to its destination, safe from the sweep while the block commits their row.
 
-        If the block fails the file is left to the sweep, since a commit can take effect and still fail.
+        If the block fails the files are left to the sweep, since a commit can take effect and still fail.
         """
         with disk_faults(), _locked(self._locks / "add", fcntl.LOCK_SH):
-            staged.rename(destination)
-            sync(destination.parent)
+            for staged, destination in destinations.items():
+                staged.rename(destination)
+            for folder in {destination.parent for destination in destinations.values()}:
+                sync(folder)
             yield
 
     def remove(self, file: Path) -> None:
@@ -98,7 +108,7 @@ class Home:
         with disk_faults():
             with _locked(self._locks / "add", fcntl.LOCK_EX):
                 stored = stored_ids()
-                orphans = [file for file in self.files() if file.stem not in stored]
+                orphans = [file for file in self.files() if owner_of(file) not in stored]
                 workspaces = list(self._work.iterdir())
             for file in orphans:
                 self.remove(file)

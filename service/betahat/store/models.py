@@ -1,4 +1,4 @@
-"""Models: a row and an artifact each, found by id, version or alias."""
+"""Models: a database row, an artifact and a file of training-row predictions each, found by id, version or alias."""
 
 import hashlib
 import io
@@ -38,37 +38,43 @@ _BY_ALIAS_OR_NEWEST = select(func.coalesce(_BY_ALIAS.scalar_subquery(), _NEWEST.
 _BY_ID = select(models.c.id).where(models.c.id == bindparam("id"))
 _IDENTITY = select(models.c.id, models.c.name, models.c.version, models.c.dataset, models.c.created_at)
 _DESCRIBED = _IDENTITY.add_columns(models.c.description).where(models.c.id == bindparam("id"))
-_CHECKSUM = select(models.c.checksum).where(models.c.id == bindparam("id"))
+_CHECKSUMS = select(models.c.checksum, models.c.rows_checksum).where(models.c.id == bindparam("id"))
 _ALIASES = select(aliases).where(aliases.c.model.in_(bindparam("ids"))).order_by(aliases.c.alias)
 _APPEND = append_to(models)
 
 
 @dataclass(frozen=True)
 class NewModel:
-    """What training yields. `artifact` holds only plain values and NumPy arrays."""
+    """What training yields. `artifact` and `rows` hold only plain values and NumPy arrays.
+
+    `artifact` is all that a prediction needs. `rows` has each training row's prediction, and is a file of its
+    own so that loading a model takes the same time however many rows it was trained on.
+    """
 
     name: str | None
     dataset: str
     summary: dict[str, Any]
     description: dict[str, Any]
     artifact: dict[str, Any]
+    rows: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
 class StagedModel:
-    """A new model with its artifact safely on disk, so that only its row remains to be committed."""
+    """A new model with its files safely on disk, so that only its database row remains to be committed."""
 
-    file: Path
+    artifact_file: Path
+    rows_file: Path | None
     row: dict[str, Any]
 
 
 def stage(model: NewModel, workspace: Path) -> StagedModel:
-    file = workspace / "model.joblib"
-    with disk_faults():
-        joblib.dump(model.artifact, file)
-        with file.open("rb") as written:
-            checksum = hashlib.file_digest(written, "sha256").hexdigest()
-        sync(file)
+    artifact_file = workspace / "model.joblib"
+    checksum = _write(model.artifact, artifact_file)
+    rows_file = rows_checksum = None
+    if model.rows is not None:
+        rows_file = workspace / "rows.joblib"
+        rows_checksum = _write(model.rows, rows_file)
     # msgspec writes NaN and infinity as null; `tolist` turns NumPy's scalars and arrays into Python's.
     encode = msgspec.json.Encoder(enc_hook=lambda value: value.tolist()).encode
     row = {
@@ -76,10 +82,38 @@ def stage(model: NewModel, workspace: Path) -> StagedModel:
         "name": model.name,
         "dataset": model.dataset,
         "checksum": checksum,
+        "rows_checksum": rows_checksum,
         "summary": encode(model.summary).decode(),
         "description": encode(model.description).decode(),
     }
-    return StagedModel(file, row)
+    return StagedModel(artifact_file, rows_file, row)
+
+
+def _write(values: dict[str, Any], file: Path) -> str:
+    """Write a joblib file through to the disk, and return its checksum."""
+    with disk_faults():
+        joblib.dump(values, file)
+        sync(file)
+        with file.open("rb") as written:
+            return hashlib.file_digest(written, "sha256").hexdigest()
+
+
+def _read(file: Path) -> bytes:
+    """A file's content, which is empty if the file is missing."""
+    with disk_faults():
+        try:
+            return file.read_bytes()
+        except FileNotFoundError:
+            return b""
+
+
+def _load(content: bytes, checksum: str, model_id: str) -> dict[str, Any]:
+    if hashlib.sha256(content).hexdigest() != checksum:
+        raise Unavailable(
+            "artifact_damaged",
+            f"A file of model {model_id} is missing or damaged. Train it again or restore a backup.",
+        )
+    return joblib.load(io.BytesIO(content))
 
 
 class Models:
@@ -90,8 +124,11 @@ class Models:
     @contextmanager
     def adding(self, staged: StagedModel) -> Iterator[Connection]:
         """Store a model as its name's next version, in one transaction with whatever the block writes."""
-        file = self._home.model_file(staged.row["id"])
-        with self._home.publishing(staged.file, file), self._database.write() as connection:
+        model_id = staged.row["id"]
+        destinations = {staged.artifact_file: self._home.model_file(model_id)}
+        if staged.rows_file:
+            destinations[staged.rows_file] = self._home.model_rows_file(model_id)
+        with self._home.publishing(destinations), self._database.write() as connection:
             version = _next_version(connection, staged.row["name"])
             connection.execute(_APPEND, staged.row | {"version": version, "created_at": timestamp()})
             yield connection
@@ -118,22 +155,14 @@ class Models:
         return self.get(model_id) if model_id else None
 
     def artifact(self, model_id: str) -> dict[str, Any]:
-        file = self._home.model_file(model_id)
-        with disk_faults():
-            try:
-                content = file.read_bytes()
-            except FileNotFoundError:
-                content = b""
-        # The row is read second, so that a model deleted meanwhile is not taken for a damaged one.
-        with self._database.read() as connection:
-            if not (checksum := connection.scalar(_CHECKSUM, {"id": model_id})):
-                raise _not_found(connection, model_id)
-        if hashlib.sha256(content).hexdigest() != checksum:
-            raise Unavailable(
-                "artifact_damaged",
-                f"The file of model {model_id} is missing or damaged. Train it again or restore a backup.",
-            )
-        return joblib.load(io.BytesIO(content))
+        content = _read(self._home.model_file(model_id))
+        return _load(content, self._checksums(model_id).checksum, model_id)
+
+    def rows(self, model_id: str) -> dict[str, Any] | None:
+        """What `NewModel.rows` held, or None if the model was stored without it."""
+        content = _read(self._home.model_rows_file(model_id))
+        checksum = self._checksums(model_id).rows_checksum
+        return None if checksum is None else _load(content, checksum, model_id)
 
     def page(self, limit: int, cursor: str | None = None, name: str | None = None) -> Page[dict[str, Any]]:
         query = _IDENTITY.add_columns(models.c.summary)
@@ -155,6 +184,7 @@ class Models:
                 )
             connection.execute(delete(models).where(models.c.id == model_id))
         self._home.remove(self._home.model_file(model_id))
+        self._home.remove(self._home.model_rows_file(model_id))
 
     def set_alias(self, name: str, alias: str, version: int) -> str:
         """Point `name@alias` at a version, and return that model's id."""
@@ -168,6 +198,13 @@ class Models:
         with self._moving_names() as connection:
             _resolve(connection, f"{name}@{alias}")
             connection.execute(delete(aliases).where(_THE_ALIAS), {"name": name, "alias": alias})
+
+    def _checksums(self, model_id: str) -> Row:
+        """Call this after reading a file, so that a model deleted meanwhile is not taken for a damaged one."""
+        with self._database.read() as connection:
+            if not (checksums := connection.execute(_CHECKSUMS, {"id": model_id}).first()):
+                raise _not_found(connection, model_id)
+        return checksums
 
     @contextmanager
     def _moving_names(self) -> Iterator[Connection]:

@@ -1,7 +1,7 @@
 """The tables as the newest migration leaves them.
 
 Times are ISO 8601 text in UTC, which sorts. JSON is text, passed on without being parsed. Long columns come
-last, because SQLite reads a row from its start.
+last, because SQLite reads a row from its start; only a column that a later migration added follows them.
 """
 
 from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
@@ -32,6 +32,9 @@ datasets = Table(
     Column("row_count", BigInteger, nullable=False),
     Column("column_count", Integer, nullable=False),
     Column("info", Text, nullable=False),
+    Column("checksum", Text),
+    # The file's size and modification time when it last matched the checksum.
+    Column("verified_stamp", Text),
     Index("datasets_by_name", "name", "position"),
 )
 
@@ -52,6 +55,8 @@ models = Table(
     Column("checksum", Text, nullable=False),
     Column("summary", Text, nullable=False),
     Column("description", Text, nullable=False),
+    # Null if the model has no file of training-row predictions.
+    Column("rows_checksum", Text),
     Index("models_by_version", "name", "version", unique=True),
 )
 
