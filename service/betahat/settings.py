@@ -79,4 +79,6 @@ class Settings(BaseSettings):
     # Serving
     max_predict_bytes: int = Field(GIB, ge=1)
     max_json_bytes: int = Field(256 * MIB, ge=1)
+    max_running_calls: int = Field(4, ge=1)
+    max_queued_calls: int = Field(32, ge=0)
     model_cache_bytes: int = Field(512 * MIB, ge=1)

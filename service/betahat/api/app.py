@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
+from betahat.api.heavy import HeavyPool
 from betahat.api.middleware.edge import Edge
 from betahat.api.middleware.monitoring import Meter
 from betahat.api.pages import routes as pages
@@ -63,7 +64,7 @@ Upload a table to **/datasets**, or use a sample: `sonar`, `abalone`, `wine`, `p
 
 def create_app(settings: Settings, bell: Bell | None, metrics_folder: Path | None) -> ASGIApp:
     store = Store(settings)
-    services = Services(settings, store, ModelCache(store, settings), Meter(metrics_folder), bell)
+    services = Services(settings, store, ModelCache(store, settings), Meter(metrics_folder), HeavyPool(settings), bell)
     edge = Edge(_routes(services), None if settings.role == "worker" else predicting.predict, services)
     if not settings.cors_origins:
         return edge

@@ -12,6 +12,7 @@ from starlette.routing import Match
 from starlette.types import Scope
 
 from betahat.api.validation import InvalidFields, invalid_fields, invalid_request
+from betahat.cancellation import Cancelled
 from betahat.errors import BetahatError, Busy, Conflict, Invalid, NotFound, TooLarge, Unavailable, quote
 
 MEDIA_TYPE = "application/problem+json"
@@ -122,6 +123,8 @@ def refusal_for(error: BaseException, scope: Scope) -> BetahatError | None:
             return invalid_fields(error)
         case ClientDisconnect():
             return Invalid("incomplete_body", "The connection closed before the whole body had arrived.")
+        case Cancelled():
+            return Invalid("caller_left", "The connection closed before the answer was ready, so the work was stopped.")
         case HTTPException(status_code=HTTPStatus.NOT_FOUND):
             return NotFound("no_such_route", f"There is nothing at {quote(scope['path'])}. /docs lists the routes.")
         case HTTPException(status_code=HTTPStatus.METHOD_NOT_ALLOWED):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from betahat.api.heavy import HeavyPool, HeavyWork
 from betahat.api.middleware.monitoring import Meter
 from betahat.jobs.bell import Bell
 from betahat.serving.cache import ModelCache
@@ -18,6 +19,7 @@ class Services:
     store: Store
     models: ModelCache
     meter: Meter
+    heavy: HeavyPool
     # None where the jobs are run by other servers.
     bell: Bell | None
 
@@ -27,4 +29,9 @@ async def _services(request: Request) -> Services:
     return request.app.state.services
 
 
+async def _heavy_work(request: Request) -> HeavyWork:
+    return HeavyWork(request.app.state.services.heavy, request.receive)
+
+
 ServicesDep = Annotated[Services, Depends(_services)]
+HeavyDep = Annotated[HeavyWork, Depends(_heavy_work)]

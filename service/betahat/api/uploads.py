@@ -1,11 +1,14 @@
 """Streams an upload, raw or multipart, into one file, away from the event loop."""
 
 import asyncio
+import codecs
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
+import pyarrow as pa
+from pydantic import ValidationError
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import Request
@@ -14,8 +17,20 @@ from betahat.errors import Invalid, quote
 from betahat.settings import MIB
 from betahat.store.faults import disk_faults
 from betahat.store.home import Home
+from betahat.tables.schema import ReadOptions
+
+Options = TypeVar("Options", bound=ReadOptions)
 
 BATCH_BYTES = 4 * MIB
+
+# HTTP clients declare these by default, whatever the bytes are. The reader recognises them all without being told.
+DEFAULT_CHARSETS = {"utf-8", "utf-16", "ascii", "iso8859-1"}
+# A byte order mark outranks a declaration, and Parquet, Arrow and workbooks have no charset.
+SELF_DESCRIBING = (
+    *(codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+    *(b"PAR1", b"ARROW1", b"\xff\xff\xff\xff", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"),
+)
+_PART_TYPE = "betahat.part_content_type"
 
 
 @asynccontextmanager
@@ -29,6 +44,27 @@ async def received(request: Request, home: Home) -> AsyncIterator[Path]:
         yield path
     finally:
         await asyncio.to_thread(cleanup.close)
+
+
+def with_declared_charset(options: Options, request: Request, file: Path | pa.Buffer) -> Options:
+    """`options` with the `encoding` that the received file's Content-Type declares, unless they name one."""
+    content_type = request.scope.get(_PART_TYPE) or request.headers.get("content-type")
+    charset = parse_options_header(content_type)[1].get(b"charset")
+    if options.encoding or not charset:
+        return options
+    try:
+        encoding = ReadOptions(encoding=charset.decode("latin-1")).encoding
+    except ValidationError:
+        # Such as the `binary` of `file --mime`.
+        return options
+    if encoding in DEFAULT_CHARSETS or _first_bytes(file).startswith(SELF_DESCRIBING):
+        return options
+    return options.model_copy(update={"encoding": encoding})
+
+
+def _first_bytes(file: Path | pa.Buffer) -> bytes:
+    with file.open("rb") if isinstance(file, Path) else pa.BufferReader(file) as opened:
+        return opened.read(8)
 
 
 async def _save(request: Request, file: BinaryIO) -> None:
@@ -45,6 +81,7 @@ async def _save(request: Request, file: BinaryIO) -> None:
         raise _bad_form("The form has no part named 'file'.")
     if not form.complete:
         raise _bad_form("The multipart body ends before its closing boundary.")
+    request.scope[_PART_TYPE] = form.content_type
 
 
 async def _pump(request: Request, write: Callable[[bytes], object]) -> None:
@@ -81,6 +118,7 @@ class _Form:
     def __init__(self, boundary: bytes, file: BinaryIO) -> None:
         self.has_file = False
         self.complete = False
+        self.content_type = b""
         self._file = file
         self._header_name = self._header_value = self._part_name = b""
         self.parser = MultipartParser(
@@ -104,6 +142,8 @@ class _Form:
     def _on_header_end(self) -> None:
         if self._header_name.lower() == b"content-disposition":
             self._part_name = parse_options_header(self._header_value)[1].get(b"name", b"")
+        elif self._header_name.lower() == b"content-type":
+            self.content_type = self._header_value
         self._header_name = self._header_value = b""
 
     def _on_part_start(self) -> None:

@@ -7,14 +7,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 from starlette.responses import HTMLResponse
 
-from betahat.api.drawing import in_turn
 from betahat.api.pages.html import page, scheme_of
 from betahat.api.parameters import DatasetRef, ModelRef
 from betahat.api.problems import problems
 from betahat.api.routes.charts import RowsDep, Target
-from betahat.api.services import ServicesDep
+from betahat.api.services import HeavyDep, ServicesDep
 
-router = APIRouter(tags=["Charts and reports"], responses=problems(404))
+router = APIRouter(tags=["Charts and reports"], responses=problems(404, 429))
 
 LISTED = 50
 # Linux refuses a command with an argument of 128 kB.
@@ -38,7 +37,7 @@ def home(request: Request, services: ServicesDep, datasets: Cursor = None, model
 
 @router.get("/datasets/{ref}/report", summary="Report on a dataset", response_class=HTMLResponse)
 async def get_dataset_report(
-    request: Request, services: ServicesDep, ref: DatasetRef, target: Target = None
+    request: Request, services: ServicesDep, heavy: HeavyDep, ref: DatasetRef, target: Target = None
 ) -> HTMLResponse:
     """One page to read, save or mail: the warnings, a table of the columns, and the charts."""
 
@@ -48,11 +47,13 @@ async def get_dataset_report(
         report = dataset_report(services.store.datasets.get(ref), target)
         return page("dataset.html", request.scope["path"], **report)
 
-    return await in_turn(draw)
+    return await heavy.draw(draw)
 
 
 @router.get("/models/{ref}/report", summary="Report on a model", response_class=HTMLResponse, responses=problems(409))
-async def get_model_report(request: Request, services: ServicesDep, ref: ModelRef, rows: RowsDep) -> HTMLResponse:
+async def get_model_report(
+    request: Request, services: ServicesDep, heavy: HeavyDep, ref: ModelRef, rows: RowsDep
+) -> HTMLResponse:
     """One page to read, save or mail: how good it is, its coefficients, its charts, and how to call it."""
 
     def draw() -> HTMLResponse:
@@ -63,7 +64,7 @@ async def get_model_report(request: Request, services: ServicesDep, ref: ModelRe
         curl = _curl(url, report["example"], bool(services.settings.api_keys))
         return page("model.html", request.scope["path"], curl=curl, **report)
 
-    return await in_turn(draw)
+    return await heavy.draw(draw)
 
 
 def _curl(url: str, request: dict[str, Any], keyed: bool) -> str:

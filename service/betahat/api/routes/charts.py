@@ -6,17 +6,16 @@ from fastapi import APIRouter, Depends, Path, Query
 from pydantic import StringConstraints
 from starlette.responses import Response
 
-from betahat.api.drawing import in_turn
 from betahat.api.parameters import DatasetRef, ModelRef
 from betahat.api.problems import problems
-from betahat.api.services import ServicesDep
+from betahat.api.services import HeavyDep, ServicesDep
 from betahat.charts.kinds import DatasetKind, Format, ModelKind
 from betahat.errors import Invalid
 from betahat.models.artifact import On
 from betahat.serving.predict import ModelReference
 from betahat.workflows.evaluate import EvaluateRequest
 
-router = APIRouter(tags=["Charts and reports"], responses=problems(404))
+router = APIRouter(tags=["Charts and reports"], responses=problems(404, 429))
 
 MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
 PICTURE: dict[int | str, dict[str, Any]] = {
@@ -59,6 +58,7 @@ RowsDep = Annotated[Rows, Depends(_rows)]
 )
 async def get_dataset_chart(
     services: ServicesDep,
+    heavy: HeavyDep,
     ref: DatasetRef,
     kind: Annotated[DatasetKind, Path()],
     format: Annotated[Format, Path()],
@@ -80,7 +80,7 @@ async def get_dataset_chart(
         charts = DatasetCharts(services.store.datasets.get(ref), columns or [], target, standardize)
         return charts.draw(kind).render(format)
 
-    return Response(await in_turn(draw), headers=HEADERS, media_type=MEDIA_TYPES[format])
+    return Response(await heavy.draw(draw), headers=HEADERS, media_type=MEDIA_TYPES[format])
 
 
 @router.get(
@@ -91,6 +91,7 @@ async def get_dataset_chart(
 )
 async def get_model_chart(
     services: ServicesDep,
+    heavy: HeavyDep,
     ref: ModelRef,
     kind: Annotated[ModelKind, Path()],
     format: Annotated[Format, Path()],
@@ -111,4 +112,4 @@ async def get_model_chart(
         request = EvaluateRequest(model=model, compare=compare, threshold=threshold, **rows._asdict())
         return ModelCharts(services.models, request).draw(kind).render(format)
 
-    return Response(await in_turn(draw), headers=HEADERS, media_type=MEDIA_TYPES[format])
+    return Response(await heavy.draw(draw), headers=HEADERS, media_type=MEDIA_TYPES[format])
