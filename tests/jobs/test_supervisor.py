@@ -73,6 +73,35 @@ def test_a_short_job_passes_a_long_one_which_reports_progress(queue, tmp_path):
     assert queue.wait(job_id)
 
 
+def test_a_short_job_passes_any_number_of_long_ones_and_interrupts_none(queue, tmp_path):
+    jobs, gate = queue.store.jobs, tmp_path / "gate"
+    running = dict(queue.hold(gate) for _ in range(2))
+    backlog = [jobs.submit(payload(gate=str(gate))) for _ in range(20)]
+    assert queue.run()
+
+    # The backlog's own trials follow, one at a time, and each job then returns to the queue.
+    stage = eventually(lambda: jobs.get(backlog[-1]).stage or jobs.get(backlog[-2]).stage, "a trial to start")
+    on_trial = psutil.Process(int(stage.split()[-1]))
+    assert jobs.unfinished()["running"] <= 3
+    eventually(lambda: has_ended(on_trial), "the trial to end")
+    assert not any(map(has_ended, running.values()))
+
+    gate.touch()
+    eventually(lambda: not any(jobs.unfinished().values()), "the backlog to be worked off")
+    assert {(job.state, job.attempts) for job in map(jobs.get, [*running, *backlog])} == {("succeeded", 1)}
+
+
+def test_a_job_past_the_time_limit_is_stopped_and_frees_its_slot(store, settings, tmp_path):
+    with supervising(settings.model_copy(update={"max_job_seconds": 1, "max_running_jobs": 1}), train, []) as bell:
+        queue = Queue(store, bell)
+        job_id, process = queue.hold(tmp_path / "gate")
+        with pytest.raises(Invalid, match="BETAHAT_MAX_JOB_SECONDS") as failure:
+            queue.wait(job_id)
+        assert failure.value.code == "job_timed_out"
+        eventually(lambda: has_ended(process), "the process to end")
+        assert queue.run()
+
+
 def test_cancelling_ends_the_process(queue, tmp_path):
     job_id, process = queue.hold(tmp_path / "gate")
     queue.store.jobs.cancel(job_id)

@@ -28,6 +28,18 @@ def test_jobs_are_claimed_oldest_first_and_once_each(store):
     assert sorted(claim.job for claim in claims if claim) == sorted(ids[1:])
 
 
+def test_each_waiting_job_gets_one_trial_newest_first_and_keeps_its_place(store):
+    ids = [store.jobs.submit(payload()) for _ in range(3)]
+    assert store.jobs.claim_for_trial(waited_seconds=60) is None
+    tried = []
+    while claim := store.jobs.claim_for_trial(waited_seconds=0):
+        tried.append(claim.job)
+        store.jobs.release(claim)
+    assert tried == ids[::-1]
+    assert [store.jobs.claim().job for _ in ids] == ids
+    assert [store.jobs.get(job_id).attempts for job_id in ids] == [1, 1, 1]
+
+
 def test_only_the_attempt_that_holds_the_lease_can_store_a_model(store, jobs_with):
     job_id = store.jobs.submit(payload())
     lapsed = jobs_with(job_lease_seconds=-1).claim()

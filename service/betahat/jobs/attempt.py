@@ -22,13 +22,13 @@ from betahat.store.jobs import Claim
 from betahat.store.models import NewModel, StagedModel, stage
 
 Train = Callable[[Store, Settings, dict[str, Any], Callable[[str, float], None]], NewModel]
-Outcome = StagedModel | BetahatError
+AttemptResult = StagedModel | BetahatError
 
 NICENESS = 10
 REPORT_SECONDS = 0.1
 
 
-class Progress(NamedTuple):
+class ProgressReport(NamedTuple):
     stage: str | None
     fraction: float
 
@@ -36,7 +36,8 @@ class Progress(NamedTuple):
 class Attempt:
     def __init__(self, store: Store, settings: Settings, train: Train, claim: Claim) -> None:
         self.claim = claim
-        self.progress = Progress(None, 0)
+        self.progress = ProgressReport(None, 0)
+        self._started = time.monotonic()
         with ExitStack() as cleanup:
             workspace = cleanup.enter_context(store.home.workspace())
             self._messages, sender = multiprocessing.Pipe(duplex=False)
@@ -50,18 +51,23 @@ class Attempt:
                 self._process.start()
             self._cleanup = cleanup.pop_all()
 
+    @property
+    def seconds(self) -> float:
+        """How long it has been running."""
+        return time.monotonic() - self._started
+
     def fileno(self) -> int:
         """Readable when `receive` has something to take."""
         return self._messages.fileno()
 
-    def receive(self) -> Outcome | None:
-        """Take one message from the process; its outcome, if it has ended."""
+    def receive(self) -> AttemptResult | None:
+        """Take one message from the process. Returns its result if it has ended, and otherwise None."""
         try:
             message = self._messages.recv()
         except (EOFError, OSError):
             self._process.join(1)
             return _crash(self._process.exitcode)
-        if isinstance(message, Progress):
+        if isinstance(message, ProgressReport):
             self.progress = message
             return None
         return message
@@ -73,15 +79,10 @@ class Attempt:
 
 
 def _crash(exit_code: int | None) -> Unavailable:
-    return Unavailable(
-        "job_crashed",
-        f"The training's process died with exit code {exit_code}. "
-        + (
-            "That is usually a lack of memory: use fewer terms or a larger machine."
-            if exit_code == -signal.SIGKILL
-            else "Try again."
-        ),
-    )
+    remedy = "Try again."
+    if exit_code == -signal.SIGKILL:
+        remedy = "That is usually a lack of memory: use fewer terms or a larger machine."
+    return Unavailable("job_crashed", f"The training's process died with exit code {exit_code}. {remedy}")
 
 
 class _Reporter:
@@ -97,9 +98,9 @@ class _Reporter:
         now = time.monotonic()
         if stage != self._stage or now >= self._due:
             self._stage, self._due = stage, now + REPORT_SECONDS
-            self.send(Progress(stage, min(1.0, max(0.0, float(fraction)))))
+            self.send(ProgressReport(stage, min(1.0, max(0.0, float(fraction)))))
 
-    def send(self, message: Progress | Outcome) -> None:
+    def send(self, message: ProgressReport | AttemptResult) -> None:
         with self._lock:
             self._sender.send(message)
 

@@ -14,26 +14,26 @@ class Bell:
     """Can be passed to a process as it is spawned."""
 
     def __init__(self) -> None:
-        self._push, self._clapper = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
-        self._push.setblocking(False)
+        self._sender, self._receiver = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._sender.setblocking(False)
 
     def fileno(self) -> int:
         """Readable when the bell has rung."""
-        return self._clapper.fileno()
+        return self._receiver.fileno()
 
     def ring(self, job_id: str) -> socket.socket:
         """Wake the supervisor. The socket that this returns becomes readable when the job ends here."""
         ours, theirs = socket.socketpair()
         ours.setblocking(False)
         with theirs, suppress(OSError):
-            socket.send_fds(self._push, [job_id.encode()], [theirs.fileno()])
+            socket.send_fds(self._sender, [job_id.encode()], [theirs.fileno()])
         return ours
 
     def hear(self) -> tuple[str, list[socket.socket]]:
         """The job that was rung for, and the socket to answer on (none if descriptors have run out)."""
-        message, descriptors, _, _ = socket.recv_fds(self._clapper, 64, 1)
+        message, descriptors, _, _ = socket.recv_fds(self._receiver, 64, 1)
         return message.decode(), [socket.socket(fileno=descriptor) for descriptor in descriptors]
 
     def close(self) -> None:
-        self._push.close()
-        self._clapper.close()
+        self._sender.close()
+        self._receiver.close()

@@ -1,6 +1,12 @@
 """The supervisor: one process a server, which claims jobs, forks an attempt for each and records how it ends.
 
 It imports the training code once and runs no threads of its own, so a fork is both cheap and safe.
+
+Jobs take the server's `max_running_jobs` slots in the order in which they came. How long one will run cannot be
+told beforehand, so short jobs are found by trying: while long jobs hold every slot, one more process gives each
+waiting job a single trial of a few seconds. A short job ends within it. Any other returns to its place in the
+queue, so no job in a slot is ever interrupted, and memory is bounded by one training more than the slots. Trials
+go to the newest job first, which is why a backlog of long jobs does not delay a short one that comes after it.
 """
 
 import gc
@@ -16,8 +22,8 @@ from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from betahat.errors import BetahatError, Unavailable
-from betahat.jobs.attempt import Attempt, Outcome, Train
+from betahat.errors import BetahatError, Invalid, Unavailable
+from betahat.jobs.attempt import Attempt, AttemptResult, Train
 from betahat.jobs.bell import POLL_SECONDS, Bell
 from betahat.logs import configure_logs, log
 from betahat.settings import Settings
@@ -27,6 +33,11 @@ from betahat.store.jobs import Claim, LeaseLost
 
 HOUSEKEEPING_SECONDS = 60
 RESTART_SECONDS = 1
+# While any slot holds a job younger than this, the queue is moving and needs no trials.
+LONG_JOB_SECONDS = 1
+TRIAL_SECONDS = 5
+# Time for a replica with a free slot to claim the job instead.
+WAIT_BEFORE_TRIAL_SECONDS = 2 * POLL_SECONDS
 
 
 @contextmanager
@@ -75,6 +86,8 @@ class Supervisor:
         self._bell = bell
         self._store = Store(settings)
         self._attempts: list[Attempt] = []
+        # The one of `_attempts` that runs ahead of its turn, without a slot.
+        self._trial: Attempt | None = None
         self._waiters: dict[socket.socket, str] = {}
         self._renewal_due = 0.0
         self._housekeeping_due = 0.0
@@ -91,7 +104,7 @@ class Supervisor:
             if lifeline in ready:
                 break
             with self._surviving_faults():
-                self._step(ready)
+                self._handle(ready)
                 self._fault = None
         for attempt in self._attempts:
             attempt.end()
@@ -100,55 +113,98 @@ class Supervisor:
         # SQLite folds its log into the database file when the last connection closes.
         self._store.database.disconnect()
 
-    def _step(self, ready: list[Any]) -> None:
-        # Progress alone is no reason to look at the queue.
-        look = False
+    def _handle(self, ready: list[Any]) -> None:
+        """Deal with whatever has become readable and whatever is due, then start the jobs that there is room for."""
+        # A report of progress is no reason to look at the queue.
+        check_queue = False
         for source in ready:
             if source is self._bell:
                 job_id, waiters = self._bell.hear()
                 self._waiters |= dict.fromkeys(waiters, job_id)
-                look = True
+                check_queue = True
             elif isinstance(source, Attempt):
-                if outcome := source.receive():
-                    self._finish(source, outcome)
-                    look = True
+                if result := source.receive():
+                    self._finish(source, result)
+                    check_queue = True
             else:
                 del self._waiters[source]
                 source.close()
         if time.monotonic() >= self._renewal_due:
             self._renewal_due = time.monotonic() + POLL_SECONDS
-            self._renew_leases()
+            # These two come first, as their processes must end even while no lease can be renewed.
+            self._stop_overdue_jobs()
+            self._end_trial_if_due()
             self._keep_house()
-            look = True
-        while look and len(self._attempts) < self._settings.max_running_jobs:
-            if not (claim := self._store.jobs.claim()):
-                break
+            self._renew_leases()
+            check_queue = True
+        if check_queue:
+            self._fill_slots()
+            self._start_trial_if_held_up()
+
+    def _has_free_slot(self) -> bool:
+        in_slots = [attempt for attempt in self._attempts if attempt is not self._trial]
+        return len(in_slots) < self._settings.max_running_jobs
+
+    def _fill_slots(self) -> None:
+        while self._has_free_slot() and (claim := self._store.jobs.claim()):
             self._start(claim)
 
-    def _start(self, claim: Claim) -> None:
+    def _start_trial_if_held_up(self) -> None:
+        if self._trial or self._has_free_slot():
+            return
+        all_are_long = all(attempt.seconds >= LONG_JOB_SECONDS for attempt in self._attempts)
+        if all_are_long and (claim := self._store.jobs.claim_for_trial(WAIT_BEFORE_TRIAL_SECONDS)):
+            self._trial = self._start(claim)
+
+    def _end_trial_if_due(self) -> None:
+        trial = self._trial
+        if trial is None or trial.seconds < TRIAL_SECONDS:
+            return
+        if self._has_free_slot():
+            self._trial = None
+            return
+        self._drop(trial)
+        with suppress(LeaseLost):
+            self._store.jobs.release(trial.claim)
+            log(logging.INFO, "job_requeued", job=trial.claim.job)
+
+    def _stop_overdue_jobs(self) -> None:
+        limit = self._settings.max_job_seconds
+        for attempt in list(self._attempts):
+            if attempt.seconds > limit:
+                detail = (
+                    f"The training was stopped after {limit:g} seconds (BETAHAT_MAX_JOB_SECONDS). "
+                    "Use fewer features, folds or values to tune, or raise the limit."
+                )
+                self._finish(attempt, Invalid("job_timed_out", detail))
+
+    def _start(self, claim: Claim) -> Attempt | None:
         try:
             with disk_faults():
-                self._attempts.append(Attempt(self._store, self._settings, self._train, claim))
+                attempt = Attempt(self._store, self._settings, self._train, claim)
         except Unavailable as error:
             self._record(claim, error)
+            return None
+        self._attempts.append(attempt)
+        return attempt
 
-    def _finish(self, attempt: Attempt, outcome: Outcome) -> None:
+    def _finish(self, attempt: Attempt, result: AttemptResult) -> None:
         try:
-            self._record(attempt.claim, outcome)
+            self._record(attempt.claim, result)
         except Unavailable as error:
             # If this cannot be recorded either, the lease lapses and the job runs again.
             self._record(attempt.claim, error)
         finally:
             self._drop(attempt)
 
-    def _record(self, claim: Claim, outcome: Outcome) -> None:
+    def _record(self, claim: Claim, result: AttemptResult) -> None:
         with suppress(LeaseLost):
-            if isinstance(outcome, BetahatError):
-                self._store.jobs.fail(claim, outcome)
-                log(logging.INFO, "job_failed", job=claim.job, code=outcome.code)
+            if isinstance(result, BetahatError):
+                self._store.jobs.fail(claim, result)
+                log(logging.INFO, "job_failed", job=claim.job, code=result.code)
             else:
-                self._store.jobs.succeed(claim, outcome)
-                log(logging.INFO, "job_succeeded", job=claim.job, model=outcome.row["id"])
+                self._store.jobs.succeed(claim, result)
+                log(logging.INFO, "job_succeeded", job=claim.job, model=result.row["id"])
         for waiter, job_id in self._waiters.items():
             if job_id == claim.job:
                 with suppress(OSError):
@@ -156,6 +212,8 @@ class Supervisor:
 
     def _drop(self, attempt: Attempt) -> None:
         self._attempts.remove(attempt)
+        if attempt is self._trial:
+            self._trial = None
         attempt.end()
 
     def _renew_leases(self) -> None:
@@ -170,8 +228,9 @@ class Supervisor:
         if time.monotonic() >= self._housekeeping_due:
             interval = min(HOUSEKEEPING_SECONDS, self._settings.job_expiry_seconds)
             self._housekeeping_due = time.monotonic() + interval
-            self._store.jobs.expire()
+            # The sweep comes first, since it may free the space that a write needs.
             self._store.sweep()
+            self._store.jobs.expire()
 
     @contextmanager
     def _surviving_faults(self) -> Iterator[None]:

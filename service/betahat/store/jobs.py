@@ -57,6 +57,12 @@ _CLAIMABLE = (
     .order_by(jobs.c.position)
     .limit(1)
 )
+_DUE_A_TRIAL = (
+    select(jobs.c.id, jobs.c.attempts, jobs.c.payload)
+    .where(jobs.c.state == "queued", jobs.c.trial_at.is_(None), jobs.c.created_at <= bindparam("queued_by"))
+    .order_by(jobs.c.position.desc())
+    .limit(1)
+)
 _UPDATE = update(jobs).where(jobs.c.id == bindparam("job"))
 _UPDATE_HELD = _UPDATE.where(jobs.c.lease == bindparam("held"))
 _APPEND = append_to(jobs)
@@ -98,7 +104,7 @@ class Jobs:
     def get(self, job_id: str) -> Job:
         with self._database.read() as connection:
             job = _get(connection, job_id)
-        _outwait_old_names([job])
+        _wait_for_old_names_to_expire([job])
         return job
 
     def page(self, limit: int, cursor: str | None = None, state: State | None = None) -> Page[Job]:
@@ -106,7 +112,7 @@ class Jobs:
         with self._database.read() as connection:
             rows, following = newest_first(connection, jobs, query, limit, cursor)
         found = [_job(row) for row in rows]
-        _outwait_old_names(found)
+        _wait_for_old_names_to_expire(found)
         return Page(found, following)
 
     def unfinished(self) -> dict[str, int]:
@@ -138,10 +144,7 @@ class Jobs:
         with self._database.write() as connection:
             while row := connection.execute(_CLAIMABLE, {"now": timestamp()}).first():
                 if row.attempts < self._settings.job_attempts:
-                    claim = Claim(row.id, secrets.token_hex(8), json.loads(row.payload))
-                    started = {"state": "running", "attempts": row.attempts + 1, "started_at": timestamp()}
-                    connection.execute(_UPDATE, {"job": row.id, **started, **self._leased(claim, None, 0)})
-                    return claim
+                    return self._start(connection, row)
                 error = Unavailable(
                     "job_abandoned",
                     f"The server stopped during each of this training's {row.attempts} attempts. "
@@ -150,7 +153,23 @@ class Jobs:
                 connection.execute(_UPDATE, {"job": row.id, **_failed(error)})
         return None
 
+    def claim_for_trial(self, waited_seconds: float) -> Claim | None:
+        """Take the newest job that has been queued this long and has not been tried ahead of its turn before.
+
+        It keeps its place in the queue, and returns to it if it is released.
+        """
+        queued_by = {"queued_by": timestamp(-waited_seconds)}
+        with self._database.read() as connection:
+            if not connection.execute(_DUE_A_TRIAL, queued_by).first():
+                return None
+        with self._database.write() as connection:
+            if not (row := connection.execute(_DUE_A_TRIAL, queued_by).first()):
+                return None
+            connection.execute(_UPDATE, {"job": row.id, "trial_at": timestamp()})
+            return self._start(connection, row)
+
     def renew(self, claim: Claim, stage: str | None, progress: float) -> None:
+        """Extend the lease and record the job's progress. Raises `LeaseLost` if the job is no longer ours."""
         with self._database.write() as connection:
             _update_held(connection, claim, self._leased(claim, stage, progress))
 
@@ -168,6 +187,12 @@ class Jobs:
         with self._database.write() as connection:
             queued = {"state": "queued", "lease": None, "stage": None, "progress": 0, "started_at": None}
             _update_held(connection, claim, queued | {"attempts": _get(connection, claim.job).attempts - 1})
+
+    def _start(self, connection: Connection, row: Row) -> Claim:
+        claim = Claim(row.id, secrets.token_hex(8), json.loads(row.payload))
+        started = {"state": "running", "attempts": row.attempts + 1, "started_at": timestamp()}
+        connection.execute(_UPDATE, {"job": row.id, **started, **self._leased(claim, None, 0)})
+        return claim
 
     def _leased(self, claim: Claim, stage: str | None, progress: float) -> dict[str, Any]:
         ends_at = timestamp(self._settings.job_lease_seconds)
@@ -208,7 +233,7 @@ def _job(row: Row) -> Job:
     return Job(**values)
 
 
-def _outwait_old_names(found: list[Job]) -> None:
+def _wait_for_old_names_to_expire(found: list[Job]) -> None:
     """Hold back the news of a fresh version until no server can still be using the one before it."""
     recently = timestamp(-2)
     if any(job.name and job.model and (job.finished_at or "") > recently for job in found):

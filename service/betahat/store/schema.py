@@ -33,7 +33,7 @@ datasets = Table(
     Column("column_count", Integer, nullable=False),
     Column("info", Text, nullable=False),
     Column("checksum", Text),
-    # The file's size and modification time when it last matched the checksum.
+    # The file's size and times when it last matched the checksum.
     Column("verified_stamp", Text),
     Index("datasets_by_name", "name", "position"),
 )
@@ -86,5 +86,7 @@ jobs = Table(
     Column("model", Text),
     Column("error", Text),
     Column("payload", Text, nullable=False),
+    # When it was given its one brief run ahead of its turn, if it has been.
+    Column("trial_at", Text),
     Index("jobs_by_state", "state", "position"),
 )
