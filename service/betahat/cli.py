@@ -72,9 +72,10 @@ def _backup(file: Path, **overrides: Any) -> None:
     from betahat.store.backup import back_up
 
     store = Store(_settings(overrides))
-    for missing in back_up(store, file):
-        print(f"betahat: the file of {missing} is missing, so the backup lacks it too", file=sys.stderr)
+    damaged = back_up(store, file)
     print(f"Backed up {store.home.root} to {file}")
+    if damaged:
+        sys.exit("\n".join(f"betahat: a file of {owner} is missing or damaged, in the backup too" for owner in damaged))
 
 
 def _restore(file: Path, **overrides: Any) -> None:

@@ -1,9 +1,13 @@
 import csv
 import random
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.api.lines import ols, train_line, upload_line
+from tests.calls import refusal
 from tests.server import eventually
 
 CSV = b"x,y\n1,a\n2,b\n3,a\n"
@@ -88,15 +92,31 @@ def test_a_name_that_could_be_taken_for_something_else_is_refused(client, name):
     assert (answer.status_code, answer.json()["errors"][0]["pointer"]) == (422, "/name")
 
 
-def test_datasets_are_listed_in_pages_and_deleted_newest_first(client):
+def test_datasets_are_listed_in_pages_and_deleted_one_at_a_time(client):
     name = "Größe 100% <b>"
     ids = [client.post("/datasets", params={"name": name}, content=CSV).json()["id"] for _ in range(3)]
     first = client.get("/datasets", params={"name": name, "limit": 2}).json()
     second = client.get("/datasets", params={"name": name, "limit": 2, "cursor": first["next"]}).json()
     assert ([item["id"] for item in first["items"] + second["items"]], second["next"]) == (ids[::-1], None)
     path = "/datasets/" + name.replace("%", "%25")
-    assert client.delete(path).status_code == 204
+    assert ids[2] in refusal(client.delete(path), "ambiguous_name", 409)
+    assert client.delete(f"/datasets/{ids[2]}").status_code == 204
     assert client.get(path).json()["id"] == ids[1]
+    assert client.delete(f"/datasets/{ids[1]}").status_code == 204
+    assert [client.delete(path).status_code for _ in range(2)] == [204, 404]
+
+
+def test_a_declared_charset_is_used_unless_an_encoding_is_given(client):
+    content = "x,word\n1,мир\n2,дом\n".encode("koi8-r")
+    declared = "text/csv; charset=koi8-r"
+
+    def first_word(**request):
+        return client.get(client.post("/datasets", **request).headers["location"] + "/rows").json()[0]["word"]
+
+    assert first_word(content=content, headers={"content-type": declared}) == "мир"
+    assert first_word(files={"file": ("words.csv", content, declared)}) == "мир"
+    overridden = first_word(content=content, headers={"content-type": declared}, params={"encoding": "cp1251"})
+    assert overridden == "мир".encode("koi8-r").decode("cp1251")
 
 
 def test_a_retried_upload_is_stored_once(client):
@@ -124,6 +144,34 @@ def test_a_dataset_is_summarised_and_correlated(client):
     assert (first["q1"], first["median"], first["q3"]) == (2, 3, 4)
     found = client.get(f"{path}/correlations?columns=a&columns=b").json()
     assert (found["columns"], found["matrix"][0]) == (["a", "b"], pytest.approx([1, -1]))
+
+
+def test_a_dataset_deleted_while_in_use_is_either_used_or_not_found(client):
+    model = train_line(client, 2)["id"]
+    uses = [
+        lambda dataset: client.post("/predict", json={"model": model, "dataset": dataset}),
+        lambda dataset: client.post("/evaluate", json={"model": model, "dataset": dataset}),
+        lambda dataset: client.post("/train", json=ols(dataset)),
+        lambda dataset: client.get(f"/datasets/{dataset}/rows"),
+        lambda dataset: client.get(f"/datasets/{dataset}/summary"),
+        lambda dataset: client.get(f"/datasets/{dataset}/correlations"),
+        lambda dataset: client.get(f"/datasets/{dataset}/charts/histogram.svg?columns=x"),
+    ]
+
+    def use_until_refused(use, dataset):
+        while (response := use(dataset)).is_success:
+            pass
+        return response.json()["code"]
+
+    chance = random.Random(0)
+    with ThreadPoolExecutor(len(uses)) as pool:
+        for _ in range(10):
+            dataset = upload_line(client, 2)
+            codes = pool.map(use_until_refused, uses, [dataset] * len(uses))
+            time.sleep(chance.uniform(0, 0.05))
+            client.delete(f"/datasets/{dataset}").raise_for_status()
+            # A training that was still queued is told that its dataset was deleted.
+            assert set(codes) <= {"dataset_not_found", "dataset_deleted"}
 
 
 def test_a_damaged_dataset_is_named_and_can_be_deleted(server, client):

@@ -68,7 +68,9 @@ def test_versions_are_promoted_rolled_back_and_deleted(client):
     assert client.delete("/models/release:1").json()["code"] == "model_has_alias"
     assert client.put("/models/release/aliases/live", json={"version": 3}).status_code == 404
     assert client.delete("/models/release/aliases/live").status_code == 204
-    assert client.delete("/models/release").status_code == 204
+    ambiguous = client.delete("/models/release")
+    assert (ambiguous.status_code, ambiguous.json()["code"]) == (409, "ambiguous_name")
+    assert [client.delete("/models/release:2").status_code for _ in range(2)] == [204, 404]
     assert slope_of(client, "release") == 1
     assert train_line(client, 3, name="release")["version"] == 3
 

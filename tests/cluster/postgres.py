@@ -7,12 +7,15 @@ unless that is set already.
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 # PostgreSQL refuses to run as root.
 OWNER = "postgres" if os.geteuid() == 0 else None
@@ -22,6 +25,12 @@ def _program(name):
     found = shutil.which(name) or max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
     assert found, f"these tests need PostgreSQL's {name}: install the server"
     return found
+
+
+def _signal_each(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 class Postgres:
@@ -45,6 +54,24 @@ class Postgres:
         """Stop at once, as in a crash."""
         if (self._folder / "data" / "postmaster.pid").exists():
             self._run("pg_ctl", "stop", "--mode=immediate")
+
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        yield
+        self.start()
+
+    @contextmanager
+    def frozen(self):
+        """Suspend every process. Their sockets stay open, and nothing answers on them."""
+        first = psutil.Process(int((self._folder / "data" / "postmaster.pid").read_text().split()[0]))
+        first.suspend()
+        processes = [first, *first.children()]
+        try:
+            _signal_each(processes, signal.SIGSTOP)
+            yield
+        finally:
+            _signal_each(processes, signal.SIGCONT)
 
     def _run(self, name, *arguments):
         command = [_program(name), "-D", "data", *arguments]

@@ -12,14 +12,7 @@ from tests.api.lines import (
     train_line,
     upload_line,
 )
-from tests.cluster.postgres import running_postgres
-from tests.server import eventually, run_betahat
-
-
-@pytest.fixture
-def postgres():
-    with running_postgres() as server:
-        yield server
+from tests.server import run_betahat
 
 
 @pytest.fixture
@@ -62,34 +55,6 @@ def test_another_replica_takes_over_the_job_of_one_that_is_killed(start_server):
     job = finished(survivor.client, job_id)
     assert (job["state"], job["attempts"]) == ("succeeded", 2)
     assert [model["id"] for model in survivor.client.get("/models").json()["items"]] == [job["model"]]
-
-
-def test_an_outage_gives_503s_while_loaded_models_predict_and_then_passes(start_server, postgres):
-    server = start_server(samples=False, job_lease_seconds=2)
-    client = server.client
-    model = train_line(client, 4)
-    assert slope_of(client, model["id"]) == 4
-    job_id = submit(client, slow_request(client)).json()["id"]
-    training = freeze_training(server)
-
-    postgres.stop()
-    refused = [
-        client.get("/models"),
-        client.get("/health/ready"),
-        client.post("/train", json=ols(model["dataset"])),
-    ]
-    assert {(answer.status_code, answer.json()["code"]) for answer in refused} == {(503, "database_unavailable")}
-    eventually(lambda: server.events("jobs_held_up"), "the supervisor to notice")
-    assert slope_of(client, model["id"]) == 4
-    assert client.get("/health/live").status_code == client.get("/metrics").status_code == 200
-    training.resume()
-    eventually(lambda: not training.is_running(), "the training to end with nowhere to report")
-
-    postgres.start()
-    assert client.get("/health/ready").status_code == 200
-    assert finished(client, job_id)["state"] == "succeeded"
-    assert slope_of(client, train_line(client, 6)["id"]) == 6
-    assert postgres.url.split(":")[2].split("@")[0] not in server.output()
 
 
 def test_a_backup_moves_a_home_from_sqlite_to_postgresql(start_server, postgres, tmp_path):

@@ -7,7 +7,7 @@ from betahat.errors import Conflict, Invalid
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.backup import back_up, restore
-from tests.server import fresh_database
+from tests.server import fresh_database, run_betahat
 from tests.store.contents import add_dataset, add_model
 
 
@@ -48,6 +48,28 @@ def test_a_backup_taken_amid_changes_has_a_file_for_every_row(store, tmp_path):
             backups.append(back_up(store, tmp_path / f"{len(backups)}.tar"))
         churning.result()
     assert backups and not any(backups)
+
+
+def test_what_others_keep_in_the_database_is_left_out(store, target, tmp_path):
+    model_id = add_model(store)
+    with store.database.write() as connection:
+        connection.exec_driver_sql("CREATE TABLE notes (model TEXT REFERENCES models (id), price NUMERIC)")
+        connection.exec_driver_sql("INSERT INTO notes SELECT id, 1.5 FROM models")
+        connection.exec_driver_sql("ALTER TABLE models ADD COLUMN reviewed DATE DEFAULT '2020-01-01'")
+    back_up(store, tmp_path / "backup.tar")
+    restore(target, tmp_path / "backup.tar")
+    assert target.models.get(model_id) == store.models.get(model_id)
+
+
+def test_a_backup_is_written_in_spite_of_damaged_files_and_fails_naming_them(store, settings, target, tmp_path):
+    sound, no_artifact, bad_rows = (add_model(store) for _ in range(3))
+    store.home.model_file(no_artifact).unlink()
+    store.home.model_rows_file(bad_rows).write_bytes(b"damaged")
+    run = run_betahat("backup", tmp_path / "backup.tar", home=settings.home, database_url=settings.database_url)
+    assert run.returncode == 1
+    assert [model_id in run.stderr for model_id in (sound, no_artifact, bad_rows)] == [False, True, True]
+    restore(target, tmp_path / "backup.tar")
+    assert target.models.artifact(sound)["weights"].tolist() == [1, 1, 1]
 
 
 def test_nothing_is_overwritten(store, tmp_path):

@@ -1,11 +1,13 @@
 import errno
 import os
 import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from sqlalchemy import Engine, event
 
 from betahat.errors import Conflict, NotFound, Unavailable
 from betahat.store import Store, schema
@@ -78,7 +80,7 @@ def test_a_full_disk_is_named_and_stores_nothing(store, settings, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
-    for attempt in (lambda: add_dataset(store, settings), lambda: add_model(store), store.check):
+    for attempt in (lambda: add_dataset(store, settings), lambda: add_model(store), store.home.check_writable):
         with pytest.raises(Unavailable) as refusal:
             attempt()
         assert refusal.value.code == "disk_full"
@@ -98,20 +100,59 @@ def test_a_full_sqlite_file_is_a_full_disk(settings):
     store.database.disconnect()
 
 
+def test_a_file_whose_row_finds_no_room_is_removed_at_once(settings):
+    store = Store(settings.model_copy(update={"database_url": None}))
+    store.prepare()
+    with store.database.read() as connection:
+        connection.exec_driver_sql("PRAGMA max_page_count = 1")
+    wide = ",".join(f"column {n}" for n in range(500)) + "\n" + ",".join("1" * 500)
+    with pytest.raises(Unavailable, match="disk is full"):
+        add_dataset(store, settings, text=wide)
+    assert store.home.files() == []
+    store.database.disconnect()
+
+
+@pytest.mark.parametrize("table", ["jobs (id TEXT)", "alembic_version (version_num TEXT DEFAULT 'theirs')"])
+def test_a_database_with_another_applications_table_under_one_of_our_names_is_refused(settings, table):
+    name = table.split()[0]
+    other = Store(settings)
+    other.home.create()
+    with other.database.write() as connection:
+        connection.exec_driver_sql(f"CREATE TABLE {table}")
+        connection.exec_driver_sql(f"INSERT INTO {name} DEFAULT VALUES")
+    other.database.disconnect()
+    with pytest.raises(Conflict, match=f"Another application.*'{name}'"):
+        prepare(settings)
+
+
+def test_no_statement_needs_a_sqlite_that_has_returning(settings, monkeypatch):
+    # SQLAlchemy adds RETURNING by itself only if the version allows it.
+    monkeypatch.setattr(sqlite3.dbapi2, "sqlite_version_info", (3, 31, 1))
+    statements = []
+
+    def note(connection, cursor, statement, *_):
+        statements.append(statement)
+
+    store = Store(settings.model_copy(update={"database_url": None}))
+    event.listen(Engine, "before_cursor_execute", note)
+    try:
+        store.prepare()
+        add_dataset(store, settings)
+        store.jobs.submit(payload())
+        versions = [store.models.get(add_model(store, "m"))["version"] for _ in range(2)]
+    finally:
+        event.remove(Engine, "before_cursor_execute", note)
+        store.database.disconnect()
+    assert versions == [1, 2]
+    assert statements and not [statement for statement in statements if "RETURNING" in statement]
+
+
 def test_a_failed_transaction_leaves_no_model(store):
     with store.home.workspace() as workspace:
         staged = stage(new_model("m"), workspace)
         with pytest.raises(KeyError), store.models.adding(staged):
             raise KeyError
     assert store.models.newest("m") is None
-
-
-def test_a_name_means_its_newest_dataset(store, settings):
-    older, newer = add_dataset(store, settings, "d"), add_dataset(store, settings, "d", "x\n1\n2\n3\n")
-    assert (store.datasets.get("d").id, store.datasets.get("d").info.rows) == (newer.id, 3)
-    store.datasets.delete("d")
-    assert store.datasets.get("d").id == older.id
-    assert not newer.path.exists()
 
 
 def test_retries_that_race_store_one_dataset(store, settings):

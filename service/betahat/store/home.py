@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path
 
 from betahat.names import is_id
-from betahat.store.faults import disk_faults
+from betahat.store.faults import DiskFull, disk_faults
 
 
 def owner_of(file: Path) -> str:
@@ -23,6 +23,7 @@ def owner_of(file: Path) -> str:
 
 
 def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of files, has reached the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -79,7 +80,7 @@ class Home:
     def workspace(self) -> Iterator[Path]:
         """A private folder on the home's file system, removed afterwards."""
         with ExitStack() as stack:
-            with disk_faults(), _locked(self._locks / "add", fcntl.LOCK_SH):
+            with disk_faults(), _locked(self._locks / "work", fcntl.LOCK_SH):
                 folder = Path(tempfile.mkdtemp(dir=self._work))
                 stack.callback(shutil.rmtree, folder, ignore_errors=True)
                 stack.enter_context(_locked(folder / "lock", fcntl.LOCK_EX))
@@ -90,31 +91,45 @@ class Home:
         """Move each synced file to its destination, safe from the sweep while the block commits their row.
 
         If the block fails the files are left to the sweep, since a commit can take effect and still fail.
+        One that fails for lack of space has not, and then the space is given back at once.
         """
-        with disk_faults(), _locked(self._locks / "add", fcntl.LOCK_SH):
-            for staged, destination in destinations.items():
-                staged.rename(destination)
-            for folder in {destination.parent for destination in destinations.values()}:
-                sync(folder)
-            yield
+        try:
+            with disk_faults(), _locked(self._locks / "add", fcntl.LOCK_SH):
+                for staged, destination in destinations.items():
+                    staged.rename(destination)
+                for folder in {destination.parent for destination in destinations.values()}:
+                    sync(folder)
+                yield
+        except DiskFull:
+            for destination in destinations.values():
+                self.remove(destination)
+            raise
 
     def remove(self, file: Path) -> None:
         """Remove a file that has no row. If that cannot be done now, a later sweep does it."""
         with suppress(OSError), _locked(self._locks / "remove", fcntl.LOCK_SH | fcntl.LOCK_NB):
             file.unlink()
 
-    def sweep(self, stored_ids: Callable[[], set[str]]) -> None:
-        """Remove what interrupted work has left behind."""
-        with disk_faults():
-            with _locked(self._locks / "add", fcntl.LOCK_EX):
-                stored = stored_ids()
-                orphans = [file for file in self.files() if owner_of(file) not in stored]
-                workspaces = list(self._work.iterdir())
-            for file in orphans:
-                self.remove(file)
-            for folder in workspaces:
-                with suppress(OSError), _locked(folder / "lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
-                    shutil.rmtree(folder)
+    def remove_orphans(self, stored_ids: Callable[[], set[str]]) -> None:
+        """Remove the files that have no row."""
+        with disk_faults(), _locked(self._locks / "add", fcntl.LOCK_EX):
+            stored = stored_ids()
+            orphans = [file for file in self.files() if owner_of(file) not in stored]
+        for file in orphans:
+            self.remove(file)
+
+    def remove_abandoned_workspaces(self) -> None:
+        with disk_faults(), _locked(self._locks / "work", fcntl.LOCK_EX):
+            workspaces = list(self._work.iterdir())
+        for folder in workspaces:
+            with suppress(OSError), _locked(folder / "lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
+                shutil.rmtree(folder)
+
+    def check_writable(self) -> None:
+        """Raise `Unavailable` unless a file can be written through to the disk."""
+        with self.workspace() as folder, disk_faults():
+            (folder / "probe").write_bytes(b"ready")
+            sync(folder / "probe")
 
     def keep_private(self, name: str, text: str) -> None:
         """Write a small file, whole or not at all, that only its owner can read."""

@@ -17,6 +17,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select,
 
 from betahat.errors import Conflict, NotFound, Unavailable, listing, quote
 from betahat.names import is_id, is_name, new_id
+from betahat.store.checksums import model_checksum
 from betahat.store.database import Database
 from betahat.store.faults import disk_faults
 from betahat.store.home import Home, sync
@@ -32,6 +33,7 @@ _REFERENCE = re.compile(r"(?P<name>[^:@]+)(?::(?P<version>[0-9]{1,9})|@(?P<alias
 _IDS_OF_NAME = select(models.c.id).where(models.c.name == bindparam("name"))
 _NEWEST = _IDS_OF_NAME.order_by(models.c.version.desc()).limit(1)
 _BY_VERSION = _IDS_OF_NAME.where(models.c.version == bindparam("version"))
+_VERSIONS = select(models.c.version).where(models.c.name == bindparam("name")).order_by(models.c.version.desc())
 _THE_ALIAS = (aliases.c.name == bindparam("name")) & (aliases.c.alias == bindparam("alias"))
 _BY_ALIAS = select(aliases.c.model).where(_THE_ALIAS)
 _BY_ALIAS_OR_NEWEST = select(func.coalesce(_BY_ALIAS.scalar_subquery(), _NEWEST.scalar_subquery()))
@@ -94,8 +96,7 @@ def _write(values: dict[str, Any], file: Path) -> str:
     with disk_faults():
         joblib.dump(values, file)
         sync(file)
-        with file.open("rb") as written:
-            return hashlib.file_digest(written, "sha256").hexdigest()
+        return model_checksum(file)
 
 
 def _read(file: Path) -> bytes:
@@ -114,6 +115,11 @@ def _load(content: bytes, checksum: str, model_id: str) -> dict[str, Any]:
             f"A file of model {model_id} is missing or damaged. Train it again or restore a backup.",
         )
     return joblib.load(io.BytesIO(content))
+
+
+def can_move(ref: str) -> bool:
+    """Whether a reference may come to mean another model. An id or a version never does."""
+    return not is_id(ref) and ":" not in ref
 
 
 class Models:
@@ -137,6 +143,18 @@ class Models:
         """The id of the model that `id`, `name`, `name:3` or `name@alias` means now."""
         with self._database.read() as connection:
             return _resolve(connection, ref)
+
+    def references(self, model_id: str) -> list[str]:
+        """Every reference that means this model now: its id, and any version, aliases and bare name."""
+        with self._database.read() as connection:
+            row = connection.execute(_IDENTITY.where(models.c.id == model_id)).first()
+            if row is None or row.name is None:
+                return [model_id]
+            references = [model_id, f"{row.name}:{row.version}"]
+            references += [f"{row.name}@{held.alias}" for held in connection.execute(_ALIASES, {"ids": [model_id]})]
+            if _look_up(connection, row.name) == model_id:
+                references.append(row.name)
+        return references
 
     def document(self, ref: str) -> bytes:
         """The model's identity and description, as JSON."""
@@ -174,8 +192,10 @@ class Models:
         return Page([msgspec.json.decode(with_fields(row.summary, identity)) for row, identity in pairs], following)
 
     def delete(self, ref: str) -> None:
+        """Delete the one model that the reference means. A bare name must have only one version."""
         with self._moving_names() as connection:
             model_id = _resolve(connection, ref)
+            _refuse_if_ambiguous(connection, ref)
             if held := connection.execute(_ALIASES, {"ids": [model_id]}).all():
                 raise Conflict(
                     "model_has_alias",
@@ -216,12 +236,25 @@ class Models:
 def _next_version(connection: Connection, name: str | None) -> int | None:
     if name is None:
         return None
-    count_up = update(model_names).where(model_names.c.name == name)
-    count_up = count_up.values(last_version=model_names.c.last_version + 1)
-    if version := connection.scalar(count_up.returning(model_names.c.last_version)):
-        return version
-    connection.execute(insert(model_names), {"name": name, "last_version": 1})
-    return 1
+    # Writers take turns, so this needs no RETURNING, which SQLite lacks before 3.35.
+    this_name = model_names.c.name == name
+    last_version = connection.scalar(select(model_names.c.last_version).where(this_name))
+    if last_version is None:
+        connection.execute(insert(model_names), {"name": name, "last_version": 1})
+        return 1
+    connection.execute(update(model_names).where(this_name).values(last_version=last_version + 1))
+    return last_version + 1
+
+
+def _refuse_if_ambiguous(connection: Connection, ref: str) -> None:
+    """A delete that is sent twice must not take a second version."""
+    versions = connection.scalars(_VERSIONS, {"name": ref}).all()
+    if len(versions) > 1:
+        raise Conflict(
+            "ambiguous_name",
+            f"Model {quote(ref)} has the versions {listing(versions)}. "
+            f"Delete one by its id, or by its version, as in {quote(f'{ref}:{versions[0]}')}.",
+        )
 
 
 def _identities(connection: Connection, rows: Sequence[Row]) -> list[dict[str, Any]]:
@@ -262,8 +295,7 @@ def _look_up(connection: Connection, ref: str) -> str | None:
 
 def _not_found(connection: Connection, ref: str) -> NotFound:
     name = re.split("[:@]", ref, maxsplit=1)[0]
-    versions = select(models.c.version).where(models.c.name == name).order_by(models.c.version.desc())
-    if is_name(name) and (stored := connection.scalars(versions).all()):
+    if is_name(name) and (stored := connection.scalars(_VERSIONS, {"name": name}).all()):
         held = connection.scalars(select(aliases.c.alias).where(aliases.c.name == name)).all()
         hint = f" Versions of {quote(name)}: {listing(stored)}. Aliases: {listing(held) or 'none'}."
     else:

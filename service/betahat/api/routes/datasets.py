@@ -3,22 +3,18 @@
 from datetime import datetime
 from typing import Annotated
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Path, Query, Request
 from pydantic import BaseModel, Field
 
 from betahat.api.parameters import DatasetRef, IdempotencyKey, Listing, NameFilter, PagingDep, StoredJson
 from betahat.api.problems import problems
-from betahat.api.services import ServicesDep
-from betahat.api.uploads import received
+from betahat.api.services import HeavyDep, ServicesDep
+from betahat.api.uploads import received, with_declared_charset
 from betahat.names import Name
 from betahat.tables.schema import ReadOptions, TableInfo
 from betahat.workflows.ingest import ingest
 
 router = APIRouter(prefix="/datasets", tags=["Datasets"])
-
-# Reading a file takes every core and much memory, so further uploads wait on disk for their turn.
-READERS = CapacityLimiter(4)
 
 _FILE = {"type": "string", "format": "binary"}
 _HOUSES = "area,rooms,garden,price\n" + "\n".join(
@@ -66,12 +62,13 @@ class DatasetList(Listing[DatasetSummary]):
     summary="Upload a table",
     status_code=201,
     response_model=Dataset,
-    responses=problems(413),
+    responses=problems(413, 429),
     openapi_extra={"requestBody": _UPLOAD_BODY},
 )
 async def upload_dataset(
     request: Request,
     services: ServicesDep,
+    heavy: HeavyDep,
     options: Annotated[UploadOptions, Query()],
     idempotency_key: IdempotencyKey = None,
 ) -> StoredJson:
@@ -81,9 +78,8 @@ async def upload_dataset(
     """
     store, settings = services.store, services.settings
     async with received(request, store.home) as source:
-        dataset = await to_thread.run_sync(
-            ingest, store, settings, source, options, options.name, idempotency_key, limiter=READERS
-        )
+        options = with_declared_charset(options, request, source)
+        dataset = await heavy.run(lambda: ingest(store, settings, source, options, options.name, idempotency_key))
     return StoredJson(dataset.document(), 201, {"Location": f"/datasets/{dataset.id}"})
 
 
@@ -95,13 +91,13 @@ def list_datasets(services: ServicesDep, paging: PagingDep, name: NameFilter = N
 
 @router.get("/{ref}", summary="Get a dataset", response_model=Dataset, responses=problems(404))
 def get_dataset(services: ServicesDep, ref: DatasetRef) -> StoredJson:
-    """What the upload answered: each column's kind, gaps and range or levels, and how the file was read."""
+    """What the upload answered: each column's kind, missing values and range or levels, and how the file was read."""
     return StoredJson(services.store.datasets.get(ref).document())
 
 
-@router.delete("/{ref}", summary="Delete a dataset", status_code=204, responses=problems(404))
+@router.delete("/{ref}", summary="Delete a dataset", status_code=204, responses=problems(404, 409))
 def delete_dataset(
-    services: ServicesDep, ref: Annotated[str, Path(description="An id, or a name for its newest upload.")]
+    services: ServicesDep, ref: Annotated[str, Path(description="An id, or a name that only one dataset has.")]
 ) -> None:
     """Its models still predict and give their default evaluation; what needs its rows is then a 409."""
     services.store.datasets.delete(ref)

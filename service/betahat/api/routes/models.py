@@ -69,6 +69,8 @@ def delete_alias(services: ServicesDep, name: ModelName, alias: AliasName) -> No
 
 
 @router.delete("/{ref}", summary="Delete a model", status_code=204, responses=problems(404, 409))
-def delete_model(services: ServicesDep, ref: Annotated[str, Path(description="Any reference to one model.")]) -> None:
+def delete_model(
+    services: ServicesDep, ref: Annotated[str, Path(description="An id, `name:3`, or a name that has one version.")]
+) -> None:
     """Deletes one version, whose number is never used again. A model that has an alias is a 409."""
     services.store.models.delete(ref)

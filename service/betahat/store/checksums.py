@@ -1,0 +1,30 @@
+"""Checksums that show whether a stored file still holds what was written."""
+
+import hashlib
+import zlib
+from pathlib import Path
+
+from betahat.settings import MIB
+
+
+def model_checksum(file: Path) -> str:
+    """SHA-256, because loading a joblib file can run code."""
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def dataset_checksum(file: Path) -> str:
+    """CRC-32, which is several times quicker than SHA-256 and misses one random fault in four billion."""
+    checksum = 0
+    buffer = memoryview(bytearray(MIB))
+    with file.open("rb", buffering=0) as content:
+        while length := content.readinto(buffer):
+            checksum = zlib.crc32(buffer[:length], checksum)
+    return f"{checksum:08x}"
+
+
+def stamp_of(file: Path) -> str:
+    """A file's size and times. Writing to it, copying it or restoring it gives another stamp."""
+    status = file.stat()
+    # A copy can keep the modification time, but not the time of the last status change.
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
