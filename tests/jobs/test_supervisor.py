@@ -1,10 +1,12 @@
 import asyncio
 import os
+import time
 
 import psutil
 import pytest
 
 from betahat.errors import BetahatError, Conflict, Invalid, Unavailable
+from betahat.jobs.bell import POLL_SECONDS
 from betahat.jobs.supervisor import supervising
 from betahat.jobs.waiting import model_of
 from betahat.settings import Settings
@@ -89,6 +91,20 @@ def test_a_short_job_passes_any_number_of_long_ones_and_interrupts_none(queue, t
     gate.touch()
     eventually(lambda: not any(jobs.unfinished().values()), "the backlog to be worked off")
     assert {(job.state, job.attempts) for job in map(jobs.get, [*running, *backlog])} == {("succeeded", 1)}
+
+
+def test_a_job_on_trial_takes_a_slot_that_falls_free(queue, tmp_path):
+    (first, _), (second, _) = queue.hold(tmp_path / "first"), queue.hold(tmp_path / "rest")
+    on_trial, process = queue.hold(tmp_path / "rest")
+    (tmp_path / "first").touch()
+    assert queue.wait(first)
+    # Both slots are taken again, so the next job gets a trial, which ends after the first one's would have.
+    time.sleep(POLL_SECONDS)
+    following, next_process = queue.hold(tmp_path / "rest")
+    eventually(lambda: has_ended(next_process), "the next trial to end")
+    assert not has_ended(process)
+    (tmp_path / "rest").touch()
+    assert all(map(queue.wait, [second, on_trial, following]))
 
 
 def test_a_job_past_the_time_limit_is_stopped_and_frees_its_slot(store, settings, tmp_path):

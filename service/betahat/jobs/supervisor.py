@@ -148,6 +148,9 @@ class Supervisor:
     def _fill_slots(self) -> None:
         while self._has_free_slot() and (claim := self._store.jobs.claim()):
             self._start(claim)
+        if self._has_free_slot():
+            # Nothing else is waiting, so a job on trial takes the slot and runs to its end.
+            self._trial = None
 
     def _start_trial_if_held_up(self) -> None:
         if self._trial or self._has_free_slot():
@@ -159,9 +162,6 @@ class Supervisor:
     def _end_trial_if_due(self) -> None:
         trial = self._trial
         if trial is None or trial.seconds < TRIAL_SECONDS:
-            return
-        if self._has_free_slot():
-            self._trial = None
             return
         self._drop(trial)
         with suppress(LeaseLost):

@@ -44,11 +44,11 @@ class Store:
             # What fills the disk may be an upload that a crash cut short.
             with suppress(Unavailable):
                 self.home.remove_abandoned_workspaces()
-            with self.naming_a_full_disk():
+            with self._naming_a_full_disk():
                 self._create_or_upgrade()
         self.sweep()
         try:
-            with self.naming_a_full_disk():
+            with self._naming_a_full_disk():
                 self.home.check_writable()
         except DiskFull as error:
             log(logging.WARNING, error.code, detail=error.detail)
@@ -71,8 +71,8 @@ class Store:
         return faults
 
     @contextmanager
-    def naming_a_full_disk(self) -> Iterator[None]:
-        """For commands: say which disk is full, which callers of the API are not told."""
+    def _naming_a_full_disk(self) -> Iterator[None]:
+        """Say which disk is full, which the operator needs to know and callers of the API are not told."""
         try:
             yield
         except DiskFull as error:
