@@ -90,7 +90,7 @@ def _run_api(settings: Settings, listener: socket.socket, start_worker: Callable
         factory=True,
         workers=settings.workers,
         loop="uvloop",
-        http="httptools",
+        http="betahat.api.protocol:HttpProtocol",
         ws="none",
         lifespan="on",
         log_config=None,
@@ -99,6 +99,7 @@ def _run_api(settings: Settings, listener: socket.socket, start_worker: Callable
         server_header=False,
         # Longer than load balancers keep an idle connection, so that they close it first.
         timeout_keep_alive=75,
+        timeout_lame_duck=settings.drain_seconds,
         timeout_graceful_shutdown=settings.shutdown_seconds,
         timeout_worker_healthcheck=60,
     )

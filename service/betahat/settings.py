@@ -1,6 +1,7 @@
 """Settings. Each is a `BETAHAT_*` environment variable."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 GIB = 1 << 30
 MIB = 1 << 20
+DEFAULT_PORT = 8000
 
 
 def _split(value: Any) -> Any:
@@ -23,6 +25,18 @@ def _known_codec(name: str) -> str:
     except LookupError:
         raise ValueError(f"{name!r} is not the name of an encoding") from None
     return name
+
+
+def _unless_a_link(port: Any) -> Any:
+    """Kubernetes sets BETAHAT_PORT to `tcp://address:port` in every pod beside a Service that is named betahat."""
+    return DEFAULT_PORT if isinstance(port, str) and port.startswith("tcp://") else port
+
+
+def _as_prefix(path: str) -> str:
+    steps = [step for step in path.split("/") if step]
+    if not all(re.fullmatch(r"[\w~@-][\w.~@-]*", step, re.ASCII) for step in steps):
+        raise ValueError("give only the path under which the proxy serves betahat, such as /ml")
+    return "".join(f"/{step}" for step in steps)
 
 
 CommaSeparated = BeforeValidator(_split)
@@ -39,11 +53,13 @@ class Settings(BaseSettings):
 
     # The server
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
+    port: Annotated[int, Field(ge=0, le=65535), BeforeValidator(_unless_a_link)] = DEFAULT_PORT
     workers: int = Field(1, ge=1)
     role: Literal["all", "api", "worker"] = "all"
     samples: bool = True
     database_url: str | None = Field(None, repr=False)
+    root_path: Annotated[str, AfterValidator(_as_prefix)] = ""
+    drain_seconds: int = Field(0, ge=0)
     shutdown_seconds: int = Field(20, ge=0)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

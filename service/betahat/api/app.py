@@ -1,4 +1,4 @@
-"""Assembles the routes and the edge into one ASGI application."""
+"""Assembles the routes and the middleware into one ASGI application."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -15,12 +15,14 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
 from betahat.api.heavy import HeavyPool
-from betahat.api.middleware.edge import Edge
+from betahat.api.middleware.limits import upload_limit
 from betahat.api.middleware.monitoring import Meter
+from betahat.api.middleware.requests import RequestMiddleware
+from betahat.api.middleware.rules import RouteRules
 from betahat.api.pages import routes as pages
 from betahat.api.pages import sign_in
 from betahat.api.pages.swagger import add_swagger, describe_keys
-from betahat.api.problems import NOT_HTTP, problems
+from betahat.api.problems import problems
 from betahat.api.routes import (
     charts,
     dataset_details,
@@ -31,10 +33,10 @@ from betahat.api.routes import (
     model_details,
     models,
     predict,
-    predicting,
     train,
 )
 from betahat.api.services import Services
+from betahat.api.stopping import StopSignal
 from betahat.api.validation import refuse_unknown_query
 from betahat.jobs.bell import Bell
 from betahat.serving.cache import ModelCache
@@ -55,6 +57,10 @@ ROUTERS = [
     jobs.router,
 ]
 
+RouteRules(body_limit=upload_limit)(datasets.upload_dataset)
+for probe in (health.check_liveness, health.check_readiness, health.get_metrics):
+    RouteRules(is_quiet=True)(probe)
+
 DESCRIPTION = """From a table to a trained, evaluated and served linear model.
 
 Upload a table to **/datasets**, or use a sample: `sonar`, `abalone`, `wine`, `penguins`. Then **/train**,
@@ -64,12 +70,13 @@ Upload a table to **/datasets**, or use a sample: `sonar`, `abalone`, `wine`, `p
 
 def create_app(settings: Settings, bell: Bell | None, metrics_folder: Path | None) -> ASGIApp:
     store = Store(settings)
-    services = Services(settings, store, ModelCache(store, settings), Meter(metrics_folder), HeavyPool(settings), bell)
-    edge = Edge(_routes(services), None if settings.role == "worker" else predicting.predict, services)
+    cache, meter = ModelCache(store, settings), Meter(metrics_folder)
+    services = Services(settings, store, cache, meter, HeavyPool(settings), StopSignal(settings), bell)
+    app = RequestMiddleware(_routes(services), services)
     if not settings.cors_origins:
-        return edge
+        return app
     return CORSMiddleware(
-        edge,
+        app,
         allow_origins=settings.cors_origins,
         allow_methods=["*"],
         allow_headers=["*"],
@@ -82,12 +89,13 @@ def _routes(services: Services) -> FastAPI:
         title="betahat",
         version=version("betahat"),
         description=DESCRIPTION,
-        responses=NOT_HTTP,
+        servers=[{"url": services.settings.root_path}] if services.settings.root_path else None,
+        responses=problems(400),
         docs_url=None,
         redoc_url=None,
         lifespan=_lifespan,
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers=dict.fromkeys([Exception, HTTPException, RequestValidationError], _leave_to_edge),
+        exception_handlers=dict.fromkeys([Exception, HTTPException, RequestValidationError], _leave_to_middleware),
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.services = services
@@ -105,7 +113,7 @@ def _routes(services: Services) -> FastAPI:
     return app
 
 
-async def _leave_to_edge(request: Request, error: Exception) -> NoReturn:
+async def _leave_to_middleware(request: Request, error: Exception) -> NoReturn:
     raise error
 
 
@@ -114,6 +122,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     services: Services = app.state.services
     # The default has few threads, and a few large requests would keep every small one waiting for a turn.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(40))
+    services.stop_signal.watch()
     sharing = asyncio.create_task(services.meter.keep_sharing())
     yield
     sharing.cancel()

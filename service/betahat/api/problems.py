@@ -4,18 +4,22 @@ from http import HTTPStatus
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.routing import Match
 from starlette.types import Scope
 
-from betahat.api.validation import InvalidFields, invalid_fields, invalid_request
+from betahat.api.validation import InvalidFields, invalid_request
 from betahat.cancellation import Cancelled
 from betahat.errors import BetahatError, Busy, Conflict, Invalid, NotFound, TooLarge, Unavailable, quote
 
 MEDIA_TYPE = "application/problem+json"
+
+
+class NotHttp(BetahatError):
+    """The request is not valid HTTP, or its URL is longer than 64 KiB."""
 
 
 class Unauthorized(BetahatError):
@@ -40,6 +44,7 @@ class WrongMethod(BetahatError):
 
 
 STATUSES: dict[type, int] = {
+    NotHttp: 400,
     Unauthorized: 401,
     Forbidden: 403,
     NotFound: 404,
@@ -73,15 +78,6 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     meanings = {status: kind.__doc__ for kind, status in STATUSES.items()}
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {status: {"description": meanings[status], "content": content} for status in statuses}
-
-
-# The HTTP server answers this itself, before the service sees the request.
-NOT_HTTP: dict[int | str, dict[str, Any]] = {
-    400: {
-        "description": "The request is not valid HTTP, or its URL is longer than 64 KiB.",
-        "content": {"text/plain": {"schema": {"type": "string"}}},
-    }
-}
 
 
 def problem_of(error: BetahatError) -> Problem:
@@ -119,8 +115,6 @@ def refusal_for(error: BaseException, scope: Scope) -> BetahatError | None:
         case RequestValidationError():
             body_field = scope["route"].body_field
             return invalid_request(error, body_field and body_field.field_info.annotation)
-        case ValidationError() if scope["path"] == "/predict":
-            return invalid_fields(error)
         case ClientDisconnect():
             return Invalid("incomplete_body", "The connection closed before the whole body had arrived.")
         case Cancelled():

@@ -7,6 +7,7 @@ from fastapi import Depends, Request
 
 from betahat.api.heavy import HeavyPool, HeavyWork
 from betahat.api.middleware.monitoring import Meter
+from betahat.api.stopping import StopSignal
 from betahat.jobs.bell import Bell
 from betahat.serving.cache import ModelCache
 from betahat.settings import Settings
@@ -20,6 +21,7 @@ class Services:
     models: ModelCache
     meter: Meter
     heavy: HeavyPool
+    stop_signal: StopSignal
     # None where the jobs are run by other servers.
     bell: Bell | None
 

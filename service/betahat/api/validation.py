@@ -1,7 +1,8 @@
 """Pydantic's findings, reworded to name the field by its JSON pointer and to offer a remedy."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from fastapi import Request
 from fastapi.dependencies.utils import get_flat_params
@@ -10,11 +11,41 @@ from fastapi.params import Header, Path
 from pydantic import BaseModel, ValidationError
 
 from betahat.errors import Invalid, did_you_mean, listing, quote
+from betahat.fail_fast import MOST_FAULTS
 
-MOST_FAULTS = 20
+# Names that people know our algorithms by from elsewhere, in lower case and without separators.
+OTHER_NAMES = {
+    "ols": "linear linearregression linreg lm regression leastsquares polynomial",
+    "logistic": "logit logisticregression logreg classification classifier softmax multinomial",
+    "lasso": "l1 lassocv",
+    "ridge": "l2 ridgecv ridgeregression tikhonov",
+    "elasticnet": "enet glmnet elasticnetcv",
+    "stepwise": "step forward backward forwardselection backwardelimination",
+    "best_subset": "subset subsets leaps regsubsets",
+    "bayesian_ridge": "bayes bayesian",
+    "gradient_boosting": "gbm gbdt gbt boosting boosted lightgbm lgbm xgboost xgb catboost trees randomforest",
+}
+# What was expected, by the first word of the type of pydantic's error.
+EXPECTED = {
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a number",
+    "string": "text",
+    "list": "an array",
+    "dict": "an object",
+    "model": "an object",
+}
 
 Finding = Mapping[str, Any]
 Steps = Sequence[str | int]
+
+
+class _Located(NamedTuple):
+    """A finding, with pydantic's location of it and the steps that lead to it through the body."""
+
+    finding: Finding
+    location: Steps
+    steps: tuple[str | int, ...]
 
 
 class InvalidFields(Invalid):
@@ -26,7 +57,7 @@ class InvalidFields(Invalid):
 def invalid_fields(error: ValidationError, schema: Any = None, body: Any = None) -> Invalid:
     """The refusal for a body that failed validation as the type `schema`."""
     findings = error.errors(include_url=False)[:MOST_FAULTS]
-    return _refusal([_body_fault(finding, finding["loc"], schema, body) for finding in findings])
+    return _refusal(_body_faults([_locate(finding, finding["loc"], body) for finding in findings], schema))
 
 
 def invalid_request(error: RequestValidationError, schema: Any) -> Invalid:
@@ -37,14 +68,9 @@ def invalid_request(error: RequestValidationError, schema: Any) -> Invalid:
         return Invalid("invalid_json", f"The body is not valid JSON: {reason} at character {place}.")
     if isinstance(error.body, bytes):
         return Invalid("invalid_json", "Send the body as JSON, with `Content-Type: application/json`.")
-    return _refusal(
-        [
-            _body_fault(finding, finding["loc"][1:], schema, error.body)
-            if finding["loc"][0] == "body"
-            else _parameter_fault(finding)
-            for finding in findings
-        ]
-    )
+    in_body = [_locate(found, found["loc"][1:], error.body) for found in findings if found["loc"][0] == "body"]
+    in_parameters = [_parameter_fault(found) for found in findings if found["loc"][0] != "body"]
+    return _refusal(in_parameters + _body_faults(in_body, schema))
 
 
 async def refuse_unknown_query(request: Request) -> None:
@@ -69,15 +95,53 @@ def _parameter_fault(finding: Finding) -> tuple[str, str]:
     return _pointer(steps[:1]), _sentence(subject, finding)
 
 
-def _body_fault(finding: Finding, location: Steps, schema: Any, body: Any) -> tuple[str, str]:
+def _locate(finding: Finding, location: Steps, body: Any) -> _Located:
     steps = list(location) if body is None else _steps_in(body, location, finding["type"] == "missing")
-    if finding["type"] == "extra_forbidden":
-        known = _fields_at(schema, location[:-1])
-        return _pointer(steps), _unknown("field", location[-1], known)
     if finding["type"] in ("union_tag_invalid", "union_tag_not_found"):
         steps.append(finding["ctx"]["discriminator"].strip("'"))
-    subject = quote(".".join(map(str, steps))) if steps else "The body"
-    return _pointer(steps), _sentence(subject, finding)
+    return _Located(finding, location, tuple(steps))
+
+
+def _body_faults(findings: list[_Located], schema: Any) -> list[tuple[str, str]]:
+    """One fault for each place in the body. A union has a finding there from each of its branches."""
+    by_place: dict[tuple[str | int, ...], list[_Located]] = {}
+    for located in findings:
+        by_place.setdefault(located.steps, []).append(located)
+    faults = []
+    for steps, here in by_place.items():
+        subject = quote(".".join(map(str, steps))) if steps else "The body"
+        # A branch that takes this type of value knows best what is wrong with it.
+        telling = [located for located in here if not _expected(located.finding)]
+        has_fault_inside = any(len(other) > len(steps) and other[: len(steps)] == steps for other in by_place)
+        if telling:
+            faults.append((_pointer(steps), _body_sentence(subject, telling[0], schema)))
+        elif not has_fault_inside:
+            faults.append((_pointer(steps), _wrong_type(subject, [located.finding for located in here])))
+    return faults
+
+
+def _body_sentence(subject: str, located: _Located, schema: Any) -> str:
+    if located.finding["type"] == "extra_forbidden":
+        return _unknown("field", located.location[-1], _fields_at(schema, located.location[:-1]))
+    return _sentence(subject, located.finding)
+
+
+def _expected(finding: Finding) -> str | None:
+    """The type or the choices that a finding wanted, if its complaint is that the value is something else."""
+    if finding["type"] == "literal_error":
+        return finding["ctx"]["expected"]
+    if finding["type"].endswith(("_type", "_parsing", "_from_float")):
+        return EXPECTED.get(finding["type"].partition("_")[0])
+    return None
+
+
+def _wrong_type(subject: str, findings: list[Finding]) -> str:
+    if len(findings) == 1 and findings[0]["type"] == "literal_error":
+        return _sentence(subject, findings[0])
+    expected = list(dict.fromkeys(filter(None, map(_expected, findings))))
+    if EXPECTED["float"] in expected and EXPECTED["int"] in expected:
+        expected.remove(EXPECTED["int"])
+    return f"{subject} should be {', or '.join(expected)}."
 
 
 def _sentence(subject: str, finding: Finding) -> str:
@@ -97,7 +161,10 @@ def _sentence(subject: str, finding: Finding) -> str:
 
 def _not_a_choice(subject: str, value: str, expected: str) -> str:
     choices = expected.split("'")[1::2]
-    return f"{subject} cannot be {quote(value)}; the choices are {expected}.{did_you_mean(value, choices)}"
+    folded = re.sub(r"[\W_]", "", value[:200].lower())
+    meant = [choice for choice in choices if folded in OTHER_NAMES.get(choice, "").split()]
+    hint = f" Did you mean {quote(meant[0])}?" if meant else did_you_mean(value, choices)
+    return f"{subject} cannot be {quote(value)}; the choices are {expected}.{hint}"
 
 
 def _unknown(what: str, name: str | int, known: list[str]) -> str:

@@ -1,151 +1,146 @@
-"""A prediction as JSON or as a table, a slice of rows at a time so that a large answer can stream."""
+"""A prediction as JSON, CSV or Arrow, made a run of rows at a time so that a large answer can stream."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from betahat.errors import Invalid, quote
-from betahat.metrics.evaluation import DEFAULT_THRESHOLD
-from betahat.metrics.plain import label_text, to_json
-from betahat.models.records import expit
+from betahat.errors import Invalid, Notice, quote
+from betahat.metrics.plain import to_json
 from betahat.models.scorer import Scorer
-from betahat.serving.predict import Prediction
+from betahat.serving.outputs import Output, class_fields, few_rows_fields, outputs_of
+from betahat.serving.predict import Prediction, PredictOptions
 from betahat.tables.cells import text_of
-from betahat.tables.write import json_values
+from betahat.tables.write import arrow_chunks, csv_chunks, json_values
 
-SLICE_VALUES = 1 << 17
+# An encoder refuses what it cannot write when it is called, and does the writing as its chunks are taken.
+Encoder = Callable[[Prediction], Iterator[bytes]]
+
+# Encoding this many cells holds the interpreter for about 10 ms.
+RUN_CELLS = 1 << 17
+# A run costs something for each column too, so even a very wide one has several rows.
+FEWEST_RUN_ROWS = 8
+
+_NO_ROWS = np.empty(0, int)
 
 
-def few_rows_json(scorer: Scorer, sums: list[float]) -> bytes:
-    """What `json_chunks` gives under default options, from linear predictors."""
-    classes = scorer.classes
-    if classes is None:
-        return to_json({"model": scorer.id, "predictions": sums, "warnings": []})
-    probabilities = scorer.outcome.probabilities
-    scores = list(map(expit, sums)) if probabilities else sums
-    answer = {
+def runs_of(rows: int, columns: int) -> list[slice]:
+    """Divide the rows of a table into runs of about `RUN_CELLS` cells."""
+    length = max(FEWEST_RUN_ROWS, RUN_CELLS // columns)
+    return [slice(start, min(start + length, rows)) for start in range(0, rows, length)]
+
+
+def width_of(outputs: Iterable[Output]) -> int:
+    return sum(len(output.columns) for output in outputs)
+
+
+def few_rows_json(scorer: Scorer, options: PredictOptions, sums: list[float], warnings: Sequence[Notice]) -> bytes:
+    """What `as_json` gives under the default options, from each row's linear predictor."""
+    notices = [warning.model_dump() for warning in warnings] if warnings else ()
+    return to_json({"model": scorer.id, **few_rows_fields(scorer, options, sums), "warnings": notices})
+
+
+def as_json(prediction: Prediction) -> Iterator[bytes]:
+    scorer, scores, outputs = prediction.scorer, prediction.scores, outputs_of(prediction)
+    by_row = {output.field: partial(json_rows, output, skipped=scores.skipped) for output in outputs}
+    fields = {
         "model": scorer.id,
-        "predictions": [classes[score >= DEFAULT_THRESHOLD] for score in scores],
-        "classes": classes,
-        "threshold": DEFAULT_THRESHOLD,
-        "probabilities" if probabilities else "scores": [[1 - p, p] for p in scores] if probabilities else sums,
-        "warnings": [],
+        "predictions": by_row.pop("predictions"),
+        **class_fields(scorer, prediction.options),
+        **by_row,
     }
-    return to_json(answer)
-
-
-def class_indices(predicted: np.ndarray, threshold: float) -> np.ndarray:
-    return (predicted >= threshold).view(np.int8) if predicted.ndim == 1 else predicted.argmax(axis=1)
-
-
-def by_class(predicted: np.ndarray) -> np.ndarray:
-    return np.column_stack([1 - predicted, predicted]) if predicted.ndim == 1 else predicted
-
-
-def _slices(prediction: Prediction) -> list[slice]:
-    width = len(prediction.scorer.layout.inputs) if prediction.options.explain else 1
-    step = max(1, SLICE_VALUES // max(width, 1))
-    return [slice(start, min(start + step, prediction.rows)) for start in range(0, prediction.rows, step)]
-
-
-def is_small(prediction: Prediction) -> bool:
-    return len(_slices(prediction)) == 1
-
-
-def _json_fields(prediction: Prediction) -> dict[str, Any]:
-    """Each field's value or, for those with an entry a row, a function of a slice."""
-    scorer, scores = prediction.scorer, prediction.scores
-    predicted, margins, contributions = scores.predicted, scores.margins, scores.contributions
-
-    def each_row(values: Callable[[slice], Any]) -> Callable[[slice], list[Any]]:
-        def listed(rows: slice) -> list[Any]:
-            found = values(rows)
-            found = found if isinstance(found, list) else found.tolist()
-            for row in scores.skipped[slice(*np.searchsorted(scores.skipped, [rows.start, rows.stop]))]:
-                found[row - rows.start] = None
-            return found
-
-        return listed
-
-    def kept(cells: Any) -> Callable[[slice], list[Any]]:
-        return lambda rows: cells[rows] if isinstance(cells, list) else json_values(cells[rows].combine_chunks())
-
-    fields: dict[str, Any] = {"model": scorer.id, "predictions": each_row(lambda rows: predicted[rows])}
-    if scorer.classes:
-        labels = np.array(scorer.classes, object)
-        fields["predictions"] = each_row(lambda rows: labels[class_indices(predicted[rows], prediction.threshold)])
-        fields["classes"] = scorer.classes
-        if len(labels) == 2:
-            fields["threshold"] = prediction.threshold
-        if prediction.options.probabilities and scorer.outcome.probabilities:
-            fields["probabilities"] = each_row(lambda rows: by_class(predicted[rows]))
-        elif prediction.options.probabilities:
-            fields["scores"] = each_row(lambda rows: predicted[rows])
-    if margins is not None:
-        fields["lower"] = each_row(lambda rows: predicted[rows] - margins[rows])
-        fields["upper"] = each_row(lambda rows: predicted[rows] + margins[rows])
-    if contributions is not None and (baselines := scores.baselines) is not None:
-        names = list(scorer.expected)
-        fields["baseline"] = baselines[0] if predicted.ndim == 1 else each_row(lambda rows: baselines[rows])
-        fields["contributions"] = each_row(
-            lambda rows: [dict(zip(names, parts, strict=True)) for parts in contributions[:, rows].T.tolist()]
-        )
+    if scores.baselines is not None and scores.predicted.ndim == 1:
+        # All rows share one baseline, unless each is explained for its own class.
+        fields["baseline"] = scores.baselines[0]
     if prediction.kept:
-        fields["kept"] = {name: kept(cells) for name, cells in prediction.kept.items()}
-    return fields | {"warnings": [warning.model_dump() for warning in prediction.warnings]}
+        fields["kept"] = {name: partial(_kept_json, cells) for name, cells in prediction.kept.items()}
+    fields["warnings"] = [warning.model_dump() for warning in prediction.warnings]
+    return json_chunks(fields, runs_of(prediction.rows, width_of(outputs)))
 
 
-def json_chunks(prediction: Prediction) -> Iterator[bytes]:
-    slices = _slices(prediction)
-
-    def encode(value: Any) -> Iterator[bytes]:
-        if isinstance(value, dict):
-            for place, (key, member) in enumerate(value.items()):
-                yield (b"," if place else b"{") + to_json(key) + b":"
-                yield from encode(member)
-            yield b"}"
-        elif callable(value):
-            for rows in slices:
-                yield (b"," if rows.start else b"[") + to_json(value(rows))[1:-1]
-            yield b"]"
-        else:
-            yield to_json(value)
-
-    return encode(_json_fields(prediction))
+def json_rows(output: Output, run: slice, skipped: np.ndarray = _NO_ROWS) -> list[Any]:
+    """An output's JSON value for each row of a run. `skipped` are the rows, in order, that get null."""
+    values = output.values(run)
+    if output.labels is not None:
+        values = np.array(output.labels, object)[values]
+    rows = values.tolist()
+    if output.keys is not None:
+        rows = [dict(zip(output.keys, row, strict=True)) for row in rows]
+    for row in _within(skipped, run):
+        rows[row] = None
+    return rows
 
 
-def as_table(prediction: Prediction) -> pa.Table:
-    """The kept columns, then `prediction` and whatever else was asked for."""
-    scorer, scores = prediction.scorer, prediction.scores
-    predicted = scores.predicted
-    columns: dict[str, Any] = {"prediction": predicted}
-    if scorer.classes:
-        columns["prediction"] = class_indices(predicted, prediction.threshold)
-        if prediction.options.probabilities and scorer.outcome.probabilities:
-            for label, own in zip(scorer.classes, by_class(predicted).T, strict=True):
-                columns[f"probability_{label_text(label)}"] = own
-        elif prediction.options.probabilities:
-            columns["score"] = predicted
-    if scores.margins is not None:
-        columns |= {"lower": predicted - scores.margins, "upper": predicted + scores.margins}
-    if scores.contributions is not None:
-        columns["baseline"] = scores.baselines
-        columns |= {
-            f"contribution_{name}": own for name, own in zip(scorer.expected, scores.contributions, strict=True)
-        }
-    skipped = np.isin(np.arange(prediction.rows), scores.skipped) if len(scores.skipped) else None
-    arrays = {name: pa.array(values, mask=skipped) for name, values in columns.items()}
-    if scorer.classes:
-        arrays["prediction"] = pa.array(scorer.classes).take(arrays["prediction"])
-    if clash := next((name for name in prediction.kept if name in arrays), None):
-        detail = f"The answer has a column {quote(clash)} of its own. Rename the one to `keep`, or ask for JSON."
+def json_chunks(value: Any, runs: list[slice]) -> Iterator[bytes]:
+    """A value's JSON. A function in it stands for an array, and gives that array's items for a run of rows."""
+    if isinstance(value, dict):
+        opening = b"{"
+        for key, member in value.items():
+            yield opening + to_json(key) + b":"
+            yield from json_chunks(member, runs)
+            opening = b","
+        yield b"}"
+    elif callable(value):
+        opening = b"["
+        for run in runs:
+            yield opening + to_json(value(run))[1:-1]
+            opening = b","
+        yield b"]" if runs else b"[]"
+    else:
+        yield to_json(value)
+
+
+def as_csv(prediction: Prediction) -> Iterator[bytes]:
+    return csv_chunks(*_table(prediction))
+
+
+def as_arrow(prediction: Prediction) -> Iterator[bytes]:
+    return arrow_chunks(*_table(prediction))
+
+
+def _table(prediction: Prediction) -> tuple[Iterator[pa.RecordBatch], pa.Schema]:
+    """The batches and schema of a table with the kept columns, then `prediction` and the other outputs."""
+    outputs = outputs_of(prediction)
+    names = [name for output in outputs for name in output.columns]
+    if clashes := sorted(prediction.kept.keys() & names):
+        detail = f"The answer has a column {quote(clashes[0])} of its own. Rename the one to `keep`, or ask for JSON."
         raise Invalid("invalid_option", detail, "/keep")
-    return pa.table({name: _as_array(cells) for name, cells in prediction.kept.items()} | arrays)
+    kept = [_kept_array(cells) for cells in prediction.kept.values()]
+
+    def batches_of(run: slice) -> list[pa.RecordBatch]:
+        arrays = [array for output in outputs for array in _arrays(output, run, prediction.scores.skipped)]
+        return pa.table([*(cells[run] for cells in kept), *arrays], [*prediction.kept, *names]).to_batches()
+
+    batches = chain.from_iterable(map(batches_of, runs_of(prediction.rows, len(kept) + len(names))))
+    first = next(batches)
+    return chain([first], batches), first.schema
 
 
-def _as_array(cells: list[Any] | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+def _arrays(output: Output, run: slice, skipped: np.ndarray) -> list[pa.Array]:
+    """An output's columns for a run of rows."""
+    length = run.stop - run.start
+    mask = np.isin(np.arange(length), _within(skipped, run)) if len(skipped) else None
+    columns = output.values(run).reshape(length, len(output.columns)).T
+    arrays = [pa.array(column, mask=mask) for column in columns]
+    return arrays if output.labels is None else [pa.array(output.labels).take(array) for array in arrays]
+
+
+def _within(rows: np.ndarray, run: slice) -> np.ndarray:
+    """Those of the sorted `rows` that lie in a run, counted from its start."""
+    if not len(rows):
+        return rows
+    first, last = np.searchsorted(rows, [run.start, run.stop])
+    return rows[first:last] - run.start
+
+
+def _kept_json(cells: list[Any] | pa.ChunkedArray, run: slice) -> list[Any]:
+    return cells[run] if isinstance(cells, list) else json_values(cells[run].combine_chunks())
+
+
+def _kept_array(cells: list[Any] | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     if not isinstance(cells, list):
         return cells
     try:

@@ -1,25 +1,19 @@
-"""POST /predict: from rows in any form to their scores."""
+"""What a request for predictions may ask for, and its result."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import pyarrow as pa
 from pydantic import Field, model_validator
 
 from betahat.errors import Invalid, Notice
-from betahat.metrics.evaluation import DEFAULT_THRESHOLD
 from betahat.models.scorer import Scorer, Scores
-from betahat.models.values import OnUnknown, Values
+from betahat.models.values import OnUnknown
 from betahat.options import ColumnName, ColumnNames, Options
-from betahat.serving.rows import file_inputs, json_columns, typed_table
-from betahat.settings import Settings
-from betahat.store import Store
-from betahat.store.datasets import StoredDataset
-from betahat.tables.schema import ReadOptions
 
 ModelReference = Annotated[str, Field(max_length=250)]
 JsonRows = Annotated[list[dict[str, Any] | list[Any]], Field(min_length=1)]
+KeptColumns = dict[str, list[Any] | pa.ChunkedArray]
 
 
 class PredictOptions(Options):
@@ -39,6 +33,7 @@ class PredictOptions(Options):
     """For an unseen level, or a null that the model cannot impute: a 422, the training average, or a null."""
 
     def check(self, scorer: Scorer) -> None:
+        """Refuse an option that does not apply to this model."""
         if self.threshold is not None:
             check_threshold(self.threshold, len(scorer.classes or ()), scorer.outcome.probabilities)
         if self.interval is not None and not (scorer.linear and scorer.linear.uncertainty):
@@ -70,55 +65,19 @@ class PredictRequest(PredictOptions):
         return self
 
 
+DEFAULT_OPTIONS = PredictOptions(model="")
+
+
 @dataclass(frozen=True)
 class Prediction:
+    """Scored rows, with all that an answer needs."""
+
     scorer: Scorer
     options: PredictOptions
     scores: Scores
-    kept: dict[str, list[Any] | pa.ChunkedArray] = field(default_factory=dict)
-    reading_warnings: list[Notice] = field(default_factory=list)
+    kept: KeptColumns
+    warnings: list[Notice]
 
     @property
     def rows(self) -> int:
         return len(self.scores.predicted)
-
-    @property
-    def threshold(self) -> float:
-        return DEFAULT_THRESHOLD if self.options.threshold is None else self.options.threshold
-
-    @property
-    def warnings(self) -> list[Notice]:
-        return [*self.reading_warnings, *self.scores.warnings]
-
-
-def _score(scorer: Scorer, options: PredictOptions, rows: pa.Table | list[Values]) -> Scores:
-    options.check(scorer)
-    return scorer.score(rows, options.on_unknown, options.interval, options.explain)
-
-
-def predict_values(scorer: Scorer, options: PredictOptions, values: Values) -> Prediction:
-    return Prediction(scorer, options, _score(scorer, options, [values]))
-
-
-def predict_json(store: Store, settings: Settings, scorer: Scorer, request: PredictRequest) -> Prediction:
-    if request.rows is None:
-        return predict_file(settings, scorer, request, store.datasets.get(request.dataset or ""), ReadOptions())
-    cells = json_columns(request.rows, request.columns, {**scorer.expected, **dict.fromkeys(request.keep)})
-    for name in request.keep:
-        if not set(map(type, cells[name])).isdisjoint((list, dict)):
-            raise Invalid("invalid_value", "A column to `keep` holds a list or an object. Send single values.", "/keep")
-    table = typed_table(cells, len(request.rows), scorer.expected, scorer.read_as)
-    return Prediction(scorer, request, _score(scorer, request, table), {name: cells[name] for name in request.keep})
-
-
-def predict_file(
-    settings: Settings,
-    scorer: Scorer,
-    options: PredictOptions,
-    source: Path | pa.Buffer | StoredDataset,
-    reading: ReadOptions,
-) -> Prediction:
-    options.check(scorer)
-    inputs = file_inputs(source, scorer.expected, options.keep, reading, scorer.read_as, settings)
-    kept = dict(zip(inputs.kept.column_names, inputs.kept.columns, strict=True))
-    return Prediction(scorer, options, _score(scorer, options, inputs.values), kept, inputs.warnings)

@@ -1,18 +1,23 @@
 """What a stored model has beyond its description: its path, its rows' predictions and its exports."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from betahat.errors import Invalid
-from betahat.metrics.evaluation import DEFAULT_THRESHOLD
+from betahat.models.artifact import On
 from betahat.models.exports.sql import Dialect, to_sql
 from betahat.models.linear import LinearPredictor
 from betahat.models.scorer import Scorer
 from betahat.models.trees import TreePredictor
-from betahat.serving.answers import by_class, class_indices
+from betahat.serving.answers import json_chunks, json_rows, runs_of, width_of
+from betahat.serving.cache import ModelCache
+from betahat.serving.outputs import Output, predicted_outputs
+from betahat.serving.predict import DEFAULT_OPTIONS
 from betahat.store import Store
-from betahat.workflows.evaluate import Judged
+from betahat.workflows.evaluate import EvaluateRequest, Evaluator
 
 
 def coefficient_path(store: Store, ref: str) -> dict[str, Any]:
@@ -24,9 +29,9 @@ def coefficient_path(store: Store, ref: str) -> dict[str, Any]:
     estimates = path["estimates"]
     labels = [{"class": label} for label in artifact["target"]["classes"]] if estimates.shape[1] > 1 else [{}]
     coefficients = [
-        {"term": term, **label, "estimates": own, "standardized": own * spread}
+        {"term": term, **label, "estimates": values, "standardized": values * spread}
         for output, label in enumerate(labels)
-        for term, spread, own in zip(path["terms"], path["spreads"], estimates[:, output].T, strict=True)
+        for term, spread, values in zip(path["terms"], path["spreads"], estimates[:, output].T, strict=True)
     ]
     return {
         "model": model_id,
@@ -35,26 +40,24 @@ def coefficient_path(store: Store, ref: str) -> dict[str, Any]:
     }
 
 
-def row_predictions(scorer: Scorer, judged: Judged, offset: int, limit: int) -> dict[str, Any]:
-    page = slice(offset, offset + limit)
-    scored = judged.scored
-    actual, predicted = scored.actual[page], scored.predicted[page]
-    answer = {
-        "model": scorer.id,
-        "on": judged.on,
-        "total": len(scored.actual),
-        "rows": np.flatnonzero(judged.members)[page],
-        "folds": None if scored.folds is None else scored.folds[page],
-    }
-    if not scorer.classes:
-        return answer | {"actual": actual, "predictions": predicted}
-    labels = np.array(scorer.classes, object)
-    return answer | {
-        "actual": labels[actual],
-        "predictions": labels[class_indices(predicted, DEFAULT_THRESHOLD)],
-        "classes": scorer.classes,
-        **({"probabilities": by_class(predicted)} if scorer.outcome.probabilities else {"scores": predicted}),
-    }
+def row_predictions(models: ModelCache, ref: str, on: On | None, offset: int, limit: int) -> Iterator[bytes]:
+    """The JSON of a page of rows, each with its actual and its predicted value. It is encoded as it is taken."""
+    scorer = models.get(ref)
+    judged = Evaluator(models).judge(scorer, EvaluateRequest(model=scorer.id, on=on))
+    scored, page = judged.scored, slice(offset, offset + limit)
+    positions, actual = np.flatnonzero(judged.members)[page], scored.actual[page]
+    outputs = [
+        Output("rows", ["row"], positions.__getitem__),
+        Output("actual", ["actual"], actual.__getitem__, scorer.classes),
+        *predicted_outputs(scorer, DEFAULT_OPTIONS, scored.predicted[page]),
+    ]
+    if scored.folds is not None:
+        outputs.append(Output("folds", ["fold"], scored.folds[page].__getitem__))
+    fields: dict[str, Any] = {"model": scorer.id, "on": judged.on, "total": len(scored.actual), "folds": None}
+    if scorer.classes:
+        fields["classes"] = scorer.classes
+    fields |= {output.field: partial(json_rows, output) for output in outputs}
+    return json_chunks(fields, runs_of(len(actual), width_of(outputs)))
 
 
 def _linear(scorer: Scorer) -> LinearPredictor:

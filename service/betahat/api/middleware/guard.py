@@ -18,7 +18,8 @@ from betahat.errors import quote
 from betahat.settings import Settings
 
 SIGN_IN, SIGN_OUT = "/sign-in", "/sign-out"
-WANTED_PAGE = "betahat.wanted_page"
+# What the guard notes in a request's scope.
+WANTED_PAGE, PREDICT_ONLY = "betahat.wanted_page", "betahat.predict_only"
 # Orchestrators probe without keys, and Swagger UI and the form must load before a key can be typed.
 OPEN_PATHS = {"/health/live", "/health/ready", "/openapi.json", "/docs", SIGN_IN, SIGN_OUT}
 OPEN_PREFIX = "/docs/static/"
@@ -49,10 +50,10 @@ class Guard:
         self._session_keys = settings.api_keys
         self._origins = {origin.encode() for origin in settings.cors_origins}
 
-    def check(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+    def check(self, scope: Scope, headers: dict[bytes, bytes], for_predict_keys: bool) -> None:
         if self._api_keys or self._predict_keys:
             if not is_open(scope["path"]):
-                self._check_key(scope, headers)
+                self._check_key(scope, headers, for_predict_keys)
         elif not _LOOPBACK_HOST.fullmatch(host := headers.get(b"host", b"localhost")):
             raise Forbidden(
                 "host_not_allowed",
@@ -67,7 +68,7 @@ class Guard:
                 "BETAHAT_CORS_ORIGINS.",
             )
 
-    def _check_key(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+    def _check_key(self, scope: Scope, headers: dict[bytes, bytes], for_predict_keys: bool) -> None:
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
             self._check_browser(scope, headers)
@@ -77,9 +78,9 @@ class Guard:
             return
         if digest not in self._predict_keys:
             raise Unauthorized("wrong_key", "That is not one of this server's keys.")
-        if scope["path"] != "/predict":
-            raise Forbidden("key_out_of_scope", "This key can only POST /predict. Use one of BETAHAT_API_KEYS.")
-        scope["betahat.predict_only"] = True
+        if not for_predict_keys:
+            raise Forbidden("key_out_of_scope", "This key can only ask for predictions. Use one of BETAHAT_API_KEYS.")
+        scope[PREDICT_ONLY] = True
 
     def _check_browser(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
         """Without a key, only a signed-in browser may read. Any other gets the form in place of a page."""

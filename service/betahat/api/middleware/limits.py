@@ -1,50 +1,78 @@
 """Request bodies, refused past a limit: at once if their length is declared, else as they arrive."""
 
+from collections.abc import Callable
+
 import pyarrow as pa
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
 from betahat.errors import TooLarge
+from betahat.settings import MIB, Settings
+
+# The most bytes that a body may have, and what the caller is told of where that limit comes from.
+BodyLimit = tuple[int, str]
+
+
+def small_limit(settings: Settings) -> BodyLimit:
+    return 64 * 1024, "it takes only a few fields"
+
+
+def options_limit(settings: Settings) -> BodyLimit:
+    """Room for a request that lists every column of the widest table."""
+    return 8 * MIB, "rows belong in POST /datasets"
+
+
+def json_limit(settings: Settings) -> BodyLimit:
+    return settings.max_json_bytes, "BETAHAT_MAX_JSON_BYTES"
+
+
+def upload_limit(settings: Settings) -> BodyLimit:
+    return settings.max_upload_bytes, "BETAHAT_MAX_UPLOAD_BYTES"
+
+
+def predict_file_limit(settings: Settings) -> BodyLimit:
+    return settings.max_predict_bytes, "BETAHAT_MAX_PREDICT_BYTES"
 
 
 class LimitedBody:
-    """Its `receive` stands in for ASGI's. `source` tells the caller what sets the limit."""
+    """Its `receive` stands in for ASGI's."""
 
-    def __init__(self, receive: Receive, headers: dict[bytes, bytes], limit: int, source: str) -> None:
-        self._receive, self._limit, self._source = receive, limit, source
-        self._received = 0
+    def __init__(self, receive: Receive, headers: dict[bytes, bytes], limit: BodyLimit) -> None:
+        self._receive = receive
+        self._limit, self._source = limit
+        self.received = 0
         self.declared = int(headers.get(b"content-length", 0))
-        self._check(self.declared)
+        if self.declared > self._limit:
+            raise self._refusal()
 
-    def _check(self, size: int) -> None:
-        if size > self._limit:
-            detail = f"The body is past this route's limit of {self._limit:,} bytes ({self._source})."
-            raise TooLarge("body_too_large", detail)
+    def _refusal(self) -> TooLarge:
+        detail = f"The body is past this route's limit of {self._limit:,} bytes ({self._source})."
+        return TooLarge("body_too_large", detail)
 
     async def receive(self) -> Message:
         message = await self._receive()
-        self._received += len(message.get("body", b""))
-        self._check(self._received)
+        self.received += len(message.get("body", b""))
+        if self.received > self._limit:
+            raise self._refusal()
         return message
 
-    async def _part(self) -> tuple[bytes, bool]:
-        message = await self.receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        return message["body"], message.get("more_body", False)
-
     async def read(self) -> bytes:
-        parts, more = [], True
-        while more:
-            part, more = await self._part()
-            parts.append(part)
+        parts: list[bytes] = []
+        await self._copy(parts.append)
         return b"".join(parts)
 
     async def read_declared(self) -> pa.Buffer:
         """A body of declared length, copied as it arrives into Arrow's memory, which is reused."""
-        buffer, more = pa.allocate_buffer(self.declared), True
+        buffer = pa.allocate_buffer(self.declared)
         with pa.FixedSizeBufferWriter(buffer) as writer:
-            while more:
-                part, more = await self._part()
-                writer.write(part)
+            await self._copy(writer.write)
         return buffer
+
+    async def _copy(self, write: Callable[[bytes], object]) -> None:
+        more = True
+        while more:
+            message = await self.receive()
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
+            write(message["body"])
+            more = message.get("more_body", False)

@@ -39,7 +39,6 @@ def page(template: str, path: str, status: int = 200, **values: Any) -> HTMLResp
         "Content-Security-Policy": f"{_policy()}; frame-ancestors 'none'",
         "X-Content-Type-Options": "nosniff",
         "Referrer-Policy": "same-origin",
-        "Cache-Control": "no-store",
     }
     text = _TEMPLATES.get_template(template).render(root=root, policy=_policy(), **values)
     return HTMLResponse(text, status, headers)

@@ -60,7 +60,8 @@ async def get_model_report(
         from betahat.workflows.reports import model_report
 
         report = model_report(services.models, ref, *rows)
-        url = f"{scheme_of(request)}://{request.headers.get('host', 'localhost')}/predict"
+        origin = f"{scheme_of(request)}://{request.headers.get('host', 'localhost')}"
+        url = f"{origin}{services.settings.root_path}/predict"
         curl = _curl(url, report["example"], bool(services.settings.api_keys))
         return page("model.html", request.scope["path"], curl=curl, **report)
 

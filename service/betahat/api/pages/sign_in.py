@@ -1,6 +1,7 @@
 """Signing a browser in and out, where the server has keys."""
 
 from hmac import compare_digest
+from typing import Any
 from urllib.parse import parse_qsl, quote
 
 from fastapi import APIRouter, Request
@@ -10,7 +11,7 @@ from betahat.api.middleware.guard import SIGN_IN, SIGN_OUT, WANTED_PAGE
 from betahat.api.middleware.sessions import COOKIE, LIFETIME_SECONDS, new_session
 from betahat.api.pages.html import page, scheme_of
 from betahat.api.problems import HEADERS
-from betahat.api.services import ServicesDep
+from betahat.api.services import Services, ServicesDep
 
 router = APIRouter(include_in_schema=False)
 
@@ -21,6 +22,11 @@ def _form(path: str, following: str, refused: bool) -> HTMLResponse:
     answer = page("sign_in.html", path, 401, next=following, refused=refused)
     answer.headers.update(HEADERS[401])
     return answer
+
+
+def _cookie_rules(services: Services) -> dict[str, Any]:
+    # Whatever else the proxy serves, outside our prefix, is not sent the cookie.
+    return {"path": services.settings.root_path or "/", "httponly": True, "samesite": "strict"}
 
 
 @router.get(SIGN_IN)
@@ -34,17 +40,17 @@ def ask_for_key(request: Request) -> HTMLResponse:
 async def sign_in(request: Request, services: ServicesDep) -> Response:
     fields = dict(parse_qsl((await request.body())[:LONGEST_FORM].decode("latin-1")))
     key, following = fields.get("key", "").strip(), fields.get("next", "")
-    if not any(compare_digest(key.encode(), own.encode()) for own in services.settings.api_keys):
+    if not any(compare_digest(key.encode(), known.encode()) for known in services.settings.api_keys):
         return _form(SIGN_IN, following, refused=True)
     # Whatever the form says, an address that starts with "./" stays on this server.
     answer = RedirectResponse("./" + following.lstrip("/"), 303)
     secure = scheme_of(request) == "https"
-    answer.set_cookie(COOKIE, new_session(key), LIFETIME_SECONDS, secure=secure, httponly=True, samesite="strict")
+    answer.set_cookie(COOKIE, new_session(key), LIFETIME_SECONDS, secure=secure, **_cookie_rules(services))
     return answer
 
 
 @router.post(SIGN_OUT)
-def sign_out() -> Response:
+def sign_out(services: ServicesDep) -> Response:
     answer = RedirectResponse("./", 303)
-    answer.delete_cookie(COOKIE, httponly=True, samesite="strict")
+    answer.delete_cookie(COOKIE, **_cookie_rules(services))
     return answer

@@ -24,7 +24,8 @@ async def _page(request: Request) -> HTMLResponse:
         swagger_js_url=f".{OPEN_PREFIX}swagger-ui-bundle.js",
         swagger_css_url=f".{OPEN_PREFIX}swagger-ui.css",
         swagger_favicon_url=f".{OPEN_PREFIX}favicon-32x32.png",
-        swagger_ui_parameters={"validatorUrl": None, "displayRequestDuration": True},
+        # Highlighting an answer of many rows would freeze the tab for a minute.
+        swagger_ui_parameters={"validatorUrl": None, "displayRequestDuration": True, "syntaxHighlight": False},
     )
 
 

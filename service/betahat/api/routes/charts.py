@@ -6,6 +6,7 @@ from fastapi import APIRouter, Depends, Path, Query
 from pydantic import StringConstraints
 from starlette.responses import Response
 
+from betahat.api.negotiation import named
 from betahat.api.parameters import DatasetRef, ModelRef
 from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
@@ -26,6 +27,8 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
+# Swagger UI shows a PNG as a picture, and offers an SVG only as a file.
+PictureFormat = Annotated[Format, Path(openapi_examples={"png": {"value": "png"}})]
 Target = Annotated[str | None, Query(description="The column to colour by, or to plot the others against.")]
 
 
@@ -50,6 +53,14 @@ async def _rows(
 RowsDep = Annotated[Rows, Depends(_rows)]
 
 
+def _picture(content: bytes, name: str, format: Format) -> Response:
+    headers = HEADERS | named(f"{name}.{format}", "inline")
+    if format == "svg":
+        # Swagger UI would save it as XML. `attachment` would stop that too, but a browser would no longer show it.
+        headers["Content-Description"] = "File Transfer"
+    return Response(content, headers=headers, media_type=MEDIA_TYPES[format])
+
+
 @router.get(
     "/datasets/{ref}/charts/{kind}.{format}",
     summary="Chart a dataset",
@@ -60,8 +71,8 @@ async def get_dataset_chart(
     services: ServicesDep,
     heavy: HeavyDep,
     ref: DatasetRef,
-    kind: Annotated[DatasetKind, Path()],
-    format: Annotated[Format, Path()],
+    kind: Annotated[DatasetKind, Path(openapi_examples={"correlation": {"value": "correlation"}})],
+    format: PictureFormat,
     columns: Annotated[
         list[Annotated[str, StringConstraints(max_length=60_000)]] | None,
         Query(description="Up to 60 names, comma-separated. By default the chart chooses."),
@@ -80,7 +91,7 @@ async def get_dataset_chart(
         charts = DatasetCharts(services.store.datasets.get(ref), columns or [], target, standardize)
         return charts.draw(kind).render(format)
 
-    return Response(await heavy.draw(draw), headers=HEADERS, media_type=MEDIA_TYPES[format])
+    return _picture(await heavy.draw(draw), f"{ref}-{kind}", format)
 
 
 @router.get(
@@ -93,8 +104,8 @@ async def get_model_chart(
     services: ServicesDep,
     heavy: HeavyDep,
     ref: ModelRef,
-    kind: Annotated[ModelKind, Path()],
-    format: Annotated[Format, Path()],
+    kind: Annotated[ModelKind, Path(openapi_examples={"roc": {"value": "roc"}})],
+    format: PictureFormat,
     rows: RowsDep,
     compare: Annotated[
         ModelReference | None, Query(description="Another model, to overlay on `roc` and the other curves.")
@@ -112,4 +123,4 @@ async def get_model_chart(
         request = EvaluateRequest(model=model, compare=compare, threshold=threshold, **rows._asdict())
         return ModelCharts(services.models, request).draw(kind).render(format)
 
-    return Response(await heavy.draw(draw), headers=HEADERS, media_type=MEDIA_TYPES[format])
+    return _picture(await heavy.draw(draw), f"{ref}-{kind}", format)

@@ -8,9 +8,10 @@ import pyarrow as pa
 from fastapi import APIRouter, Query, Request
 from starlette.responses import StreamingResponse
 
+from betahat.api.negotiation import CSV, JSON, named, preferred
 from betahat.api.parameters import DatasetRef
 from betahat.api.problems import problems
-from betahat.api.services import ServicesDep
+from betahat.api.services import HeavyDep, ServicesDep
 from betahat.tables.correlations import correlate
 from betahat.tables.schema import Correlations, Summary
 from betahat.tables.stored import slice_rows
@@ -28,11 +29,12 @@ PIECE_CELLS = 20_000
     "/rows",
     summary="Read rows",
     response_model=list[dict[str, Any]],
-    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
+    responses={200: {"content": {CSV: {"schema": {"type": "string"}}}}},
 )
 def get_rows(
     request: Request,
     services: ServicesDep,
+    heavy: HeavyDep,
     ref: DatasetRef,
     offset: Annotated[int, Query(ge=0, le=MOST_ROWS, description="The first row, counted from 0.")] = 0,
     limit: Annotated[int, Query(ge=1, le=MOST_ROWS, description="The most rows to give.")] = 100,
@@ -40,9 +42,9 @@ def get_rows(
     """The rows as they were stored: an array of JSON records, or CSV with `Accept: text/csv`."""
     table = services.store.datasets.get(ref).table()
     batches = slice_rows(table, offset, limit)
-    if "text/csv" in request.headers.get("accept", ""):
-        return StreamingResponse(csv_chunks(batches, table.schema), media_type="text/csv")
-    return StreamingResponse(_json_array(batches), media_type="application/json")
+    if preferred(request.headers.get("accept", ""), (JSON, CSV)) == CSV:
+        return heavy.stream(csv_chunks(batches, table.schema), CSV, named(f"{ref}.csv", "inline"))
+    return heavy.stream(_json_array(batches), JSON)
 
 
 def _json_array(batches: list[pa.RecordBatch]) -> Iterator[bytes]:
@@ -57,16 +59,21 @@ def _json_array(batches: list[pa.RecordBatch]) -> Iterator[bytes]:
     yield b"]"
 
 
-@router.get("/summary", summary="Summarise the columns")
-def get_summary(services: ServicesDep, ref: DatasetRef) -> Summary:
+@router.get("/summary", summary="Summarise the columns", responses=problems(429))
+async def get_summary(services: ServicesDep, heavy: HeavyDep, ref: DatasetRef) -> Summary:
     """Each column as the dataset describes it, with exact quartiles, skew and a count of outliers."""
-    dataset = services.store.datasets.get(ref)
-    return summarise(dataset.table(), dataset.info)
+
+    def work() -> Summary:
+        dataset = services.store.datasets.get(ref)
+        return summarise(dataset.table(), dataset.info)
+
+    return await heavy.run(work)
 
 
-@router.get("/correlations", summary="Correlate the columns")
-def get_correlations(
+@router.get("/correlations", summary="Correlate the columns", responses=problems(429))
+async def get_correlations(
     services: ServicesDep,
+    heavy: HeavyDep,
     ref: DatasetRef,
     columns: Annotated[
         list[str] | None,
@@ -75,5 +82,9 @@ def get_correlations(
     target: Annotated[str | None, Query(description="Also rank the columns by their relation to this one.")] = None,
 ) -> Correlations:
     """Pearson's r between columns, the nearly redundant pairs, and each column's relation to a target."""
-    dataset = services.store.datasets.get(ref)
-    return correlate(dataset.table(), dataset.info, columns, target)
+
+    def work() -> Correlations:
+        dataset = services.store.datasets.get(ref)
+        return correlate(dataset.table(), dataset.info, columns, target)
+
+    return await heavy.run(work)

@@ -3,18 +3,23 @@
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body
+from pydantic import BeforeValidator
 
+from betahat.api.json_bodies import JsonRoute
+from betahat.api.middleware.limits import json_limit
+from betahat.api.middleware.rules import RouteRules
 from betahat.api.parameters import StoredJson
 from betahat.api.problems import problems
 from betahat.api.routes.examples import EVALUATE
-from betahat.api.services import ServicesDep
+from betahat.api.services import HeavyDep, ServicesDep
 from betahat.errors import Notice
 from betahat.metrics.plain import to_json
 from betahat.metrics.schema import ClassEvaluation, Comparison, ConfusionMatrix, Curves, Metrics, Residuals
 from betahat.options import Label
+from betahat.serving.decoding import with_plain_rows
 from betahat.workflows.evaluate import EvaluateRequest, Evaluator
 
-router = APIRouter(tags=["Evaluation"])
+router = APIRouter(tags=["Evaluation"], route_class=JsonRoute)
 
 
 class Evaluation(Curves):
@@ -34,9 +39,12 @@ class Evaluation(Curves):
     warnings: list[Notice]
 
 
-@router.post("/evaluate", summary="Evaluate a model", response_model=Evaluation, responses=problems(404, 409, 413))
-def evaluate_model(
-    services: ServicesDep, request: Annotated[EvaluateRequest, Body(openapi_examples=EVALUATE)]
+@router.post("/evaluate", summary="Evaluate a model", response_model=Evaluation, responses=problems(404, 409, 413, 429))
+@RouteRules(body_limit=json_limit)
+async def evaluate_model(
+    services: ServicesDep,
+    heavy: HeavyDep,
+    request: Annotated[EvaluateRequest, BeforeValidator(with_plain_rows), Body(openapi_examples=EVALUATE)],
 ) -> StoredJson:
     """Metrics, curves and residuals on rows that the model did not train on, unless `on` is `train`."""
-    return StoredJson(to_json(Evaluator(services.models).evaluate(request)))
+    return StoredJson(await heavy.run(lambda: to_json(Evaluator(services.models).evaluate(request))))

@@ -7,9 +7,10 @@ from fastapi.openapi.models import Example
 from pydantic import Field
 from starlette.responses import PlainTextResponse, Response
 
+from betahat.api.negotiation import JSON, named
 from betahat.api.parameters import ModelRef, StoredJson
 from betahat.api.problems import problems
-from betahat.api.services import ServicesDep
+from betahat.api.services import HeavyDep, ServicesDep
 from betahat.metrics.plain import to_json
 from betahat.metrics.schema import Described, Figure
 from betahat.models.artifact import On
@@ -17,9 +18,8 @@ from betahat.models.exports.document import ExportedModel, to_document
 from betahat.models.exports.sql import Dialect
 from betahat.options import ColumnName, Label
 from betahat.workflows import details
-from betahat.workflows.evaluate import EvaluateRequest, Evaluator
 
-router = APIRouter(prefix="/models/{ref}", tags=["Models"], responses=problems(404))
+router = APIRouter(prefix="/models/{ref}", tags=["Models"], responses=problems(404, 429))
 
 JOBLIB = "application/octet-stream"
 
@@ -60,23 +60,22 @@ class RowPredictions(Described):
 
 
 @router.get("/path", summary="Coefficients along the path", response_model=CoefficientPath)
-def get_path(services: ServicesDep, ref: ModelRef) -> StoredJson:
+async def get_path(services: ServicesDep, heavy: HeavyDep, ref: ModelRef) -> StoredJson:
     """Each coefficient at each penalty, LARS knot or subset size, fitted on all training rows."""
-    return StoredJson(to_json(details.coefficient_path(services.store, ref)))
+    return StoredJson(await heavy.run(lambda: to_json(details.coefficient_path(services.store, ref))))
 
 
 @router.get("/predictions", summary="Each row's prediction", response_model=RowPredictions, responses=problems(409))
-def get_predictions(
+async def get_predictions(
     services: ServicesDep,
+    heavy: HeavyDep,
     ref: ModelRef,
     on: Annotated[On | None, Query(description="By default the holdout, else out-of-fold rows.")] = None,
     offset: Annotated[int, Query(ge=0, le=10**12)] = 0,
     limit: Annotated[int, Query(ge=1, le=1_000_000)] = 100_000,
-) -> StoredJson:
+) -> Response:
     """The actual value beside the holdout, out-of-fold or fitted one."""
-    scorer = services.models.get(ref)
-    judged = Evaluator(services.models).judge(scorer, EvaluateRequest(model=scorer.id, on=on))
-    return StoredJson(to_json(details.row_predictions(scorer, judged, offset, limit)))
+    return heavy.stream(await heavy.run(lambda: details.row_predictions(services.models, ref, on, offset, limit)), JSON)
 
 
 @router.get(
@@ -85,34 +84,42 @@ def get_predictions(
     response_class=Response,
     responses={200: {"content": {JOBLIB: {"schema": {"type": "string", "format": "binary"}}}}},
 )
-def export_sklearn(services: ServicesDep, ref: ModelRef) -> Response:
+async def export_sklearn(services: ServicesDep, heavy: HeavyDep, ref: ModelRef) -> Response:
     """A joblib file that predicts from a DataFrame without betahat. Load it with the server's scikit-learn version."""
-    scorer = services.models.get(ref)
-    headers = {"Content-Disposition": f'attachment; filename="{scorer.id}.joblib"'}
-    return Response(details.export_pipeline(services.store, scorer), media_type=JOBLIB, headers=headers)
+
+    def export() -> Response:
+        scorer = services.models.get(ref)
+        pipeline = details.export_pipeline(services.store, scorer)
+        return Response(pipeline, media_type=JOBLIB, headers=named(f"{scorer.id}.joblib"))
+
+    return await heavy.run(export)
 
 
 @router.get("/export/sql", summary="Export SQL", response_class=PlainTextResponse)
-def export_sql(
+async def export_sql(
     services: ServicesDep,
+    heavy: HeavyDep,
     ref: ModelRef,
     dialect: Dialect = "sqlite",
     table: Annotated[str, Query(min_length=1, max_length=255, description="The table to score.")] = "data",
     table_schema: Annotated[str | None, Query(alias="schema", max_length=255, description="Its schema.")] = None,
     keep: Annotated[list[ColumnName] | None, Query(max_length=1000, description="Columns to select too.")] = None,
-) -> str:
+) -> Response:
     """One SELECT of `prediction`, and `probability` for logistic. What /predict would refuse gives NULL."""
     qualified = [table_schema, table] if table_schema else [table]
-    return details.export_sql(services.models.get(ref), dialect, qualified, keep or [])
+    text = await heavy.run(lambda: details.export_sql(services.models.get(ref), dialect, qualified, keep or []))
+    return PlainTextResponse(text, headers=named(f"{ref}.sql"))
 
 
 @router.get("/export/json", summary="Export JSON", response_model=ExportedModel)
-def export_json(services: ServicesDep, ref: ModelRef) -> StoredJson:
+async def export_json(services: ServicesDep, heavy: HeavyDep, ref: ModelRef) -> StoredJson:
     """Everything that scoring takes, for any language."""
-    return StoredJson(to_json(to_document(services.models.get(ref))))
+    document = await heavy.run(lambda: to_json(to_document(services.models.get(ref))))
+    return StoredJson(document, headers=named(f"{ref}.json", "inline"))
 
 
 @router.get("/export/lightgbm", summary="Export LightGBM's text", response_class=PlainTextResponse)
-def export_lightgbm(services: ServicesDep, ref: BoostedRef) -> str:
+async def export_lightgbm(services: ServicesDep, heavy: HeavyDep, ref: BoostedRef) -> Response:
     """A boosted model, for `lightgbm.Booster`. Its features are the model's `inputs`, in order."""
-    return details.export_trees(services.models.get(ref))
+    text = await heavy.run(lambda: details.export_trees(services.models.get(ref)))
+    return PlainTextResponse(text, headers=named(f"{ref}.txt"))

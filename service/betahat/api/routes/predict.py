@@ -1,12 +1,14 @@
-"""/predict as OpenAPI describes it. Requests themselves go from the edge to `predicting`."""
+"""/predict as OpenAPI describes it. Requests themselves go from the middleware to `predict_handler`."""
 
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body
 
+from betahat.api.middleware.rules import RouteRules
+from betahat.api.negotiation import ARROW, CSV
 from betahat.api.problems import problems
 from betahat.api.routes.examples import PREDICT
-from betahat.api.routes.predicting import ARROW, CSV, FileOptions
+from betahat.api.routes.predict_handler import FileOptions, predict
 from betahat.errors import Notice
 from betahat.metrics.schema import Described, Figure
 from betahat.options import Label
@@ -36,13 +38,13 @@ class Predictions(Described):
 
 def _query_parameters() -> list[dict[str, Any]]:
     properties = FileOptions.model_json_schema()["properties"]
-    properties["model"]["description"] = "Only for a file body, whose options also go in the query."
+    properties["model"]["description"] = "Required for a file. An option in the query overrides a JSON body's."
     return [
         {
             "name": name,
             "in": "query",
             "description": schema.pop("description", ""),
-            # Swagger UI would send a default, and any query makes the body a file.
+            # Swagger UI would send a default, which would override the body's option.
             "schema": {key: value for key, value in schema.items() if key != "default"},
         }
         for name, schema in properties.items()
@@ -59,16 +61,17 @@ _TABLES = {CSV: {"schema": {"type": "string"}}, ARROW: _BINARY}
     name="predict",
     summary="Predict",
     response_model=Predictions,
-    responses={200: {"content": _TABLES}, **problems(404, 413)},
+    responses={200: {"content": _TABLES}, **problems(404, 413, 429)},
     openapi_extra={
         "parameters": _query_parameters(),
         "requestBody": {"content": {"application/octet-stream": _BINARY}},
     },
 )
+@RouteRules(handler=predict, for_predict_keys=True, is_quiet=True)
 async def described(request: Annotated[PredictRequest, Body(openapi_examples=PREDICT)]) -> None:
-    """Send JSON with no query, or any file that /datasets reads with `?model=...` and the options in the query.
+    """Send JSON, or any file that /datasets reads with `?model=...` and the options in the query.
 
     `Accept` picks JSON, CSV or Arrow. CSV and Arrow answers carry the model's id and the warnings' codes in the
     headers `Betahat-Model` and `Betahat-Warnings`.
     """
-    raise AssertionError("The edge sends POST /predict to its handler; this route only describes it.")
+    raise AssertionError("The middleware sends POST /predict to its handler; this route only describes it.")

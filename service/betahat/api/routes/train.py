@@ -8,6 +8,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Header
 
+from betahat.api.json_bodies import JsonRoute
+from betahat.api.middleware.limits import options_limit
+from betahat.api.middleware.rules import RouteRules
 from betahat.api.parameters import IdempotencyKey, StoredJson
 from betahat.api.problems import problems
 from betahat.api.routes.examples import TRAIN
@@ -19,7 +22,7 @@ from betahat.store.rows import Retry
 from betahat.training.requests import TrainRequest
 from betahat.workflows.train import prepare
 
-router = APIRouter(tags=["Training"])
+router = APIRouter(tags=["Training"], route_class=JsonRoute)
 
 
 @router.post(
@@ -30,6 +33,7 @@ router = APIRouter(tags=["Training"])
     response_description="The model.",
     responses={202: {"model": Job, "description": "The queued job."}, **problems(404, 409, 413, 429)},
 )
+@RouteRules(body_limit=options_limit)
 async def train_model(
     services: ServicesDep,
     request: Annotated[TrainRequest, Body(openapi_examples=TRAIN)],

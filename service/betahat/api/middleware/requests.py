@@ -1,77 +1,79 @@
 """What every request passes through: an id, the guard, a body limit, problem answers, metrics and the log.
 
-This is plain ASGI, and hands POST /predict straight to its handler, because FastAPI's routing alone takes
-longer than a one-row prediction.
+This is plain ASGI, because Starlette's own middleware takes longer than a one-row prediction.
 """
 
 import asyncio
 import logging
 import re
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from itertools import count
 from time import perf_counter
 
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from fastapi import FastAPI
+from fastapi.routing import iter_route_contexts
+from starlette.types import Message, Receive, Scope, Send
 
 from betahat.api.middleware.guard import Guard
+from betahat.api.middleware.headers import Prefix, for_the_caller, join_repeated
 from betahat.api.middleware.limits import LimitedBody
+from betahat.api.middleware.rules import RouteRules, RuleBook
 from betahat.api.problems import problem_response, refusal_for
 from betahat.api.services import Services
 from betahat.errors import BetahatError, Unavailable
 from betahat.logs import log, logger
-from betahat.settings import MIB, Settings
 
-Handler = Callable[[Services, Scope, dict[bytes, bytes], Receive, Send], Awaitable[None]]
-
-# Room for a request that lists every column of the widest table.
-MAX_OPTIONS_BYTES = 8 * MIB
-# These are called so often that their successes are logged only when debugging.
-QUIET_ROUTES = {"/predict", "/health/live", "/health/ready", "/metrics"}
+READINESS_PROBE = "/health/ready"
 
 _CALLERS_ID = re.compile(rb"[\w.:-]{1,128}")
 
 
-class Edge:
-    def __init__(self, routes: ASGIApp, predict: Handler | None, services: Services) -> None:
-        self._routes = routes
-        self._predict = predict
+class RequestMiddleware:
+    def __init__(self, app: FastAPI, services: Services) -> None:
+        self._app = app
         self._services = services
+        self._rule_book = RuleBook(app.routes)
         self._guard = Guard(services.settings)
-        self._meter = services.meter
+        route_paths = [route.path for route in iter_route_contexts(app.routes) if route.path]
+        self._prefix = Prefix(services.settings.root_path, route_paths)
         self._debugging = logger.isEnabledFor(logging.DEBUG)
         self._id_format = secrets.token_hex(6).encode() + b"-%x"
         self._serial = count(1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            await self._routes(scope, receive, send)
+            await self._app(scope, receive, send)
             return
         started = perf_counter()
         headers = dict(scope["headers"])
+        if len(headers) < len(scope["headers"]):
+            headers = join_repeated(scope)
+        if self._prefix.may_be_sent:
+            scope["path"] = self._prefix.remove(scope["path"])
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _CALLERS_ID.fullmatch(request_id):
             request_id = self._id_format % next(self._serial)
-        status = 0
-        route = code = None
+        route, rules = self._rule_book.find(scope)
+        status, code = 0, None
 
         def answer(message: Message) -> Awaitable[None]:
             nonlocal status
             if not status:
-                status = message["status"]
+                status, sent = message["status"], message.get("headers", ())
+                # A prediction has no `Location`, and no cache keeps the answer to a POST.
+                if not rules.handler:
+                    sent = for_the_caller(sent, scope, self._prefix)
                 # A copy, since a handler may keep its message to send again.
-                message = {**message, "headers": [*message.get("headers", ()), (b"x-request-id", request_id)]}
+                message = {**message, "headers": [*sent, (b"x-request-id", request_id)]}
             return send(message)
 
         try:
-            self._guard.check(scope, headers)
-            if scope["path"] == "/predict" and scope["method"] == "POST" and self._predict:
-                route = "/predict"
-                await self._predict(self._services, scope, headers, receive, answer)
-                if predicted := scope.get("betahat.predicted"):
-                    self._meter.count_predictions(*predicted)
+            self._guard.check(scope, headers, rules.for_predict_keys)
+            if rules.handler:
+                await rules.handler(self._services, scope, headers, receive, answer)
             else:
-                await self._routes(scope, _limited(receive, scope, headers, self._services.settings), answer)
+                await self._to_fastapi(scope, headers, rules, receive, answer)
         except (Exception, asyncio.CancelledError) as error:
             refusal = _refusal(error, scope, request_id.decode())
             code = refusal.code
@@ -81,9 +83,17 @@ class Edge:
 
         seconds = perf_counter() - started
         route = route or getattr(scope.get("route"), "path", "other")
-        self._meter.count_request(scope["method"], route, status, seconds)
-        if code or route not in QUIET_ROUTES or self._debugging:
+        self._services.meter.count_request(scope["method"], route, status, seconds)
+        if code or not rules.is_quiet or self._debugging:
             _log_request(scope, request_id.decode(), status, code, seconds)
+
+    async def _to_fastapi(
+        self, scope: Scope, headers: dict[bytes, bytes], rules: RouteRules, receive: Receive, send: Send
+    ) -> None:
+        if self._services.stop_signal.received and scope["path"] == READINESS_PROBE:
+            raise Unavailable("shutting_down", "The server is stopping. Send new requests to another.")
+        body = LimitedBody(receive, headers, rules.body_limit(self._services.settings))
+        await self._app(scope, body.receive, send)
 
 
 def _refusal(error: BaseException, scope: Scope, request_id: str) -> BetahatError:
@@ -110,11 +120,3 @@ def _log_request(scope: Scope, request_id: str, status: int, code: str | None, s
         code=code,
         ms=round(seconds * 1000, 2),
     )
-
-
-def _limited(receive: Receive, scope: Scope, headers: dict[bytes, bytes], settings: Settings) -> Receive:
-    limit, source = {
-        "/datasets": (settings.max_upload_bytes, "BETAHAT_MAX_UPLOAD_BYTES"),
-        "/evaluate": (settings.max_json_bytes, "BETAHAT_MAX_JSON_BYTES"),
-    }.get(scope["path"], (MAX_OPTIONS_BYTES, "rows belong in POST /datasets"))
-    return LimitedBody(receive, headers, limit, source).receive

@@ -1,0 +1,171 @@
+"""Where the rows of a request for predictions come from, and how each kind is read for a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from betahat import json_text
+from betahat.errors import Invalid, Notice, TooLarge
+from betahat.models.scorer import Scorer
+from betahat.models.values import Values
+from betahat.serving.predict import DEFAULT_OPTIONS, KeptColumns, PredictOptions
+from betahat.serving.rows import file_inputs, json_columns, places_in, typed_table
+from betahat.settings import Settings
+from betahat.store import Store
+from betahat.store.datasets import StoredDataset
+from betahat.tables.schema import ReadOptions
+
+# For up to about this much JSON, Python adds faster than NumPy can be called.
+MOST_BYTES_IN_PYTHON = 10_000
+
+
+class Rows(NamedTuple):
+    """Rows that are ready to be scored."""
+
+    inputs: pa.Table | list[Values]
+    length: int
+    kept: KeptColumns
+    warnings: Sequence[Notice] = ()
+
+
+class Source(ABC):
+    """The rows of one request, still unread, since their types depend on the model.
+
+    Only `read` is needed. The other methods are shortcuts that give the same values, or None where they do not apply.
+    """
+
+    model: str
+    options: PredictOptions
+
+    @abstractmethod
+    def read(self, scorer: Scorer, store: Store, settings: Settings) -> Rows:
+        """Read the rows by the table reader's rules, or say what is wrong with them."""
+
+    def read_if_small(self, scorer: Scorer, store: Store, settings: Settings) -> Rows | None:
+        """Like `read`, unless a small request turns out to stand for many rows."""
+        return self.read(scorer, store, settings)
+
+    def read_typed(self, scorer: Scorer) -> Rows | None:
+        """Read rows whose every value already has its input's type. This is as quick as decoding them."""
+        return None
+
+    def linear_predictors(self, scorer: Scorer) -> list[float] | None:
+        """Score a few ordinary rows under the default options, without NumPy."""
+        return None
+
+
+class CellSource(Source):
+    """Rows of Python's values: dictionaries, or lists that go with `columns`."""
+
+    def __init__(self, options: PredictOptions, rows: Any, columns: list[str] | None) -> None:
+        self.model, self.options = options.model, options
+        self._rows, self._columns = rows, columns
+
+    def read(self, scorer: Scorer, store: Store, settings: Settings) -> Rows:
+        if not isinstance(self._rows, list) or not self._rows:
+            raise Invalid("invalid_rows", "Send the rows as an array of at least one row.", "/rows")
+        keep, length = self.options.keep, len(self._rows)
+        cells = json_columns(self._rows, self._columns, {**scorer.expected, **dict.fromkeys(keep)})
+        kept = {name: cells[name] for name in keep}
+        _refuse_nested(kept)
+        return Rows(typed_table(cells, length, scorer.expected, scorer.read_as), length, kept)
+
+
+def _refuse_nested(kept: Mapping[str, list[Any]]) -> None:
+    for cells in kept.values():
+        if not set(map(type, cells)).isdisjoint((list, dict)):
+            raise Invalid("invalid_value", "A column to `keep` holds a list or an object. Send single values.", "/keep")
+
+
+class RecordSource(Source):
+    """The `rows` of a JSON request, which are objects. `text` is the whole request."""
+
+    def __init__(self, model: str, options: PredictOptions, rows: msgspec.Raw, text: bytes) -> None:
+        self.model, self.options = model, options
+        self._rows, self._text = rows, text
+
+    def read(self, scorer: Scorer, store: Store, settings: Settings) -> Rows:
+        return CellSource(self.options, json_text.decode(self._text)["rows"], None).read(scorer, store, settings)
+
+    def read_typed(self, scorer: Scorer) -> Rows | None:
+        reader, runs = scorer.records, []
+        if not reader or self.options.keep:
+            return None
+        for records in json_text.array_pieces(self._rows, reader.read):
+            if not records or (values := reader.values(records)) is None:
+                return None
+            runs.append(values)
+        return Rows(runs, sum(values.rows for values in runs), {})
+
+    def linear_predictors(self, scorer: Scorer) -> list[float] | None:
+        reader = scorer.records
+        if not reader or self.options is not DEFAULT_OPTIONS or len(self._rows) > MOST_BYTES_IN_PYTHON:
+            return None
+        records = reader.read(self._rows)
+        return reader.sums(records) if records else None
+
+
+class MatrixSource(Source):
+    """The `rows` of a JSON request as numbers of shape (rows, columns). `text` is the whole request."""
+
+    def __init__(self, options: PredictOptions, matrix: np.ndarray, columns: list[str] | None, text: bytes) -> None:
+        self.model, self.options = options.model, options
+        self._matrix, self._columns, self._text = matrix, columns, text
+
+    def read(self, scorer: Scorer, store: Store, settings: Settings) -> Rows:
+        # The matrix has lost the difference between 7 and 7.0, and the last digits of a long identifier.
+        rows = json_text.decode(self._text)["rows"]
+        return CellSource(self.options, rows, self._columns).read(scorer, store, settings)
+
+    def read_typed(self, scorer: Scorer) -> Rows | None:
+        columns, (length, width) = self._columns or [], self._matrix.shape
+        if not scorer.takes_only_numbers or self.options.keep or len(columns) != width:
+            return None
+        places = list(places_in(columns, scorer.expected).values())
+        run_length = max(1, json_text.MOST_SMALL_BYTES // (8 * width))
+        runs = []
+        for start in range(0, length, run_length):
+            numbers = np.ascontiguousarray(self._matrix[start : start + run_length].T[places])
+            runs.append(Values(numbers, np.empty((0, numbers.shape[1]), np.intp)))
+        return Rows(runs, length, {})
+
+
+class FileSource(Source):
+    """A file in any format that can be uploaded."""
+
+    def __init__(self, options: PredictOptions, file: Path | pa.Buffer | StoredDataset, reading: ReadOptions) -> None:
+        self.model, self.options = options.model, options
+        self._file, self._reading = file, reading
+
+    def read(self, scorer: Scorer, store: Store, settings: Settings) -> Rows:
+        inputs = file_inputs(self._file, scorer.expected, self.options.keep, self._reading, scorer.read_as, settings)
+        kept = dict(zip(inputs.kept.column_names, inputs.kept.columns, strict=True))
+        return Rows(inputs.values, inputs.values.num_rows, kept, inputs.warnings)
+
+    def read_if_small(self, scorer: Scorer, store: Store, settings: Settings) -> Rows | None:
+        # A compressed file can be a thousand times its size, which the reader finds out as it goes.
+        limits = ("max_predict_bytes", "max_document_bytes")
+        lowered = {name: min(getattr(settings, name), json_text.MOST_SMALL_BYTES) for name in limits}
+        try:
+            return self.read(scorer, store, settings.model_copy(update=lowered))
+        except TooLarge:
+            return None
+
+
+class DatasetSource(Source):
+    """A stored dataset, by its id or name."""
+
+    def __init__(self, options: PredictOptions, dataset: str) -> None:
+        self.model, self.options = options.model, options
+        self._dataset = dataset
+
+    def read(self, scorer: Scorer, store: Store, settings: Settings) -> Rows:
+        return FileSource(self.options, store.datasets.get(self._dataset), ReadOptions()).read(scorer, store, settings)
+
+    def read_if_small(self, scorer: Scorer, store: Store, settings: Settings) -> None:
+        return None
