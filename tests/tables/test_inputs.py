@@ -72,7 +72,7 @@ def test_one_row_reads_the_same_in_every_format(content):
         ),
         (Expected("categorical", ["1.0", "TRUE"]), PLAIN, [1, True], ["1.0", "TRUE"]),
         (Expected("categorical", ["EU", "NA"]), PLAIN, ["NA", "", None], ["NA", None, None]),
-        (Expected("categorical", ["male"]), PLAIN, ["NA", " male", "Male"], [None, "male", "Male"]),
+        (Expected("categorical", ["male"]), PLAIN, ["NA", " male", "Male"], [None, "male", "male"]),
         (Expected("categorical", [str(2**53)]), PLAIN, [2**53 + 1], [str(2**53 + 1)]),
         (Expected("categorical", ["a"]), PLAIN, [None], [None]),
         (DAY, PLAIN, [], []),
@@ -126,8 +126,8 @@ def test_a_model_trained_without_a_header_takes_files_with_or_without_one(conten
 
 
 def test_an_absent_input_is_named_with_the_nearest_column():
-    with pytest.raises(Invalid, match=r"needs 'area'.*Did you mean 'Area'") as refusal:
-        read("Area,b\n1,2\n", {"area": NUMBER, "b": NUMBER})
+    with pytest.raises(Invalid, match=r"needs 'area'.*Did you mean 'arae'") as refusal:
+        read("arae,b\n1,2\n", {"area": NUMBER, "b": NUMBER})
     assert refusal.value.code == "missing_input"
 
 

@@ -326,7 +326,7 @@ def test_blocks_have_the_stored_form(load):
 
 
 def test_text_with_too_many_values_is_stored_plain(load, monkeypatch):
-    monkeypatch.setattr("betahat.tables.kinds.MOST_LEVELS", 2)
+    monkeypatch.setattr("betahat.tables.levels.MOST_LEVELS", 2)
     loaded = load(column("a", "b ", "NA", "c"))
     assert loaded.table.schema.field("c").type == pa.string()
     assert loaded.values["c"] == ["a", "b", None, "c"]
@@ -356,7 +356,7 @@ def test_only_row_labels_are_identifiers(load):
     rows = [[*[row] * 6, row // 2, f"n{row}", f"g{row % 21}"] for row in range(50)]
     loaded = load("\n".join(",".join(map(str, row)) for row in [names, *rows]))
     marked = [column.name for column in loaded.info.columns if column.identifier]
-    assert marked == ["V0", "customer_id", "PassengerId", "name"]
+    assert marked == ["V0", "customer_id", "PassengerId", "shop_id", "name"]
     assert not load("0,5\n1,7\n2,6\n").columns["V0"].identifier
 
 

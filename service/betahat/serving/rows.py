@@ -1,6 +1,6 @@
 """The rows that a caller brings to a model: JSON objects or arrays, a stored dataset, or a file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,9 @@ import pyarrow as pa
 from betahat.errors import Invalid, did_you_mean, listing, quote
 from betahat.settings import Settings
 from betahat.store.datasets import StoredDataset
-from betahat.tables.inputs import Expected, Inputs, read_cells, read_inputs
+from betahat.tables.inputs import Expected, Inputs, read_cells, read_inputs, read_stored_inputs
 from betahat.tables.schema import ReadAs, ReadOptions
+from betahat.tables.spelling import match_names
 
 
 def _absent(names: list[str], where: str, given: Sequence[str], wanted: Mapping[str, Any], pointer: str) -> Invalid:
@@ -30,10 +31,8 @@ def json_columns(rows: list[Any], columns: list[str] | None, names: Mapping[str,
     if columns is None:
         try:
             return {name: list(map(itemgetter(name), rows)) for name in names}
-        except KeyError as error:
-            row = next(row for row, cells in enumerate(rows) if error.args[0] not in cells)
-            absent = [name for name in names if name not in rows[row]]
-            raise _absent(absent, f"row {row}", list(rows[row]), names, f"/rows/{row}") from None
+        except KeyError:
+            return _respelt_columns(rows, names)
     if set(map(len, rows)) != {len(columns)}:
         row = next(row for row, cells in enumerate(rows) if len(cells) != len(columns))
         detail = f"Row {row} has {len(rows[row])} values, but `columns` names {len(columns)}."
@@ -41,13 +40,39 @@ def json_columns(rows: list[Any], columns: list[str] | None, names: Mapping[str,
     return {name: list(map(itemgetter(place), rows)) for name, place in places_in(columns, names).items()}
 
 
+def _respelt_columns(rows: list[dict[str, Any]], names: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """The cells of rows whose keys are not all spelt as the model's names are."""
+    cells: dict[str, list[Any]] = {name: [] for name in names}
+    keys: dict[str, str] = {}
+    for index, row in enumerate(rows):
+        if index == 0 or row.keys() != rows[index - 1].keys():
+            keys = _match(names, row)
+            if absent := [name for name in names if name not in keys]:
+                raise _absent(absent, f"row {index}", list(row), names, f"/rows/{index}")
+        for name, key in keys.items():
+            cells[name].append(row[key])
+    return cells
+
+
+def _match(names: Mapping[str, Any], given: Collection[str]) -> dict[str, str]:
+    """The given name for each wanted one. A column to keep, marked by None, may also be an input."""
+    matches = match_names(names, given)
+    if len(matches) < len(names):
+        matches |= match_names([name for name, expected in names.items() if expected is not None], given)
+    return matches
+
+
 def places_in(columns: list[str], names: Mapping[str, Any]) -> dict[str, int]:
+    """The position in `columns` of each of the names."""
     places = {name: place for place, name in enumerate(columns)}
-    if len(places) < len(columns) and (twice := [n for i, n in enumerate(columns) if places[n] != i and n in names]):
-        raise Invalid("invalid_rows", f"`columns` names {quote(twice[0])} twice.", "/columns")
-    if absent := [name for name in names if name not in places]:
+    found = _match(names, places)
+    if len(places) < len(columns):
+        used = set(found.values())
+        if twice := [name for place, name in enumerate(columns) if places[name] != place and name in used]:
+            raise Invalid("invalid_rows", f"`columns` names {quote(twice[0])} twice.", "/columns")
+    if absent := [name for name in names if name not in found]:
         raise _absent(absent, "`columns`", columns, names, "/columns")
-    return {name: places[name] for name in names}
+    return {name: places[found[name]] for name in names}
 
 
 def typed_table(cells: dict[str, list[Any]], rows: int, expected: Mapping[str, Expected], read_as: ReadAs) -> pa.Table:
@@ -65,7 +90,5 @@ def file_inputs(
     settings: Settings,
 ) -> Inputs:
     if isinstance(source, StoredDataset):
-        # A stored dataset is already within the limit for uploads, and is only mapped.
-        settings = settings.model_copy(update={"max_predict_bytes": source.table().buffer.size + 1})
-        source = source.path
+        return read_stored_inputs(source.table(), source.info.read_as, expected, keep, read_as, settings)
     return read_inputs(source, expected, keep, options, read_as, settings)

@@ -21,11 +21,13 @@ MISSING = frozenset(
     {"", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"}
     | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
 )
-# Among words these may be real levels, so they mark gaps only among numbers, dates and booleans.
+# Among words these may be real levels, so they mark a missing value only among numbers, dates and booleans.
 MISSING_AMONG_VALUES = frozenset(
     {"-", "--", "–", "—", ".", "..", "na", "n.a.", "n/a", "nan", "-nan", "null", "none", "nil", "missing"}
 )
 TRUE, FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
+# A word or a sign. Among numbers it stands for a missing value, where a cell with a digit is a typing error.
+WORD = r"^[^\pN\r\n]{1,100}$"
 WANTED = {"numeric": "a finite number", "boolean": "true or false", "datetime": "a date"}
 
 
@@ -36,6 +38,8 @@ class Rules:
     decimal: DecimalMark = "."
     dayfirst: bool = False
     missing: Sequence[str] = ()
+    # Words and signs that stand for a missing value among numbers and dates.
+    missing_words: Collection[str] = ()
 
     @cached_property
     def missing_numbers(self) -> list[float]:
@@ -44,7 +48,9 @@ class Rules:
         for marker in self.missing:
             with suppress(ValueError):
                 numbers.append(float(marker.replace(self.decimal, ".")))
-        return numbers
+        # A file with 32-bit floats holds -999.9 as -999.90002.
+        with np.errstate(over="ignore"):
+            return numbers + [float(np.float32(number)) for number in numbers if number % 1 > 0]
 
 
 def among(text: pa.Array, words: Iterable[str]) -> pa.Array:
@@ -68,20 +74,20 @@ def tidy(text: pa.Array) -> pa.Array:
     return pc.utf8_normalize(pc.utf8_trim_whitespace(pc.utf8_rtrim(text, "\0")), "NFC")
 
 
-def blank_gaps(text: pa.Array, missing: Iterable[str]) -> pa.Array:
-    """Tidied cells of a column of values, with null for every marker of a gap."""
-    gaps = pc.or_(among(text, {*MISSING, *missing}), among(pc.ascii_lower(text), MISSING_AMONG_VALUES))
-    return pc.if_else(gaps, None, text)
+def blank_missing(text: pa.Array, missing: Iterable[str]) -> pa.Array:
+    """Tidied cells of a column of values, with null for every marker of a missing value."""
+    marked = pc.or_(among(text, {*MISSING, *missing}), among(pc.ascii_lower(text), MISSING_AMONG_VALUES))
+    return pc.if_else(marked, None, text)
 
 
-def level_gaps(levels: Collection[str], missing: Iterable[str]) -> set[str]:
-    """The markers of a gap in a column with these values. Among two-letter codes, NA is one of them."""
-    gaps = {*MISSING, *missing}
-    others = (level for level in levels if level not in gaps)
+def missing_markers(levels: Collection[str], missing: Iterable[str]) -> set[str]:
+    """The markers of a missing value in a column with these values. Among two-letter codes, NA is one of them."""
+    markers = {*MISSING, *missing}
+    others = (level for level in levels if level not in markers)
     first = next(others, "")
     if "NA" not in missing and _is_code(first) and all(map(_is_code, others)):
-        gaps.remove("NA")
-    return gaps
+        markers.remove("NA")
+    return markers
 
 
 def _is_code(level: str) -> bool:
@@ -125,19 +131,20 @@ def as_text(cells: pa.Array, decimal: DecimalMark = ".") -> pa.Array:
 
 
 def convert(cells: pa.Array, kind: Kind, rules: Rules, refuse: Callable[[int, str], Invalid]) -> pa.Array:
-    """Cells as float64, bool or timestamp[us], with null for gaps.
+    """Cells as float64, bool or timestamp[us], with null for missing values.
 
     `refuse` makes the error for the first cell that is none of these, from its row and its text.
     """
     if kind == "numeric" and is_number(cells.type):
-        return _without_markers(cells.cast(pa.float64(), safe=False), rules)
+        return without_markers(cells, rules).cast(pa.float64(), safe=False)
     if kind == "boolean" and pa.types.is_boolean(cells.type):
         return cells
     if kind == "datetime" and is_date(cells.type) and within_calendar(cells):
         return cells.cast(pa.timestamp("us"), safe=False)
 
     coded = as_text(cells, rules.decimal).dictionary_encode()
-    text = blank_gaps(tidy(coded.dictionary), rules.missing)
+    markers = rules.missing if kind == "boolean" else [*rules.missing, *rules.missing_words]
+    text = blank_missing(tidy(coded.dictionary), markers)
     if kind == "numeric":
         values = to_numbers(text, rules.decimal)
     elif kind == "datetime":
@@ -148,13 +155,17 @@ def convert(cells: pa.Array, kind: Kind, rules: Rules, refuse: Callable[[int, st
     if values.null_count > text.null_count:
         row = pc.index(pc.and_(values.is_null(), text.is_valid()).take(coded.indices), True).as_py()
         raise refuse(row, coded[row].as_py())
-    return (_without_markers(values, rules) if kind == "numeric" else values).take(coded.indices)
+    return (without_markers(values, rules) if kind == "numeric" else values).take(coded.indices)
 
 
-def _without_markers(numbers: pa.Array, rules: Rules) -> pa.Array:
-    if not rules.missing_numbers:
+def without_markers(numbers: pa.Array, rules: Rules) -> pa.Array:
+    """Numbers with null for the caller's markers, which are compared in the numbers' precision."""
+    if not rules.missing_numbers or pa.types.is_null(numbers.type):
         return numbers
-    return pc.if_else(np.isin(numbers.to_numpy(zero_copy_only=False), rules.missing_numbers), None, numbers)
+    values = numbers.to_numpy(zero_copy_only=False)
+    with np.errstate(over="ignore"):
+        markers = np.array(rules.missing_numbers, np.float32 if numbers.type == pa.float32() else np.float64)
+    return pc.if_else(np.isin(values, markers), None, numbers)
 
 
 def wrong_value(name: str, place: str, value: object, kind: Kind, remedy: str) -> Invalid:

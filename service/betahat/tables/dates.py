@@ -1,5 +1,8 @@
 """Dates as people write them. Patterns suit both `re` and Arrow."""
 
+import re
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,9 +41,30 @@ SPELLINGS = (
     _whole(f"{_MONTH}[- ]{_DAY},?[- ]{_YEAR}"),
 )
 
+# Months and quarters, which stand for their first day. The years are bounded, as 4711-03 is more likely a part number.
+_FULL_YEAR = "(?P<year>1[5-9][0-9]{2}|2[01][0-9]{2})"
+PERIODS = tuple(
+    f"(?i)^{period}$"
+    for period in (
+        f"{_FULL_YEAR}[-/](?P<month>0[1-9]|1[0-2])",
+        f"{_FULL_YEAR}(?:[- ]?M|年)(?P<month>0?[1-9]|1[0-2])月?",
+        f"(?P<month>0?[1-9]|1[0-2])[-/]{_FULL_YEAR}",
+        f"{_MONTH},?[-/ ]?{_FULL_YEAR}",
+        f"{_FULL_YEAR}[-/ ]?{_MONTH}",
+        f"{_FULL_YEAR}[-/:. ]?Q(?P<quarter>[1-4])",
+        f"Q(?P<quarter>[1-4])[-/ ]?{_FULL_YEAR}",
+    )
+)
 
-def look_like_dates(text: pa.Array) -> pa.Array:
-    return pc.match_substring_regex(text, "|".join(f"(?:{spelling})" for spelling in SPELLINGS))
+
+def match_any(text: pa.Array, spellings: Iterable[str]) -> pa.Array:
+    return pc.match_substring_regex(text, "|".join(f"(?:{spelling})" for spelling in spellings))
+
+
+def is_season(text: str) -> bool:
+    """Whether a cell such as 2010-11 names two years in a row, though it could be a month too."""
+    years = re.fullmatch("([0-9]{4})[-/]([0-9]{2})", text)
+    return years is not None and (int(years[1]) + 1) % 100 == int(years[2])
 
 
 def to_dates(text: pa.Array, dayfirst: bool) -> pa.Array:
@@ -51,15 +75,34 @@ def to_dates(text: pa.Array, dayfirst: bool) -> pa.Array:
         pass
     stamps = np.zeros(len(text), np.int64)
     found = np.zeros(len(text), bool)
-    for spelling in SPELLINGS:
+    for spelling in SPELLINGS + PERIODS:
         parts = pc.extract_regex(text, spelling)
         if parts.null_count < len(parts):
             rows = parts.is_valid().to_numpy(zero_copy_only=False)
-            swap = spelling == EITHER_ORDER and not dayfirst
-            stamps[rows], found[rows] = _assemble(parts.drop_null(), swap)
+            if spelling in PERIODS:
+                stamps[rows], found[rows] = _period_starts(parts.drop_null()), True
+            else:
+                swap = spelling == EITHER_ORDER and not dayfirst
+                stamps[rows], found[rows] = _assemble(parts.drop_null(), swap)
         if found.sum() == len(text) - text.null_count:
             break
     return pa.array(stamps, pa.timestamp("us"), mask=~found)
+
+
+def _month_numbers(months: pa.Array) -> np.ndarray:
+    """Months from 1 to 12, which are written either all as names or all as numbers."""
+    named = pc.index_in(pc.utf8_lower(pc.utf8_slice_codeunits(months, 0, 3)), pa.array(_MONTHS))
+    return months.cast(pa.int64()).to_numpy() if named.null_count else named.to_numpy() + 1
+
+
+def _period_starts(parts: pa.StructArray) -> np.ndarray:
+    """The start of each month or quarter, in microseconds since 1970."""
+    if "quarter" in parts.type.names:
+        month = 3 * parts.field("quarter").cast(pa.int64()).to_numpy() - 2
+    else:
+        month = _month_numbers(parts.field("month"))
+    months = (parts.field("year").cast(pa.int64()).to_numpy() - 1970) * 12 + month - 1
+    return months.astype("datetime64[M]").astype("datetime64[us]").astype(np.int64)
 
 
 def _assemble(parts: pa.StructArray, swap: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -71,8 +114,7 @@ def _assemble(parts: pa.StructArray, swap: bool) -> tuple[np.ndarray, np.ndarray
     def equals(name: str, value: str) -> np.ndarray:
         return pc.equal(pc.utf8_lower(parts.field(name)), value).to_numpy(zero_copy_only=False)
 
-    named = pc.index_in(pc.utf8_lower(pc.utf8_slice_codeunits(parts.field("month"), 0, 3)), pa.array(_MONTHS))
-    day, month = number("day"), number("month") if named.null_count else named.to_numpy() + 1
+    day, month = number("day"), _month_numbers(parts.field("month"))
     if swap:
         day, month = month, day
     year = number("year")
@@ -84,7 +126,7 @@ def _assemble(parts: pa.StructArray, swap: bool) -> tuple[np.ndarray, np.ndarray
     hour, minute, second = number("hour"), number("minute"), number("second")
     real = (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
     real &= (hour < 24) & (minute < 60) & (second < 61)
-    hour = np.where(equals("half", ""), hour, hour % 12 + 12 * equals("half", "pm"))
+    hour = np.where(equals("half", ""), hour, hour % 12 + np.where(equals("half", "pm"), 12, 0))
     offset = (number("zone_hour") * 60 + number("zone_minute")) * np.where(equals("sign", "-"), -1, 1)
     clock = np.rint(((hour * 60 + minute - offset) * 60 + second) * 1e6).astype(np.int64)
     return days.astype(np.int64) * MICROSECONDS_A_DAY + clock, real

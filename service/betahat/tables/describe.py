@@ -1,8 +1,9 @@
-"""The figures kept with each column of a stored table."""
+"""The statistics kept with each column of a stored table."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -20,12 +21,16 @@ FEW_LEVELS = 20
 GROUP_CELLS = 1 << 17
 ID_NAME = re.compile(
     r"(.* )?(id|uid|uuid|guid)|id .*|(row|record|obs|case|serial|s|sl|sr) ?(id|no|nr|num|number|names?|index)"
-    r"|index|idx|row|obs|no|nr|#|unnamed [0-9]+|(index )?level [0-9]+"
-    r"|(customer|user|passenger|patient|order)id"
+    r"|index|idx|unnamed [0-9]+|index level [0-9]+|(customer|user|passenger|patient|order)id"
 )
+# Names that may as well stand for a count or a position, so that only distinct values make an identifier.
+COUNTER_NAME = re.compile("row|obs|no|nr|#|level [0-9]+")
 
 
-def describe(table: StoredTable, unnamed: Collection[str], threads: int) -> list[Column]:
+def describe(
+    table: StoredTable, unnamed: Collection[str], index_columns: Collection[str], threads: int
+) -> list[Column]:
+    """`unnamed` columns had an empty header cell, and `index_columns` are marked by their file as row labels."""
     numeric = [name for name, kind in table.kinds.items() if kind == "numeric"]
     groups = column_groups(numeric, len(table.blocks[0]))
     described = {
@@ -37,8 +42,12 @@ def describe(table: StoredTable, unnamed: Collection[str], threads: int) -> list
         if kind != "numeric":
             described[name] = _describe_dates(table, name) if kind == "datetime" else _describe_levels(table, name)
     columns = [described[name] for name in table.kinds]
+    # pandas and R write row labels first, and give them no name.
+    index = {*index_columns, *takewhile(unnamed.__contains__, table.kinds)}
     for column in columns:
-        column.identifier = column.identifier or _is_identifier(table, column, column.name in unnamed)
+        column.identifier = column.identifier or _is_identifier(
+            table, column, column.name in index, column.name in unnamed
+        )
     return columns
 
 
@@ -63,14 +72,14 @@ def _describe_numbers(table: StoredTable, names: Sequence[str]) -> list[Column]:
             high = np.fmax(high, np.fmax.reduce(values, axis=1))
             if whole.any():
                 whole &= ~(np.floor(values) < values).any(axis=1)
-            gaps = np.isnan(values)
+            missing_cells = np.isnan(values)
             present = np.full(len(names), len(block))
-            if gaps.any():
-                present -= gaps.sum(axis=1)
-                values[gaps] = 0
+            if missing_cells.any():
+                present -= missing_cells.sum(axis=1)
+                values[missing_cells] = 0
             centre = values.sum(axis=1) / np.maximum(present, 1)
             values -= centre[:, None]
-            values[gaps] = 0
+            values[missing_cells] = 0
             # Chan's update: blocks are centred on their own means, so a large offset costs no digits.
             step, share = centre - mean, present / np.maximum(count + present, 1)
             squares += np.einsum("ij,ij->i", values, values) + step * count * share * step
@@ -121,19 +130,20 @@ def _describe_levels(table: StoredTable, name: str) -> Column:
     return column
 
 
-def _is_identifier(table: StoredTable, column: Column, unnamed: bool) -> bool:
+def _is_identifier(table: StoredTable, column: Column, is_index: bool, unnamed: bool) -> bool:
     present = table.rows - column.missing
-    if column.kind == "categorical" and column.distinct:
-        if column.distinct > FEW_LEVELS and 2 * column.distinct > present:
-            return True
-        return column.distinct == present > 1 and (unnamed or _is_named_like_id(column.name))
-    if not column.integer or present < 2 or not (unnamed or _is_named_like_id(column.name)):
+    is_text = column.kind == "categorical"
+    if present < 2 or not (is_text or column.integer):
         return False
+    if is_text and column.distinct and column.distinct > FEW_LEVELS and 2 * column.distinct > present:
+        return True
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-_.: ]+", " ", column.name[:200]).strip().lower()
+    if is_index or ID_NAME.fullmatch(words):
+        return True
+    if not unnamed and not COUNTER_NAME.fullmatch(words):
+        return False
+    if is_text:
+        return column.distinct == present
     values = table.numbers(column.name)
     values.sort()
     return not (values[1:] == values[:-1]).any()
-
-
-def _is_named_like_id(name: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-_.: ]+", " ", name[:200]).strip().lower()
-    return ID_NAME.fullmatch(words) is not None

@@ -1,10 +1,9 @@
 """Rows to predict, read with a model's kinds by the rules that read its training table."""
 
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from decimal import Decimal
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,38 +11,33 @@ import pyarrow.compute as pc
 
 from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
 from betahat.settings import Settings
-from betahat.tables.cells import (
-    Rules,
-    as_text,
-    convert,
-    is_date,
-    is_number,
-    level_gaps,
-    text_of,
-    tidy,
-    wrong_value,
-)
+from betahat.tables.cells import Rules, as_text, convert, is_date, is_number, text_of, wrong_value
 from betahat.tables.formats import open_source
-from betahat.tables.formats.source import Reading, Source
+from betahat.tables.formats.source import Reading, Source, TableSource
+from betahat.tables.kinds import choose_kind, words_as_missing
+from betahat.tables.levels import LevelMatcher
+from betahat.tables.numbers import PLAIN_NUMBER
 from betahat.tables.schema import ReadAs, ReadOptions
-from betahat.tables.stored import Kind
-from betahat.tables.survey import Survey, settle_dayfirst, settle_decimal
+from betahat.tables.stored import Kind, StoredTable
+from betahat.tables.survey import SAMPLE, Survey, settle_dayfirst, settle_decimal
 
 NONE = type(None)
-# No leading zeros: 007 is a code, and not another spelling of 7.
-PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][-+]?[0-9]{1,3})?")
 
 
 @dataclass(frozen=True)
 class Expected:
+    """What a model knows of one of its inputs."""
+
     kind: Kind
-    # The levels that the model knows, so that one such as "NA" is not taken for a gap.
-    levels: Collection[str] = ()
+    # The levels of a category. Cells are matched to them, and one such as "NA" is not taken for a missing value.
+    levels: Collection[Any] = ()
+    # Whether a numeric column ran from 0 to 1 in training, so that true and false can only mean those.
+    zero_to_one: bool = False
 
 
 @dataclass
 class Inputs:
-    """`values` has floats (null or NaN for a gap), strings, booleans and timestamp[us]."""
+    """`values` has floats (null or NaN where missing), booleans, timestamp[us], and text that may be coded."""
 
     values: pa.Table
     kept: pa.Table
@@ -59,15 +53,35 @@ def read_inputs(
     settings: Settings,
 ) -> Inputs:
     """The expected columns of a file, typed, and those to keep, as written. Floats may be infinite."""
+    reading = _reading(expected, options, trained_as, settings)
+    return _read_source(open_source(source, reading), expected, keep)
+
+
+def read_stored_inputs(
+    table: StoredTable,
+    read_as: ReadAs,
+    expected: Mapping[str, Expected],
+    keep: Sequence[str],
+    trained_as: ReadAs,
+    settings: Settings,
+) -> Inputs:
+    """Like `read_inputs`, for a dataset that was read as `read_as` says. Its columns stay in their memory map."""
+    reading = _reading(expected, ReadOptions(), trained_as, settings)
+    return _read_source(TableSource(pa.Table.from_batches(table.blocks), read_as.model_copy(), reading), expected, keep)
+
+
+def _reading(known: Collection[str], options: ReadOptions, trained_as: ReadAs, settings: Settings) -> Reading:
     options = options.model_copy(update={"missing": [*options.missing, *(trained_as.missing or ())]})
-    reading = Reading(options, settings, settings.max_predict_bytes, known=expected)
-    file = open_source(source, reading)
+    return Reading(options, settings, settings.max_predict_bytes, known=known, trained_as=trained_as)
+
+
+def _read_source(file: Source, expected: Mapping[str, Expected], keep: Sequence[str]) -> Inputs:
+    reading = file.reading
     _require_inputs(expected, file)
-    file.require(keep, "keep")
-    keep = list(dict.fromkeys(keep))
+    kept = file.find(keep, "keep")
     # A model with no inputs still needs the number of rows.
-    names = list(dict.fromkeys([*expected, *keep])) or file.names[:1]
-    written = [*keep, *(name for name, wanted in expected.items() if wanted.kind != "numeric")]
+    names = list(dict.fromkeys([*expected, *kept.values()])) or file.names[:1]
+    written = [*kept.values(), *(name for name, wanted in expected.items() if wanted.kind != "numeric")]
     table = file.scan(names, written, lambda table, _: table, _join)
 
     if file.left_out_empty_rows:
@@ -75,21 +89,27 @@ def read_inputs(
         reading.warnings.append(Notice(code="empty_rows", message=message))
 
     types = dict(zip(names, table.schema.types, strict=True))
-    ready = () if options.missing else (pa.float32(), pa.float64())
+    ready = () if reading.options.missing else (pa.float32(), pa.float64())
     raw = {
         name: table.column(name)
         for name, wanted in expected.items()
-        if wanted.kind != "numeric" or types[name] not in ready
+        if wanted.kind != "numeric" or wanted.levels or types[name] not in ready
     }
+    surveys = _survey(raw, expected, reading.options.missing)
+    _refuse_mixed_percent(expected, surveys, file.read_as, reading.trained_as)
     values = table.select(range(len(expected)))
     if raw:
-        rules = _settle(raw, expected, options, file.read_as, trained_as, reading.warnings)
-        columns = [
-            _read_column(name, raw[name], wanted, rules, file.place) if name in raw else table.column(name)
-            for name, wanted in expected.items()
-        ]
+        rules = _settle(surveys, expected, reading.options, file.read_as, reading.trained_as, reading.warnings)
+        marked = {name: survey for name, survey in surveys.items() if _words_are_missing(survey, expected[name], rules)}
+        words_as_missing(marked, reading.warnings)
+
+        def read_column(name: str) -> pa.ChunkedArray:
+            column_rules = replace(rules, missing_words=marked[name].some_words) if name in marked else rules
+            return _read_column(name, raw[name], expected[name], column_rules, file.place)
+
+        columns = [read_column(name) if name in raw else table.column(name) for name in expected]
         values = pa.table(columns, names=list(expected))
-    return Inputs(values, table.select(keep), reading.warnings)
+    return Inputs(values, table.select(list(kept.values())).rename_columns(list(kept)), reading.warnings)
 
 
 def read_cells(name: str, cells: Sequence[object], expected: Expected, trained_as: ReadAs) -> pa.Array:
@@ -99,7 +119,7 @@ def read_cells(name: str, cells: Sequence[object], expected: Expected, trained_a
         row = next(row for row, cell in enumerate(cells) if not isinstance(cell, bool | int | float | str | None))
         raise Invalid("invalid_value", f"Column {quote(name)} has a list or an object at {_row(row)}. Send one value.")
     missing = trained_as.missing or []
-    if expected.kind == "numeric" and types <= {int, float} and not missing:
+    if expected.kind == "numeric" and types <= {int, float} and not missing and not expected.levels:
         try:
             numbers = np.array(cells, np.float64)
             if not np.isinf(numbers).any():
@@ -120,7 +140,9 @@ def read_cells(name: str, cells: Sequence[object], expected: Expected, trained_a
     except UnicodeEncodeError as error:
         raise Invalid("invalid_value", f"Column {quote(name)} has half of a \\u character. Send UTF-8.") from error
     options = ReadOptions.model_construct(missing=missing, decimal=decimal, dayfirst=trained_as.dayfirst)
-    rules = _settle({name: column}, {name: expected}, options, ReadAs(format="json"), trained_as, [])
+    read_as, surveys = ReadAs(format="json"), _survey({name: column}, {name: expected}, missing)
+    _refuse_mixed_percent([name], surveys, read_as, trained_as)
+    rules = _settle(surveys, {name: expected}, options, read_as, trained_as, [])
     return _read_column(name, column, expected, rules, _row).chunk(0)
 
 
@@ -153,8 +175,19 @@ def _join(parts: Iterator[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables)
 
 
+def _survey(
+    columns: Mapping[str, pa.ChunkedArray], expected: Mapping[str, Expected], missing: Sequence[str]
+) -> dict[str, Survey]:
+    """A survey of each column that should hold numbers or dates, but came as text."""
+    return {
+        name: Survey.of(map(as_text, _truth_as_digits(cells, expected[name]).chunks), missing)
+        for name, cells in columns.items()
+        if expected[name].kind in ("numeric", "datetime") and not is_number(cells.type) and not is_date(cells.type)
+    }
+
+
 def _settle(
-    columns: Mapping[str, pa.ChunkedArray],
+    surveys: Mapping[str, Survey],
     expected: Mapping[str, Expected],
     options: ReadOptions,
     read_as: ReadAs,
@@ -163,61 +196,80 @@ def _settle(
 ) -> Rules:
     """The caller's options, else what the cells show, else what held for the training table."""
 
-    def surveys(kind: Kind) -> dict[str, Survey]:
-        return {
-            name: Survey.of(map(as_text, cells.chunks), options.missing)
-            for name, cells in columns.items()
-            if expected[name].kind == kind and not is_number(cells.type) and not is_date(cells.type)
-        }
+    def of_kind(kind: Kind) -> dict[str, Survey]:
+        return {name: survey for name, survey in surveys.items() if expected[name].kind == kind}
 
     # The training file's decimal mark says nothing of a file that was saved another way.
     usual = trained_as.decimal if read_as.delimiter == trained_as.delimiter else None
-    decimal = options.decimal or settle_decimal(surveys("numeric"), read_as, usual, warnings)
+    decimal = options.decimal or settle_decimal(of_kind("numeric"), read_as, usual, warnings)
     dayfirst = options.dayfirst
     if dayfirst is None:
-        dayfirst = settle_dayfirst(surveys("datetime"), trained_as.dayfirst)
-    return Rules(decimal or ".", bool(dayfirst), options.missing)
+        dayfirst = settle_dayfirst(of_kind("datetime"), trained_as.dayfirst)
+    return Rules(decimal or ".", bool(dayfirst), options.missing, trained_as.missing_words or ())
+
+
+def _words_are_missing(survey: Survey, expected: Expected, rules: Rules) -> bool:
+    """Whether a column has words that an upload of it, or of the training file, would take for missing values."""
+    if not 0 < len(survey.some_words) < SAMPLE:
+        return False
+    new_words = survey.some_words.difference(rules.missing_words)
+    only_signs = not any(character.isalpha() for word in new_words for character in word)
+    return only_signs or choose_kind(survey) == expected.kind
+
+
+def _refuse_mixed_percent(
+    names: Collection[str], surveys: Mapping[str, Survey], read_as: ReadAs, trained_as: ReadAs
+) -> None:
+    """A workbook's cell that shows 15% holds 0.15, where the text 15% is read as 15."""
+    if "excel" not in (read_as.format, trained_as.format):
+        return
+    trained = set(trained_as.percent or ())
+    written = {name for name, survey in surveys.items() if survey.percent}.union(read_as.percent or ())
+    for name in names:
+        if read_as.format == "excel" and name in trained - written:
+            problem = "was trained on text such as 15%, read as 15, but a workbook holds 0.15 for it"
+            remedy = "Save the sheet as CSV, and send that."
+        elif trained_as.format == "excel" and name in written - trained:
+            problem = "has text such as 15%, but was trained on a workbook, which holds 0.15 for it"
+            remedy = "Send the workbook, or the numbers that its cells hold."
+        else:
+            continue
+        raise Invalid("ambiguous_percent", f"Column {quote(name)} {problem}. {remedy}")
 
 
 def _read_column(
     name: str, cells: pa.ChunkedArray, expected: Expected, rules: Rules, place: Callable[[int], str]
 ) -> pa.ChunkedArray:
     if expected.kind == "categorical":
-        return _read_levels(pa.chunked_array(map(as_text, cells.chunks)), expected.levels, rules)
+        return LevelMatcher(expected.levels, rules).read(cells)
     chunks: list[pa.Array] = []
 
     def refuse(row: int, value: str) -> Invalid:
         where = place(sum(map(len, chunks)) + row)
-        return wrong_value(name, where, value, expected.kind, "Correct it, or leave it empty.")
+        return wrong_value(name, where, value, expected.kind, "Correct it.")
 
-    for chunk in cells.chunks:
-        chunks.append(convert(chunk, expected.kind, rules, refuse))
+    for chunk in _truth_as_digits(cells, expected).chunks:
+        values = convert(chunk, expected.kind, rules, refuse)
+        chunks.append(_as_levels(values, expected.levels) if expected.kind == "numeric" and expected.levels else values)
     return pa.chunked_array(chunks)
 
 
-def _read_levels(cells: pa.ChunkedArray, levels: Collection[str], rules: Rules) -> pa.ChunkedArray:
-    written = cells.unique().drop_null()
-    known = levels if isinstance(levels, set | frozenset | dict) else set(levels)
-    if all(word in known for word in written.to_pylist()):
+def _truth_as_digits(cells: pa.ChunkedArray, expected: Expected) -> pa.ChunkedArray:
+    """With true as 1 and false as 0, if the model's column of numbers had nothing beyond those."""
+    binary = expected.zero_to_one or (len(expected.levels) == 2 and set(expected.levels) == {0, 1})
+    if expected.kind != "numeric" or not binary or is_number(cells.type):
         return cells
-    gaps = level_gaps(levels, rules.missing)
-    by_meaning = {_meaning(level): level for level in sorted(levels, key=len, reverse=True)}
-
-    def level(word: str) -> str | None:
-        if word in known:
-            return word
-        meaning = _meaning(word)
-        if word in gaps or (isinstance(meaning, Decimal) and float(meaning) in rules.missing_numbers):
-            return None
-        return by_meaning.get(meaning, word)
-
-    words = pa.array([level(word) for word in tidy(written).to_pylist()], pa.string())
-    return words.take(pc.index_in(cells, written))
+    text = pa.chunked_array(map(as_text, cells.chunks))
+    truth = pc.index_in(pc.ascii_lower(pc.utf8_trim_whitespace(text)), pa.array(["false", "true"]))
+    return pc.coalesce(truth.cast(pa.string()), text)
 
 
-def _meaning(word: str) -> Decimal | str:
-    """What spellings such as 1, 1.0 and 1,0, or TRUE and true, have in common."""
-    number = word if re.search(",[0-9]{3}$", word) else word.replace(",", ".")
-    if PLAIN_NUMBER.fullmatch(number):
-        return Decimal(number)
-    return word.lower() if word.lower() in ("true", "false") else word
+def _as_levels(numbers: pa.Array, levels: Collection[float]) -> pa.Array:
+    """Numbers as the levels that they stand for, where one or the other was rounded to 32 bits."""
+    exact = pa.array(np.array(list(levels), float))
+    if pc.is_in(numbers.drop_null(), exact).false_count == 0:
+        return numbers
+    # Whole numbers are codes, and a near one is another code.
+    fractions = exact.filter(pc.not_equal(pc.floor(exact), exact))
+    near = fractions.take(pc.index_in(numbers.cast(pa.float32(), safe=False), fractions.cast(pa.float32(), safe=False)))
+    return pc.if_else(pc.is_in(numbers, exact), numbers, pc.coalesce(near, numbers))

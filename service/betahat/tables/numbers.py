@@ -1,5 +1,7 @@
 """Numbers as people write them, and the choice of decimal mark. Patterns suit both `re` and Arrow."""
 
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -29,6 +31,8 @@ def _pattern(mark: str, thousands: str) -> str:
 NUMBER: dict[DecimalMark, str] = {".": _pattern(r"\.", ","), ",": _pattern(",", r"\.")}
 INTEGER = "^[-+]?[0-9]+$"
 PADDED = "^0[0-9]+$"
+# No leading zeros: 007 is a code, and not another spelling of 7.
+PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][-+]?[0-9]{1,3})?")
 
 
 def fits(text: pa.Array, mark: DecimalMark) -> pa.Array:

@@ -13,12 +13,13 @@ from betahat.tables.cells import Rules, convert, is_date, is_text, tidy, wrong_v
 from betahat.tables.describe import describe
 from betahat.tables.formats import open_source
 from betahat.tables.formats.source import Reading, Source
-from betahat.tables.kinds import Levels, choose_kind
+from betahat.tables.kinds import choose_kind, warn_of_numbers_as_text, words_as_missing
+from betahat.tables.levels import Levels
 from betahat.tables.parallel import ordered_map
 from betahat.tables.schema import ReadOptions, TableInfo
 from betahat.tables.staging import stage, write_blocks
 from betahat.tables.stored import Kind, StoredTable, kind_of
-from betahat.tables.survey import Survey, settle_dayfirst, settle_decimal
+from betahat.tables.survey import SAMPLE, Survey, settle_dayfirst, settle_decimal
 from betahat.tables.totals import refuse_totals
 
 # Shared by the levels of all categorical columns.
@@ -31,13 +32,14 @@ def read_table(source: Path, destination: Path, options: ReadOptions, settings: 
     """Store the table of a file in any supported format. The caller syncs, renames and cleans up."""
     reading = Reading(options, settings, settings.max_upload_bytes)
     file = open_source(source, reading)
-    file.require(options.kinds, "kind")
-    stage(file, destination)
+    columns_given = file.find(options.kinds, "kind")
+    given_kinds = {columns_given[name]: kind for name, kind in options.kinds.items()}
+    stage(file, given_kinds, destination)
     table = StoredTable(destination)
     if options.skip_footer is None:
         refuse_totals(table, file)
 
-    converters = _plan(table, file)
+    converters = _plan(table, file, given_kinds)
     # Trailing delimiters leave columns with neither a name nor a value.
     nameless = file.names[-1:] if file.read_as.header is False and not options.columns else file.unnamed
     spare = {name for name in nameless if _is_empty(table, name)}
@@ -49,18 +51,18 @@ def read_table(source: Path, destination: Path, options: ReadOptions, settings: 
         write_blocks(ordered_map(finish, range(len(table.blocks)), min(settings.threads, 2)), destination)
         table = StoredTable(destination)
 
-    columns = describe(table, file.unnamed, settings.threads)
+    columns = describe(table, file.unnamed, file.index_columns, settings.threads)
     if empty := [column.name for column in columns if column.missing == table.rows]:
         message = f"These columns have no values: {listing(empty)}."
         reading.warnings.append(Notice(code="empty_columns", message=message, columns=empty))
     return TableInfo(rows=table.rows, columns=columns, read_as=file.read_as, warnings=reading.warnings)
 
 
-def _plan(table: StoredTable, file: Source) -> dict[str, Converter]:
+def _plan(table: StoredTable, file: Source, given_kinds: dict[str, Kind]) -> dict[str, Converter]:
     """For each column not yet in its stored form, how to convert a block of it that starts at a given row."""
     options, warnings, threads = file.reading.options, file.reading.warnings, file.reading.settings.threads
     types = dict(zip(table.schema.names, table.schema.types, strict=True))
-    given: dict[str, Kind] = {**dict.fromkeys(file.categories, "categorical"), **options.kinds}
+    given: dict[str, Kind] = {**dict.fromkeys(file.categories, "categorical"), **given_kinds}
     kinds: dict[str, Kind] = {
         name: given.get(name) or ("datetime" if is_date(found) else kind_of(found))
         for name, found in types.items()
@@ -70,27 +72,22 @@ def _plan(table: StoredTable, file: Source) -> dict[str, Converter]:
     surveyed = ordered_map(lambda name: Survey.of(table.chunks(name), options.missing), unsure, threads)
     surveys = dict(zip(unsure, surveyed, strict=True))
     for name, survey in surveys.items():
-        kinds[name] = given.get(name) or choose_kind(name, survey, warnings)
+        kinds[name] = given.get(name) or choose_kind(survey)
+        if kinds[name] == "categorical":
+            warn_of_numbers_as_text(name, survey, warnings)
 
-    def of_kind(kind: Kind) -> dict[str, Survey]:
-        return {name: survey for name, survey in surveys.items() if kinds[name] == kind}
-
-    read_as = file.read_as
-    read_as.missing = options.missing or None
-    read_as.decimal = options.decimal or settle_decimal(of_kind("numeric"), read_as, None, warnings)
-    read_as.dayfirst = settle_dayfirst(of_kind("datetime"), None) if options.dayfirst is None else options.dayfirst
-    if doubtful := [name for name, survey in of_kind("datetime").items() if survey.year_may_be_first]:
-        message = (
-            f"The dates in {listing(doubtful)} were read with the year last. "
-            "If it comes first, as in 24-01-31, write it with four digits."
-        )
-        warnings.append(Notice(code="guessed_year", message=message, columns=doubtful))
-    rules = Rules(read_as.decimal or ".", bool(read_as.dayfirst), options.missing)
+    numbers = {name: survey for name, survey in surveys.items() if kinds[name] == "numeric"}
+    dates = {name: survey for name, survey in surveys.items() if kinds[name] == "datetime"}
+    rules = _settle_rules(file, numbers, dates)
 
     converters: dict[str, Converter] = {}
     categories = [name for name, kind in kinds.items() if kind == "categorical"]
     most_bytes = max(LEAST_LEVEL_BYTES, LEVEL_BYTES // max(1, len(categories)))
-    listed = ordered_map(lambda name: Levels(table.chunks(name), options.missing, most_bytes), categories, threads)
+
+    def list_levels(name: str) -> Levels:
+        return Levels(table.chunks(name), options.missing, most_bytes, bool(options.keep_case))
+
+    listed = ordered_map(list_levels, categories, threads)
     for name, levels in zip(categories, listed, strict=True):
         converters[name] = partial(_encode, levels)
         warnings.extend(filter(None, [levels.case_warning(name)]))
@@ -100,6 +97,25 @@ def _plan(table: StoredTable, file: Source) -> dict[str, Converter]:
     return converters
 
 
+def _settle_rules(file: Source, numbers: dict[str, Survey], dates: dict[str, Survey]) -> Rules:
+    """Make the choices that hold for the whole file, and record them in its `read_as`."""
+    options, warnings, read_as = file.reading.options, file.reading.warnings, file.read_as
+    read_as.missing = options.missing or None
+    # A column that is given a kind may have more words than a survey lists. The first is then refused by name.
+    with_few_words = {name: survey for name, survey in (numbers | dates).items() if len(survey.some_words) < SAMPLE}
+    read_as.missing_words = words_as_missing(with_few_words, warnings) or None
+    read_as.percent = [name for name, survey in numbers.items() if survey.percent] or None
+    read_as.decimal = options.decimal or settle_decimal(numbers, read_as, None, warnings)
+    read_as.dayfirst = settle_dayfirst(dates, None) if options.dayfirst is None else options.dayfirst
+    if doubtful := [name for name, survey in dates.items() if survey.year_may_be_first]:
+        message = (
+            f"The dates in {listing(doubtful)} were read with the year last. "
+            "If it comes first, as in 24-01-31, write it with four digits."
+        )
+        warnings.append(Notice(code="guessed_year", message=message, columns=doubtful))
+    return Rules(read_as.decimal or ".", bool(read_as.dayfirst), options.missing, read_as.missing_words or ())
+
+
 def _encode(levels: Levels, cells: pa.Array, start: int) -> pa.Array:
     return levels.encode(cells)
 
@@ -107,11 +123,13 @@ def _encode(levels: Levels, cells: pa.Array, start: int) -> pa.Array:
 def _convert(file: Source, name: str, kind: Kind, rules: Rules, cells: pa.Array, start: int) -> pa.Array:
     def refuse(row: int, value: str) -> Invalid:
         remedy = (
-            f"Correct it, mark it as a gap with the option {quote('missing=' + value.strip())}, "
+            f"Correct it, mark it as missing with the option {quote('missing=' + value.strip())}, "
             f"or read the column as text with {quote(f'kind={name}:categorical')}."
         )
         if start + row == 0 and file.read_as.header is False:
             remedy += " If that row holds names, set `header=true`."
+        elif start + row == 0 and file.read_as.header:
+            remedy += " If that row belongs to the header, set `header_rows=2`."
         return wrong_value(name, file.place(start + row), value, kind, remedy)
 
     values = convert(cells, kind, rules, refuse)

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_vali
 from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
 from betahat.tables.stored import Kind
 
-Format = Literal["csv", "excel", "parquet", "arrow", "json", "jsonl"]
+Format = Literal["csv", "excel", "parquet", "arrow", "json", "jsonl", "arff", "libsvm", "stata", "sas"]
+Compression = Literal["gzip", "bzip2", "xz", "zip"]
 DecimalMark = Literal[".", ","]
 
 DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
@@ -34,6 +35,9 @@ class ReadOptions(BaseModel):
         description="Comma-separated names for all the columns, in place of the header or of V0, V1, ...",
     )
     header: bool | None = Field(default=None, description="Whether the table's first row holds names.")
+    header_rows: Annotated[int, Field(ge=1, le=10)] | None = optional(
+        "The rows that the header takes, with any rows of units. 1 keeps a second row that looks like a header."
+    )
     delimiter: str | None = Field(
         default=None,
         description="One character, or `tab`, `comma`, `semicolon`, `pipe`, `space` (runs of white space).",
@@ -44,11 +48,16 @@ class ReadOptions(BaseModel):
     )
     dayfirst: bool | None = Field(default=None, description="Whether 02/01/2024 is the 2nd of January.")
     sheet: str | None = Field(default=None, max_length=255, description="The workbook's sheet, by name.")
+    member: Annotated[str, StringConstraints(max_length=1000)] | None = optional("The zip archive's file, by name.")
+    skip_bad_rows: bool | None = optional(
+        "Whether to leave out lines of text with the wrong number of fields, an unclosed quote or stray bytes."
+    )
+    keep_case: bool | None = optional("Whether labels that differ only in case, such as Lyon and LYON, stay apart.")
     skip_footer: int | None = Field(
         default=None,
         ge=0,
         le=1000,
-        description="Rows to leave out at the end, such as totals. 0 keeps a row that looks like a total.",
+        description="Rows to leave out at the end, such as totals. 0 keeps a row that looks like a total or a note.",
     )
     kind: list[Annotated[str, StringConstraints(max_length=1000)]] = Field(
         default=[],
@@ -101,18 +110,28 @@ class ReadOptions(BaseModel):
 class ReadAs(BaseModel):
     """Every choice made in reading a file. Those that did not arise are left out."""
 
-    format: Format = Field(description="`csv` stands for any delimited or space-aligned text.")
-    compression: Literal["gzip"] | None = optional("How the file was compressed.")
+    format: Format = Field(
+        description="`csv` stands for any delimited or space-aligned text, and `excel` for any workbook."
+    )
+    compression: Compression | None = optional("How the file was compressed.")
+    member: str | None = optional("The file that was read from a zip archive.")
     encoding: str | None = optional("The text's character encoding.")
     delimiter: str | None = optional("The separator of fields; a space stands for runs of white space.")
     escaped_quotes: bool | None = optional("Whether a quote inside quotes followed a backslash, and was not doubled.")
+    single_quotes: bool | None = optional("Whether fields stood in single quotes.")
     sheet: str | None = optional("The workbook's sheet.")
     header: bool | None = optional("Whether the table's first row held names.")
+    columns: list[str] | None = optional("The names that the `columns` option gave.")
+    subheadings: list[str] | None = optional("The cells of the header's further rows, such as units.")
     skipped_lines: int | None = optional("Title, comment or empty lines left out above the table.")
-    skip_footer: int | None = optional("Rows left out at the end.")
+    skip_footer: int | None = optional("Rows that the `skip_footer` option left out at the end.")
+    footer: str | None = optional("The first of those rows.")
+    bad_rows: int | None = optional("Rows that the `skip_bad_rows` option left out.")
     decimal: DecimalMark | None = optional("The decimal mark of numbers written as text.")
     dayfirst: bool | None = optional("Whether dates such as 02/01/2024 had the day first.")
-    missing: list[str] | None = optional("The caller's own markers of a missing value.")
+    missing: list[str] | None = optional("The caller's markers of a missing value.")
+    missing_words: list[str] | None = optional("Words and signs among numbers or dates that were read as missing.")
+    percent: list[str] | None = optional("Columns written with a percent sign, where 15% was read as 15.")
 
 
 class Level(BaseModel):

@@ -1,6 +1,6 @@
 """The first pass over a file: plain numbers take their stored form, and other cells wait as they are."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
@@ -9,16 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from betahat.errors import Invalid
-from betahat.tables.cells import Rules, as_text, is_date, is_number
+from betahat.tables.cells import Rules, as_text, is_date, is_number, without_markers
 from betahat.tables.formats.source import PIECE_CELLS, NeedsText, Source
 from betahat.tables.numbers import LARGEST_EXACT
+from betahat.tables.stored import Kind
 
 BLOCK_BYTES = 96 << 20
 # The most that honest text grows by: two bytes, a digit and a comma, become eight.
 STORED_BYTES_A_BYTE = 4
 
 
-def stage(source: Source, destination: Path) -> None:
+def stage(source: Source, given_kinds: Mapping[str, Kind], destination: Path) -> None:
     """Write row blocks whose columns are float64 as stored, bool, a date type or string."""
     options = source.reading.options
     rules = Rules(decimal=options.decimal or ".", missing=options.missing)
@@ -35,7 +36,7 @@ def stage(source: Source, destination: Path) -> None:
 
     if not source.names:
         raise _no_rows()
-    written = [name for name, kind in options.kinds.items() if kind != "numeric"]
+    written = [name for name, kind in given_kinds.items() if kind != "numeric"]
     source.scan(source.names, written, prepare, collect)
 
 
@@ -43,7 +44,8 @@ def write_blocks(blocks: Iterator[pa.RecordBatch], destination: Path) -> None:
     block = next(blocks, None)
     if block is None:
         raise _no_rows()
-    with pa.ipc.new_file(str(destination), block.schema) as writer:
+    # The writer cannot close a file that it opened itself once a write has failed, as on a full disk.
+    with pa.OSFile(str(destination), "wb") as file, pa.ipc.new_file(file, block.schema) as writer:
         while block is not None:
             writer.write_batch(block)
             block = next(blocks, None)
@@ -60,6 +62,10 @@ def _stage_batch(batch: pa.RecordBatch, text: set[str], rules: Rules) -> pa.Reco
     columns: dict[int, pa.Array] = {}
     if plain:
         numbers = batch.select(plain)
+        if rules.missing_numbers and pa.float32() in numeric:
+            numbers = pa.record_batch(
+                [without_markers(cells, rules) for cells in numbers.columns], numbers.schema.names
+            )
         if not numeric <= {pa.float64(), pa.int64()}:
             numbers = numbers.cast(pa.schema((name, pa.float64()) for name in numbers.schema.names), safe=False)
         matrix = _matrix(numbers)

@@ -33,7 +33,7 @@ def kind_of(arrow_type: pa.DataType) -> Kind:
 
 
 def as_numbers(column: pa.Array) -> np.ndarray:
-    """A numeric, boolean or datetime column as floats with NaN for gaps. Dates are days since 1970."""
+    """A numeric, boolean or datetime column as floats with NaN for missing values. Dates are days since 1970."""
     if pa.types.is_timestamp(column.type):
         return column.cast(pa.int64()).to_numpy(zero_copy_only=False) / MICROSECONDS_A_DAY
     if pa.types.is_boolean(column.type):

@@ -1,4 +1,4 @@
-"""Quartiles, skew and outliers, beside the figures kept with each column."""
+"""Quartiles, skew and outliers, beside the statistics kept with each column."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,19 +18,19 @@ WHISKER = 1.5
 def summarise(table: StoredTable, info: TableInfo) -> Summary:
     """Exact quartiles need a whole column in memory, so long columns are taken one at a time."""
     columns = {column.name: column for column in info.columns if column.missing < table.rows}
-    figures: dict[str, dict[str, Any]] = {}
+    statistics: dict[str, dict[str, Any]] = {}
     numeric = [name for name, column in columns.items() if column.kind == "numeric"]
     for names in column_groups(numeric, table.rows):
-        figures.update(zip(names, _shapes(table, [columns[name] for name in names]), strict=True))
+        statistics.update(zip(names, _shapes(table, [columns[name] for name in names]), strict=True))
     for name, column in columns.items():
         if column.kind == "datetime":
             stamps = pa.chunked_array(table.chunks(name)).drop_null().cast(pa.int64()).to_numpy()
             quartiles = np.quantile(stamps - stamps[0], list(QUARTILES.values()))
-            figures[name] = {
+            statistics[name] = {
                 key: iso(int(stamps[0]) + round(value)) for key, value in zip(QUARTILES, quartiles, strict=True)
             }
     summaries = [
-        ColumnSummary(**dict(column), count=table.rows - column.missing, **figures.get(column.name, {}))
+        ColumnSummary(**dict(column), count=table.rows - column.missing, **statistics.get(column.name, {}))
         for column in info.columns
     ]
     return Summary(rows=table.rows, columns=summaries)
@@ -40,7 +40,7 @@ def _shapes(table: StoredTable, columns: Sequence[Column]) -> Iterator[dict[str,
     values = np.empty((len(columns), table.rows))
     for row, column in zip(values, columns, strict=True):
         np.concatenate([cells.to_numpy() for cells in table.chunks(column.name)], out=row)
-    values.sort(axis=1)  # gaps go last
+    values.sort(axis=1)  # missing values go last
     count = np.array([[table.rows - column.missing] for column in columns])
     mean, std = np.array([(column.mean, column.std) for column in columns], float).T
     with np.errstate(all="ignore"):

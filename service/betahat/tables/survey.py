@@ -8,13 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from betahat.errors import Invalid, Notice, quote
-from betahat.tables.cells import blank_gaps, tidy
-from betahat.tables.dates import EITHER_ORDER, look_like_dates, to_dates
+from betahat.tables.cells import WORD, blank_missing, tidy
+from betahat.tables.dates import EITHER_ORDER, PERIODS, SPELLINGS, match_any, to_dates
 from betahat.tables.numbers import INTEGER, are_codes, fits
 from betahat.tables.schema import DecimalMark, ReadAs
 
 Choice = TypeVar("Choice")
 SAMPLE = 32
+# 12 kg or 12kg, but not labels such as 1Fam, 2nd or "1. Male".
+WITH_UNIT = r"^-?[0-9](?:[0-9.,]*[0-9])?(?P<unit> \pL[^0-9]{0,7}| ?°[CF]?|[a-zµ/²³]{1,5}|[A-Za-z][BWLz])$"
 THREE_PAIRS = "^(?P<first>[0-9]{2})[-/.][0-9]{2}[-/.](?P<last>[0-9]{2})(?:[^0-9]|$)"
 
 
@@ -36,17 +38,25 @@ class Clues(Generic[Choice]):
 
 @dataclass
 class Survey:
-    """Counts of cells by their looks. Gaps are not counted."""
+    """Counts of cells by their looks. Missing values are not counted."""
 
     present: int = 0
     numbers: int = 0
     integers: int = 0
+    # Months and quarters count as dates too.
     dates: int = 0
+    periods: int = 0
+    # Cells with no digit in them.
+    words: int = 0
     with_units: int = 0
     codes: bool = False
-    # The first few different numbers, and cells that are neither numbers nor dates.
+    percent: bool = False
+    # The first few different cells of each sort. The others have a digit, but are neither numbers nor dates.
     some_numbers: set[str] = field(default_factory=set)
+    some_periods: set[str] = field(default_factory=set)
     some_words: set[str] = field(default_factory=set)
+    some_others: set[str] = field(default_factory=set)
+    some_units: set[str] = field(default_factory=set)
     decimal: Clues[DecimalMark] = field(default_factory=Clues)
     dayfirst: Clues[bool] = field(default_factory=Clues)
     # The different numbers that open and close dates such as 24-01-31.
@@ -58,9 +68,13 @@ class Survey:
         survey = cls()
         for block in blocks:
             cells, counts = block.value_counts().flatten()
-            text = blank_gaps(tidy(cells), missing)
+            text = blank_missing(tidy(cells), missing)
             survey._add(text.drop_null(), counts.filter(text.is_valid()))
         return survey
+
+    @property
+    def others(self) -> int:
+        return self.present - self.numbers - self.dates - self.words
 
     @property
     def year_may_be_first(self) -> bool:
@@ -78,16 +92,25 @@ class Survey:
             self.numbers += total(numeric)
             self.integers += total(integer)
             self.codes = self.codes or are_codes(text.filter(integer))
+            self.percent = self.percent or bool(pc.match_substring(text.filter(numeric), "%").true_count)
             self.decimal.note(text, fitting, pc.match_substring_regex(text, "[.,]"))
             _sample(self.some_numbers, text.filter(numeric))
             text, counts = text.filter(pc.invert(numeric)), counts.filter(pc.invert(numeric))
             if text:
-                dated = look_like_dates(text)
-                self.dates += total(dated)
-                self.with_units += total(pc.match_substring_regex(text, r"^-?[0-9][0-9.,]* ?[^0-9]{1,8}$"))
-                self._note_order(text.filter(dated))
-                text = text.filter(pc.invert(dated))
-        _sample(self.some_words, text)
+                day, period = match_any(text, SPELLINGS), match_any(text, PERIODS)
+                self.dates += total(day) + total(period)
+                self.periods += total(period)
+                _sample(self.some_periods, text.filter(period))
+                self._note_order(text.filter(day))
+                undated = pc.invert(pc.or_(day, period))
+                text, counts = text.filter(undated), counts.filter(undated)
+                with_unit = pc.match_substring_regex(text, WITH_UNIT)
+                self.with_units += total(with_unit)
+                _sample(self.some_units, pc.extract_regex(text.filter(with_unit), WITH_UNIT).field("unit"))
+        is_word = pc.match_substring_regex(text, WORD)
+        self.words += total(is_word)
+        _sample(self.some_words, text.filter(is_word))
+        _sample(self.some_others, text.filter(pc.invert(is_word)))
 
     def _note_order(self, dates: pa.Array) -> None:
         pairs = pc.extract_regex(dates, THREE_PAIRS).drop_null()
@@ -100,8 +123,9 @@ class Survey:
 
 
 def _sample(sample: set[str], text: pa.Array) -> None:
+    """Add cells until the sample is full. One of fewer than SAMPLE cells holds all there are."""
     if len(sample) < SAMPLE:
-        sample.update(text[:SAMPLE].to_pylist())
+        sample.update(text.unique()[:SAMPLE].to_pylist())
 
 
 def settle_decimal(

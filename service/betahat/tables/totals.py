@@ -49,8 +49,9 @@ def refuse_totals(table: StoredTable, file: Source) -> None:
     labelled = any(map(LABEL.fullmatch, labels)) or (bool(labels) and any(map(is_sum, numbers)))
     if labelled or (first is not None and is_sum(first) and all(map(is_sum, filled))):
         label = f" ({quote(labels[0])})" if labels else ""
+        notes = len(file.footer.notes) if file.footer else 0
         raise Invalid(
             "totals_row",
             f"The last row, at {file.place(table.rows - 1)}, looks like a total{label}. "
-            "Leave it out with `skip_footer=1`, or keep it with `skip_footer=0`.",
+            f"Leave it out with `skip_footer={notes + 1}`, or keep it with `skip_footer={notes}`.",
         )

@@ -1,12 +1,14 @@
 """Cutting delimited text between rows, which means knowing which line ends lie inside quotes."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 QUOTE, BACKSLASH, SPACE, LF = b'"\\ \n'
 ESCAPED_QUOTE = b'\\"'
+FILLED_LINE = re.compile(rb"[^,;|\s][^\r\n]*")
+SINGLE_QUOTED = re.compile(rb"((?:^|[,;\t|]) *)'((?:[^'\\\r\n]|\\.|'')*+)'(?= *(?:[,;\t|\r\n]|$))")
 
 
 class BrokenRow(Exception):
@@ -86,6 +88,25 @@ def with_doubled_quotes(blocks: Iterable[bytes]) -> Iterator[bytes]:
         yield held
 
 
+def has_single_quotes(lines: list[bytes]) -> bool:
+    """Whether most lines have a field in single quotes, and none has one in double quotes."""
+    lines = [line for line in lines if line.strip()]
+    quoted = [line for line in lines if b"'" in line and SINGLE_QUOTED.search(line)]
+    if not quoted or 2 * len(quoted) < len(lines):
+        return False
+    return not any(b'"' in SINGLE_QUOTED.sub(b"", line) for line in lines)
+
+
+def with_double_quotes(line: bytes) -> bytes:
+    """The line with double quotes around each field that has single ones."""
+
+    def requote(field: re.Match[bytes]) -> bytes:
+        text = re.sub(rb"['\\]'", b"'", field[2])
+        return b'%b"%b"' % (field[1], text.replace(b'"', b'""'))
+
+    return SINGLE_QUOTED.sub(requote, line)
+
+
 def row_chunks(blocks: Iterable[bytes], delimiter: str, size: int, longest_row: int) -> Iterator[bytes]:
     """Whole rows, about `size` bytes at a time."""
     held: list[bytes | memoryview] = []
@@ -112,7 +133,11 @@ def row_chunks(blocks: Iterable[bytes], delimiter: str, size: int, longest_row: 
 def _last_row_end(data: bytes, delimiter: str) -> int:
     quotes = quote_positions(data, delimiter)
     # A final CR may be the first half of a CRLF.
-    end = len(data) - data.endswith(b"\r")
+    return _row_start(data, quotes, len(data) - 1 if data.endswith(b"\r") else len(data))
+
+
+def _row_start(data: bytes, quotes: np.ndarray, end: int) -> int:
+    """The position after the last line end before `end` that is not inside quotes."""
     while True:
         feed = data.rfind(b"\n", 0, end)
         line_end = max(feed, data.rfind(b"\r", feed + 1, end))
@@ -141,23 +166,34 @@ def without_padding(data: bytes, delimiter: str) -> bytes:
     return bordered[1:-1][~blank].tobytes()
 
 
-def without_last_lines(chunks: Iterable[bytes], lines: int) -> Iterator[bytes]:
-    """Less the last lines that hold anything. They go unparsed, as a footer may have any shape."""
-    held = b""
+def without_footer(
+    chunks: Iterable[bytes], least_bytes: int, least_lines: int, find_start: Callable[[bytes], int]
+) -> Iterator[bytes]:
+    """The chunks up to where `find_start` says that the footer starts, in an end of the text of at least this size."""
+    held: list[bytes] = []
+
+    def hold_footer(last: list[bytes]) -> bool:
+        if sum(map(len, last)) < least_bytes:
+            return False
+        return not least_lines or sum(len(FILLED_LINE.findall(chunk)) for chunk in last) > least_lines
+
     for chunk in chunks:
-        held += chunk
-        if _before_last_lines(chunk, lines):
-            if len(held) > len(chunk):
-                yield held[: -len(chunk)]
-            held = chunk
-    yield held[: _before_last_lines(held, lines)]
+        held.append(chunk)
+        while len(held) > 1 and hold_footer(held[1:]):
+            yield held.pop(0)
+    remaining = find_start(b"".join(held))
+    for chunk in held:
+        if remaining > 0:
+            yield chunk[:remaining]
+        remaining -= len(chunk)
 
 
-def _before_last_lines(data: bytes, count: int) -> int:
+def rows_upwards(data: bytes, delimiter: str) -> Iterator[tuple[int, bytes]]:
+    """Each row of the text with its position, from the last to the first. Empty lines count as rows."""
+    quotes = quote_positions(data, delimiter)
     end = len(data)
-    for line in reversed(data.splitlines(keepends=True)):
-        if not count:
-            break
-        end -= len(line)
-        count -= bool(line.strip(b",;|\t \r\n"))
-    return end
+    while end:
+        line_end = re.search(rb"\r\n\Z|[\r\n]?\Z", data[max(0, end - 2) : end])
+        start = _row_start(data, quotes, end - len(line_end[0] if line_end else b""))
+        yield start, data[start:end]
+        end = start

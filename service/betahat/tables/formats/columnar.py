@@ -1,5 +1,6 @@
 """Parquet and Arrow, whose columns come with types."""
 
+import json
 import struct
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
@@ -30,6 +31,10 @@ class _ColumnarSource(Source):
         super().__init__(reading, ReadAs(format=format), schema.names)
         self.coded = _coded(schema)
         self.categories = {self.names[index] for index in self.coded}
+        index_names = _pandas_index(schema)
+        self.index_columns = {
+            name for name, field in zip(self.names, schema.names, strict=True) if field in index_names
+        }
         # Decimals are read by way of their text, where 1.500 must not pass for thousands.
         if any(pa.types.is_decimal(found) and found.scale > 0 for found in schema.types):
             self.read_as.decimal = reading.options.decimal or "."
@@ -57,6 +62,14 @@ class _ColumnarSource(Source):
                     yield partial(table.slice, start, rows)
 
 
+def _pandas_index(schema: pa.Schema) -> set[str]:
+    """The columns that were a data frame's index."""
+    try:
+        return {name for name in json.loads(schema.metadata[b"pandas"])["index_columns"] if isinstance(name, str)}
+    except (TypeError, KeyError, ValueError, RecursionError):
+        return set()
+
+
 def _coded(schema: pa.Schema) -> list[int]:
     return [position for position, found in enumerate(schema.types) if isinstance(found, pa.DictionaryType)]
 
@@ -73,8 +86,12 @@ class ParquetSource(_ColumnarSource):
     def __init__(self, data: pa.Buffer, reading: Reading) -> None:
         import pyarrow.parquet
 
+        # Spark's INT96 timestamps reach the year 9999, which nanoseconds cannot hold.
+        open_file = partial(
+            pyarrow.parquet.ParquetFile, coerce_int96_timestamp_unit="us", page_checksum_verification=True
+        )
         with _refusing_damage():
-            file = pyarrow.parquet.ParquetFile(data)
+            file = open_file(data)
             schema, metadata = file.schema_arrow, file.metadata
             super().__init__(schema, "parquet", reading)
             groups = map(metadata.row_group, range(metadata.num_row_groups))
@@ -82,7 +99,7 @@ class ParquetSource(_ColumnarSource):
             reading.check_bytes(metadata.num_rows * len(self.names))
             # Text is read as codes, so that it can be measured before it is spelt out.
             text = [field.name for field in schema if field.type in (pa.string(), pa.large_string(), pa.binary())]
-            self.file = pyarrow.parquet.ParquetFile(data, metadata=metadata, read_dictionary=text)
+            self.file = open_file(data, metadata=metadata, read_dictionary=text)
             self.coded = _coded(self.file.schema_arrow)
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
@@ -124,8 +141,8 @@ def _unpacked_bytes(message: pa.ipc.Message) -> int:
         slots = table - struct.unpack_from("<i", metadata, table)[0]
         slot = 4 + 2 * field
         present = slot < struct.unpack_from("<H", metadata, slots)[0]
-        offset = present and struct.unpack_from("<H", metadata, slots + slot)[0]
-        return offset and table + offset + struct.unpack_from("<I", metadata, table + offset)[0]
+        offset = struct.unpack_from("<H", metadata, slots + slot)[0] if present else 0
+        return table + offset + struct.unpack_from("<I", metadata, table + offset)[0] if offset else 0
 
     batch = follow(struct.unpack_from("<I", metadata)[0], 2)
     if message.type == "dictionary":

@@ -1,7 +1,9 @@
 """CSV, TSV and space-aligned text. Columns of plain numbers are parsed straight to numbers."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from codecs import BOM_UTF8
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial, reduce
 from itertools import chain, islice, pairwise
 
@@ -12,17 +14,22 @@ import pyarrow.csv
 
 from betahat.errors import Invalid, quote
 from betahat.tables.cells import MISSING, is_number
+from betahat.tables.formats.bad_rows import LEFT_OUT, without_bad_rows
 from betahat.tables.formats.chunks import (
     BrokenRow,
     has_escaped_quotes,
+    has_single_quotes,
     row_chunks,
+    rows_upwards,
+    with_double_quotes,
     with_doubled_quotes,
-    without_last_lines,
+    without_footer,
     without_padding,
 )
 from betahat.tables.formats.dialect import NO_DELIMITER, find_delimiter, head_lines, likely_decimal, split_rows
-from betahat.tables.formats.layout import COMMENT, Row, find_layout
-from betahat.tables.formats.source import NeedsText, Part, Reading, Source, StartOver
+from betahat.tables.formats.footer import Footer, PlacedRow
+from betahat.tables.formats.header import COMMENT, Row, find_table
+from betahat.tables.formats.source import SKIP_BAD_ROWS, NeedsText, Part, Reading, Source, StartOver
 from betahat.tables.formats.text import BLOCK_BYTES, Text, count_lines
 
 # Arrow pays for every column of every chunk, so a wide table takes larger ones.
@@ -36,28 +43,35 @@ class DelimitedSource(Source):
         options = reading.options
         lines = head_lines(text.lines())
         hint = re.fullmatch(rb'"?sep=([\t -!#-~])"?[,;\s]*', lines[0]) if lines else None
-        above = int(hint is not None)
-        self.delimiter = options.delimiter or (hint[1].decode() if hint else find_delimiter(lines, reading.known))
+        above = 1 if hint else 0
         read_as = text.described("csv")
+        if has_single_quotes(lines):
+            read_as.single_quotes, lines = True, list(map(with_double_quotes, lines))
+        self.delimiter = options.delimiter or (
+            hint[1].decode() if hint else find_delimiter(lines, reading.known, reading.trained_as.delimiter)
+        )
         if has_escaped_quotes(b"".join(lines), self.delimiter):
             read_as.escaped_quotes, lines = True, list(with_doubled_quotes(lines))
         numbered = list(split_rows(lines[above:], self.delimiter))
         rows = [row for _, row in numbered]
-        # With commas, a row one field too long is more often a slip, unless its label is quoted as R does.
+        # With commas, a row one field too long is more often a mistake, unless its label is quoted as R does.
         labels = self.delimiter != "," or any(line.startswith(b'"') for line in lines[-1:])
-        layout = find_layout(rows, reading, row_labels=labels)
+        table = find_table(rows, reading, row_labels=labels)
 
         read_as.delimiter = None if self.delimiter == NO_DELIMITER else self.delimiter
-        read_as.header = layout.header
-        read_as.skipped_lines = above + numbered[layout.top][0] or None
-        super().__init__(reading, read_as, layout.names)
+        read_as.skipped_lines = above + numbered[table.top][0] or None
+        super().__init__(reading, table.described(read_as), table.names)
+        self.footer: Footer = Footer(table, reading, read_as)
 
-        self.lines_above = above + numbered[layout.start][0] if layout.start < len(rows) else len(lines)
+        self.lines_above = above + numbered[table.start][0] if table.start < len(rows) else len(lines)
         self.offset = sum(map(len, lines[: self.lines_above]))
-        self.first_rows = [row for row in rows[layout.start :] if len(row) == len(self.names)]
+        self.first_rows = table.first_rows
+        # Files that were joined end to end repeat their header.
+        top_line = lines[above + numbered[table.top][0]].rstrip(b"\r\n")
+        self.header_line = top_line if table.header_is_unmistakable else b""
         # Among rows that start like #1042 or #ff0000, one of the wrong length is no comment.
         self.comment = () if any(row[0].startswith(COMMENT) for row in self.first_rows) else COMMENT
-        self.gaps = {*MISSING, *options.missing}
+        self.markers = {*MISSING, *options.missing}
         self.padded = self.delimiter == " " or f'{self.delimiter} "'.encode() in b"".join(lines)
         self.decimal = options.decimal or likely_decimal(self.first_rows)
         # Until the mark is known, 1.234 may be a thousand and more.
@@ -84,7 +98,7 @@ class DelimitedSource(Source):
         string, floats = pa.string(), pa.float64()
         types = dict.fromkeys(text, string)
         for name in names:
-            cells = "".join([cell for cell in columns.get(name, ()) if cell not in self.gaps])
+            cells = "".join([cell for cell in columns.get(name, ()) if cell not in self.markers])
             if not plain.fullmatch(cells):
                 types[name] = string
             elif mark in cells:
@@ -97,31 +111,72 @@ class DelimitedSource(Source):
     def _chunks(self) -> Iterator[bytes]:
         size = min(max(BLOCK_BYTES // 2, CHUNK_BYTES_A_COLUMN * len(self.names)), LARGEST_CHUNK)
         chunks = row_chunks(self._body(), self.delimiter, size, self.text.longest_row)
-        count = 0
+        footer_lines = self.reading.options.skip_footer or self.reading.trained_as.skip_footer or 0
         try:
-            footer = self.reading.options.skip_footer
-            for chunk in without_last_lines(chunks, footer) if footer else chunks:
+            for chunk in without_footer(chunks, size // 16, footer_lines, self._footer_start):
+                chunk = self._without_header(chunk)
                 lone_input = self.keeps_empty_rows and len(self.names) == 1 and b'"' not in chunk
                 yield INNER_EMPTY_LINE.sub(b'""', chunk) if lone_input else chunk
-                count += 1
         except BrokenRow as broken:
             if broken.follows_escaped_quote and not self.read_as.escaped_quotes:
                 self.read_as.escaped_quotes = True
                 raise StartOver from None
-            before = islice(row_chunks(self._body(), self.delimiter, size, self.text.longest_row), count)
-            line = self.lines_above + sum(map(count_lines, before)) + count_lines(broken.before) + 1
+            line = self._line_of(broken, size)
             if broken.too_long:
                 raise self.reading.long_cell(f"line {line}") from None
             raise Invalid(
                 "unclosed_quote",
-                f"A quote opens on line {line} and is not closed. Close it, or check that the file is whole.",
+                f"A quote opens on line {line} and is not closed. Close it, or {SKIP_BAD_ROWS}.",
             ) from None
 
+    def _line_of(self, broken: BrokenRow, chunk_size: int) -> int:
+        line = self.lines_above + count_lines(broken.before) + 1
+        with suppress(BrokenRow):
+            for chunk in row_chunks(self._body(), self.delimiter, chunk_size, self.text.longest_row):
+                line += count_lines(chunk)
+        return line
+
     def _body(self) -> Iterator[bytes]:
-        skip, blocks = self.offset, self.text.blocks()
-        for block in with_doubled_quotes(blocks) if self.read_as.escaped_quotes else blocks:
-            yield block[skip:]
-            skip = max(0, skip - len(block))
+        """The text below the header, with its quotes as Arrow reads them."""
+        blocks = self.text.blocks()
+        if self.read_as.single_quotes:
+            blocks = _in_blocks(map(with_double_quotes, self.text.lines()))
+        if self.read_as.escaped_quotes:
+            blocks = with_doubled_quotes(blocks)
+        blocks = _after(self.offset, blocks)
+        if not self.reading.skips_bad_rows:
+            return blocks
+        self.bad_lines.clear()
+        numbered = enumerate(self.text.lines(blocks), self.lines_above + 1)
+        return _in_blocks(without_bad_rows(numbered, self.delimiter, self._fits, self.bad_lines))
+
+    def _fits(self, row: Row) -> bool:
+        return len(row) == len(self.names) or self._is_filler(row)
+
+    def _footer_start(self, end_of_text: bytes) -> int:
+        return self.footer.find_start(self._filled_rows_upwards(end_of_text), len(end_of_text))
+
+    def _filled_rows_upwards(self, data: bytes) -> Iterator[PlacedRow]:
+        def is_filled(line: bytes) -> bool:
+            return bool(line.strip(self.delimiter.encode() + b'" \t\r\n'))
+
+        for (position, line), (_, above) in pairwise(chain(rows_upwards(data, self.delimiter), [(0, b"header")])):
+            if is_filled(line):
+                _, row = next(split_rows(line.splitlines(keepends=True), self.delimiter))
+                is_comment = len(row) != len(self.names) and row[0].startswith(self.comment)
+                if not is_comment or self.reading.options.skip_footer:
+                    yield position, row, not is_filled(above)
+
+    def _without_header(self, chunk: bytes) -> bytes:
+        """The chunk with any line that repeats the header emptied, so that later lines keep their numbers."""
+        if not self.header_line or self.header_line not in chunk:
+            return chunk
+        lines = chunk.splitlines(keepends=True)
+        for index, line in enumerate(lines):
+            if line.removeprefix(BOM_UTF8).rstrip(b"\r\n") == self.header_line:
+                lines[index] = b"\r\n"
+                self.repeated_headers = True
+        return b"".join(lines)
 
     def _parse(
         self, index: int, chunk: bytes, names: Sequence[str], types: dict[str, pa.DataType], last: bool
@@ -170,7 +225,7 @@ class DelimitedSource(Source):
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
                 column_types=types,
-                null_values=list(self.gaps),
+                null_values=list(self.markers),
                 decimal_point=self.decimal or ".",
                 include_columns=names,
             ),
@@ -184,7 +239,9 @@ class DelimitedSource(Source):
         return "skip" if self._is_filler([row.text.strip(f'{self.delimiter}" \t\x1a')]) else "error"
 
     def _is_filler(self, row: Row) -> bool:
-        return not "".join(row).strip() or (len(row) != len(self.names) and row[0].startswith(self.comment))
+        return "".join(row).strip() in ("", LEFT_OUT) or (
+            len(row) != len(self.names) and row[0].startswith(self.comment)
+        )
 
     def _may_have_codes(self, chunk: bytes) -> bool:
         """Whether any field starts like 007 or 0x1F, which Arrow would read as an integer."""
@@ -207,15 +264,28 @@ class DelimitedSource(Source):
         line, row = next((found for found in self._numbered_rows(index) if len(found[1]) != width), (0, []))
         if not row:
             return Invalid("unreadable_file", "The file's quotes do not pair up. Save it again as CSV.")
-        remedy = (
-            "Put quotes around a value that holds the delimiter, or set the `delimiter` option."
-            if len(row) > width
-            else "Complete the row; if it is a note below the table, leave it out with `skip_footer`."
-        )
+        correction = "Put quotes around a value that holds the delimiter" if len(row) > width else "Complete the row"
+        remedy = f"{correction}, or {SKIP_BAD_ROWS}. If every row is cut wrongly, set `delimiter`."
         return Invalid(
             "ragged_row",
             f"Line {line} has {len(row)} field(s), not {width}: {quote(self.delimiter.join(row))}. {remedy}",
         )
+
+
+def _after(offset: int, blocks: Iterable[bytes]) -> Iterator[bytes]:
+    for block in blocks:
+        yield block[offset:]
+        offset = max(0, offset - len(block))
+
+
+def _in_blocks(lines: Iterable[bytes]) -> Iterator[bytes]:
+    block = bytearray()
+    for line in lines:
+        block += line
+        if len(block) >= BLOCK_BYTES:
+            yield bytes(block)
+            block.clear()
+    yield bytes(block)
 
 
 def _any(cells: pa.ChunkedArray, pattern: str) -> bool:

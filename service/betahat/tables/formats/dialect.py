@@ -6,15 +6,16 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, groupby
 
-from betahat.tables.formats.layout import COMMENT, HEAD_ROWS, Row, looks
+from betahat.tables.formats.header import COMMENT, HEAD_ROWS, Row, looks
 from betahat.tables.numbers import NUMBER
 from betahat.tables.schema import DecimalMark
+from betahat.tables.spelling import match_names
 
 MARKS = ",;\t|"
 # No text file uses the unit separator, so it stands for the delimiter of a single column.
 NO_DELIMITER = "\x1f"
 HEAD_BYTES, MOST_HEAD_BYTES, MOST_HEAD_LINES = 256 << 10, 64 << 20, 10_000
-SAMPLE_LINES, SAMPLE_WIDTH, SAMPLE_WORDS = 20, 400, 30
+SAMPLE_LINES, SAMPLE_WORDS = 20, 30
 QUOTED = "quoted_text"
 
 # The standard library's own limit is below ours.
@@ -28,7 +29,8 @@ def head_lines(lines: Iterable[bytes]) -> list[bytes]:
     for line in lines:
         head.append(line)
         size += len(line)
-        count += bool(line.strip()) and not line.startswith(b"#")
+        if line.strip() and not line.startswith(b"#"):
+            count += 1
         enough = count >= HEAD_ROWS or (count >= 6 and size > HEAD_BYTES)
         if enough or len(head) >= MOST_HEAD_LINES or size > MOST_HEAD_BYTES:
             break
@@ -47,12 +49,14 @@ def split_rows(lines: Iterable[bytes], delimiter: str) -> Iterator[tuple[int, Ro
         above = reader.line_num
 
 
-def find_delimiter(head: Sequence[bytes], known: Collection[str]) -> str:
-    """`known` are names that the header is expected to hold."""
+def find_delimiter(head: Sequence[bytes], known: Collection[str], usual: str | None) -> str:
+    """`known` are names that the header is expected to hold, and `usual` is the training file's delimiter."""
     lines = [line.decode().rstrip("\r\n") for line in head]
     lines = [line for line in lines if line.strip(MARKS + " ") and not line.startswith(COMMENT)] or lines
-    if not lines or (len(known) == 1 and lines[0] in known):
+    if not lines or (len(known) == 1 and match_names(known, lines[:1])):
         return NO_DELIMITER
+    if usual and usual not in MARKS + " " and all(usual in line for line in lines):
+        return usual
     # Quoted text is one word, whatever marks and line ends it holds.
     text = re.sub(r'(?<![^,;\t| \n])"[^"]*+(?:""[^"]*+)*+"', QUOTED, "\n".join(lines))
     lines = [line.strip(" ") for line in text.split("\n")]
@@ -68,12 +72,19 @@ def find_delimiter(head: Sequence[bytes], known: Collection[str]) -> str:
         return " "
     if len(candidates) < 2:
         return candidates[0] if candidates else NO_DELIMITER
+    return max(candidates, key=lambda mark: _fit_as_delimiter(mark, lines[-SAMPLE_LINES:]))
 
-    from clevercsv import Detector
 
-    sample = re.sub('["\0]', "", "\n".join(line[:SAMPLE_WIDTH] for line in lines[-SAMPLE_LINES:]))
-    dialect = Detector().detect(sample, delimiters=candidates)
-    return dialect.delimiter if dialect and dialect.delimiter in candidates else candidates[-1]
+def _fit_as_delimiter(mark: str, lines: list[str]) -> tuple[int, float, int]:
+    """A rank: the rows of equal length, then the share of cells that are values or free of other marks.
+
+    Commas are the likeliest to stand inside cells, so they lose a tie.
+    """
+    rows = [line.split(mark) for line in lines]
+    [(_, equal_rows)] = Counter(map(len, rows)).most_common(1)
+    cells = [cell.strip() for row in rows for cell in row[:SAMPLE_WORDS]]
+    clean = sum(looks(cell) != "word" or not re.search(r"[;\t|]|,\S", cell) for cell in cells)
+    return equal_rows, clean / len(cells), ",|;\t".index(mark)
 
 
 def _longest_run(flags: Iterable[bool]) -> int:

@@ -11,7 +11,8 @@ from typing import Any
 import pyarrow as pa
 
 from betahat.errors import Invalid
-from betahat.tables.formats.source import PIECE_CELLS, Part, Reading, Source, column_of, without_last
+from betahat.tables.formats.encoding import REPLACEMENT
+from betahat.tables.formats.source import PIECE_CELLS, SKIP_BAD_ROWS, Part, Reading, Source, column_of, without_last
 from betahat.tables.formats.text import Text
 from betahat.tables.numbers import LARGEST_EXACT
 
@@ -19,7 +20,7 @@ Record = dict[str, Any]
 
 SHAPE = 'Send an array of objects, or one object a line, like {"x": 1, "y": 2}.'
 WHITE = re.compile(r"\s*")
-# Records with keys of their own would make a table far larger than the file.
+# Records with different keys would make a table far larger than the file.
 FREE_CELLS, MOST_CELLS_A_VALUE = 10_000_000, 100
 
 
@@ -27,6 +28,7 @@ class RecordSource(Source):
     def __init__(self, text: Text, reading: Reading) -> None:
         self.text = text
         self.reading = reading
+        self.skipped_lines: set[int] = set()
         self.array = text.start.lstrip().startswith(b"[")
         types: dict[str, set[type]] = defaultdict(set)
         rows = values = 0
@@ -48,6 +50,7 @@ class RecordSource(Source):
         except UnicodeEncodeError as error:
             raise _half_character() from error
         super().__init__(reading, text.described("json" if self.array else "jsonl"), list(types))
+        self.bad_lines = self.skipped_lines
         self.fields = dict(zip(self.names, types.items(), strict=True))
 
     def parts(self, names: Sequence[str], text: Collection[str]) -> Iterator[Part]:
@@ -78,21 +81,22 @@ class RecordSource(Source):
             raise Invalid("invalid_json", "A number has thousands of digits. Write it as text.") from error
 
     def _line_items(self) -> Iterator[Any]:
-        for number, line in enumerate(self.text.lines(), 1):
-            if line.strip():
+        skips = self.reading.skips_bad_rows
+        for number, line in enumerate(map(bytes.decode, self.text.lines()), 1):
+            if skips and REPLACEMENT in line:
+                self.skipped_lines.add(number)
+            elif line.strip():
                 try:
-                    yield json.loads(line.decode())
+                    yield json.loads(line)
                 except json.JSONDecodeError as error:
-                    raise _broken(error, number) from error
+                    if not skips:
+                        raise _broken(error, number, f" Correct it, or {SKIP_BAD_ROWS}.") from error
+                    self.skipped_lines.add(number)
 
     def _array_items(self) -> Iterator[Any]:
         """One item at a time: parsing the whole array in one call would hold the GIL for as long."""
-        data = bytearray()
-        for block in self.text.blocks():
-            data += block
-            self.reading.check_document(len(data))
-        document, decoder = data.decode(), json.JSONDecoder()
-        del data
+        document, decoder = self.text.whole().decode(), json.JSONDecoder()
+        has_stray_bytes = self.reading.skips_bad_rows and REPLACEMENT in document
 
         def skip(position: int) -> int:
             match = WHITE.match(document, position)
@@ -100,9 +104,12 @@ class RecordSource(Source):
 
         position = skip(document.index("[") + 1)
         while not document.startswith("]", position):
-            item, position = decoder.raw_decode(document, position)
-            yield item
-            position = skip(position)
+            item, end = decoder.raw_decode(document, position)
+            if has_stray_bytes and REPLACEMENT in document[position:end]:
+                self.skipped_lines.add(document.count("\n", 0, position) + 1)
+            else:
+                yield item
+            position = skip(end)
             if document.startswith(",", position):
                 position = skip(position + 1)
             elif not document.startswith("]", position):
@@ -112,7 +119,8 @@ class RecordSource(Source):
 
     def _check_depth(self, value: list | dict) -> None:
         level = [value]
-        for _ in range(self.reading.settings.max_json_depth - 1 - self.array):
+        enclosing = 2 if self.array else 1
+        for _ in range(self.reading.settings.max_json_depth - enclosing):
             inner = (item for node in level for item in (node.values() if isinstance(node, dict) else node))
             level = [item for item in inner if isinstance(item, list | dict)]
             if not level:
@@ -130,8 +138,9 @@ def _holds_table(record: Record) -> bool:
     return len(nested) == len(record) or any(isinstance(record.get(key), list) for key in ("data", "rows"))
 
 
-def _broken(error: json.JSONDecodeError, line: int) -> Invalid:
-    return Invalid("invalid_json", f"Line {line} is not valid JSON ({error.msg}, at column {error.colno}). {SHAPE}")
+def _broken(error: json.JSONDecodeError, line: int, remedy: str = "") -> Invalid:
+    detail = f"Line {line} is not valid JSON ({error.msg}, at column {error.colno})."
+    return Invalid("invalid_json", f"{detail}{remedy} {SHAPE}")
 
 
 def _half_character() -> Invalid:

@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
 
@@ -14,12 +15,17 @@ from betahat.settings import Settings
 from betahat.tables.cells import text_of
 from betahat.tables.parallel import ordered_map
 from betahat.tables.schema import ReadAs, ReadOptions
+from betahat.tables.spelling import match_names
+
+if TYPE_CHECKING:
+    from betahat.tables.formats.footer import Footer
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 Part = Callable[[], pa.Table]
 
 PIECE_CELLS = 500_000
+SKIP_BAD_ROWS = "leave such rows out with `skip_bad_rows=true`"
 
 
 @dataclass
@@ -31,7 +37,14 @@ class Reading:
     most_bytes: int
     # The names that a model needs, which tell a header from a first row.
     known: Collection[str] = ()
+    # How the model's training file was read. For an upload it records no choices.
+    trained_as: ReadAs = field(default_factory=lambda: ReadAs(format="csv"))
     warnings: list[Notice] = field(default_factory=list)
+
+    @property
+    def skips_bad_rows(self) -> bool:
+        given = self.options.skip_bad_rows
+        return bool(self.trained_as.bad_rows) if given is None else given
 
     def check_bytes(self, size: int) -> None:
         if size > self.most_bytes:
@@ -44,8 +57,8 @@ class Reading:
         if size > self.settings.max_document_bytes:
             raise TooLarge(
                 "too_large",
-                "A workbook or a JSON array is read whole, and this one unpacks to over "
-                f"{self.settings.max_document_bytes:,} bytes. Save it as CSV, JSON Lines or Parquet.",
+                "A file of this format is read whole, and this one unpacks to over "
+                f"{self.settings.max_document_bytes:,} bytes. Send it as CSV, JSON Lines or unzipped Parquet.",
             )
 
     def check_width(self, columns: int) -> None:
@@ -71,20 +84,30 @@ class NeedsText(Exception):
 
 
 class StartOver(Exception):
-    """The source has learnt something about its file that may change the parts it has given."""
+    """The source has learned something about its file that may change the parts it has given."""
 
 
 class Source(ABC):
+    """The table in a file. Names that differ from a model's inputs only in spelling are given as the model's."""
+
     def __init__(self, reading: Reading, read_as: ReadAs, header: Sequence[str]) -> None:
         self.reading = reading
         self.read_as = read_as
         self.read_as.skip_footer = reading.options.skip_footer or None
-        self.names, self.unnamed = _name_columns(header, reading)
-        # Columns that the format itself marks as categories.
+        names, self.unnamed = _name_columns(header, reading)
+        respelt = {given: wanted for wanted, given in match_names(reading.known, names).items()}
+        self.names = [respelt.get(name, name) for name in names]
+        self.read_as.columns = names if reading.options.columns else None
+        # Columns that the format itself marks as categories, and as labels of the rows.
         self.categories: set[str] = set()
-        # Where every column is a model's input, an empty row among the others is one to predict, with gaps alone.
+        self.index_columns: set[str] = set()
+        # Where every column is a model's input, an empty row among the others is a row of missing values.
         self.keeps_empty_rows = all(name in reading.known for name in self.names)
+        # What was left out. A file may be read more than once, so the warnings wait for the end.
         self.left_out_empty_rows = False
+        self.repeated_headers = False
+        self.bad_lines: set[int] = set()
+        self.footer: Footer | None = None
 
     @abstractmethod
     def parts(self, names: Sequence[str], text: Collection[str]) -> Iterator[Part]:
@@ -98,15 +121,17 @@ class Source(ABC):
         """Where a user finds this row of the table."""
         return f"row {row} (counting from 0)"
 
-    def require(self, names: Iterable[str], option: str) -> None:
-        present = set(self.names)
+    def find(self, names: Collection[str], option: str) -> dict[str, str]:
+        """The column for each name that an option gives."""
+        found = match_names(names, self.names) if names else {}
         for name in names:
-            if name not in present:
+            if name not in found:
                 raise Invalid(
                     "unknown_column",
                     f"`{option}` names {quote(name)}, but the file's columns are {listing(self.names)}."
                     + did_you_mean(name, self.names),
                 )
+        return {name: found[name] for name in names}
 
     def scan(
         self,
@@ -135,11 +160,38 @@ class Source(ABC):
 
         while True:
             try:
-                return collect(pieces())
+                collected = collect(pieces())
             except NeedsText as need:
                 as_written |= need.columns
             except StartOver:
                 continue
+            else:
+                self._report_left_out_rows()
+                return collected
+
+    def _report_left_out_rows(self) -> None:
+        warnings = self.reading.warnings
+        if self.footer and self.footer.notes:
+            warnings.append(Notice(code="skipped_notes", message=self.footer.describe()))
+        if self.repeated_headers:
+            message = "The header comes again among the rows. Those lines were left out."
+            warnings.append(Notice(code="repeated_header", message=message))
+        if self.bad_lines:
+            self.read_as.bad_rows = len(self.bad_lines)
+            message = f"{len(self.bad_lines)} bad row(s) were left out, at line {listing(sorted(self.bad_lines))}."
+            warnings.append(Notice(code="skipped_rows", message=message))
+
+
+class TableSource(Source):
+    """A table that is in memory or mapped already, and so meets no limit on files."""
+
+    def __init__(self, table: pa.Table, read_as: ReadAs, reading: Reading) -> None:
+        super().__init__(reading, read_as, table.column_names)
+        self.table = table.rename_columns(self.names)[: max(0, len(table) - (reading.options.skip_footer or 0))]
+        self.categories = {column.name for column in self.table.schema if pa.types.is_dictionary(column.type)}
+
+    def parts(self, names: Sequence[str], text: Collection[str]) -> Iterator[Part]:
+        yield partial(self.table.select, names)
 
 
 def _name_columns(header: Sequence[str], reading: Reading) -> tuple[list[str], set[str]]:

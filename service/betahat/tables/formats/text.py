@@ -1,20 +1,18 @@
 """A text file as blocks of UTF-8, whatever its encoding and compression."""
 
 import codecs
-import gzip
 import re
-import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
-from pathlib import Path
-
-import pyarrow as pa
 
 from betahat.errors import Invalid, Notice
-from betahat.tables.formats.source import Reading
+from betahat.tables.formats.encoding import detect_encoding
+from betahat.tables.formats.packed import Body
+from betahat.tables.formats.source import SKIP_BAD_ROWS, Reading
 from betahat.tables.schema import Format, ReadAs
 
+# Enough of the text to tell its format, even below a long comment.
+START_BYTES = 64 << 10
 BLOCK_BYTES = 4 << 20
 LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
@@ -24,17 +22,14 @@ def count_lines(data: bytes) -> int:
 
 
 class Text:
-    def __init__(self, body: Path | pa.Buffer, reading: Reading, gzipped: bool) -> None:
+    """With `skip_bad_rows`, bytes that do not decode become U+FFFD, and the format leaves their rows out."""
+
+    def __init__(self, body: Body, reading: Reading) -> None:
         self.body = body
         self.reading = reading
-        self.gzipped = gzipped
-        self.read_as = ReadAs(
-            format="csv",
-            compression="gzip" if gzipped else None,
-            encoding=reading.options.encoding or "utf-8",
-        )
+        self.read_as = ReadAs(format="csv", encoding=reading.options.encoding or "utf-8")
         self.encoding = reading.options.encoding
-        self.start = next(self.blocks(), b"")[:4096]
+        self.start = next(self.blocks(), b"")[:START_BYTES]
 
     def described(self, format: Format) -> ReadAs:
         """The record of choices, which gains the encoding when the first non-ASCII byte turns up."""
@@ -43,22 +38,31 @@ class Text:
 
     def blocks(self) -> Iterator[bytes]:
         decoder = None
-        for done, (block, following) in enumerate(pairwise(self._raw_blocks())):
+        errors = "replace" if self.reading.skips_bad_rows else "strict"
+        for done, (block, following) in enumerate(pairwise(self.body.blocks(BLOCK_BYTES))):
             if not self.encoding and (not block.isascii() or (not done and b"\0" in block[:2])):
                 # The first accent may be cut in two by the block's end.
                 self.encoding = self.read_as.encoding = self._detect(block + following)
             if self.encoding:
-                decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
+                decoder = decoder or codecs.getincrementaldecoder(self.encoding)(errors)
                 try:
                     block = decoder.decode(block, final=not following).encode()
                 except UnicodeError as error:
                     raise self._undecodable(error, done) from error
             yield block if done else block.removeprefix(codecs.BOM_UTF8)
 
-    def lines(self) -> Iterator[bytes]:
-        """Lines with their ends."""
-        rest, count = b"", 0
+    def whole(self) -> bytearray:
+        """All of the text, for a format that is read in one piece."""
+        data = bytearray()
         for block in self.blocks():
+            data += block
+            self.reading.check_document(len(data))
+        return data
+
+    def lines(self, blocks: Iterable[bytes] | None = None) -> Iterator[bytes]:
+        """The lines, with their ends, of the whole text or of the given blocks."""
+        rest, count = b"", 0
+        for block in self.blocks() if blocks is None else blocks:
             data, rest = rest + block, b""
             for match in LINE.finditer(data):
                 if match.end() == len(data):
@@ -76,52 +80,24 @@ class Text:
         settings = self.reading.settings
         return max(16 * settings.max_cell_bytes, 128 * settings.max_columns)
 
-    def _raw_blocks(self) -> Iterator[bytes]:
-        """Blocks of the unpacked file, and an empty one at its end."""
-        with ExitStack() as stack:
-            file = stack.enter_context(
-                self.body.open("rb") if isinstance(self.body, Path) else pa.BufferReader(self.body)
-            )
-            if self.gzipped:
-                file = stack.enter_context(gzip.open(file))
-            size = 0
-            try:
-                while block := file.read(BLOCK_BYTES):
-                    size += len(block)
-                    self.reading.check_bytes(size)
-                    yield block
-            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-                raise Invalid("unreadable_file", "The gzip file is damaged or cut off. Send it again.") from error
-            yield b""
-
-    def _detect(self, block: bytes) -> str:
-        import chardet
-
-        first = re.search(rb"[\x80-\xff]", block)
-        window = block[block.rfind(b"\n", 0, first.start()) + 1 :] if first else block
-        found = chardet.detect(
-            window,
-            include_encodings=self.reading.settings.encodings,
-            no_match_encoding=None,
-            compat_names=False,
-        )["encoding"]
-        if found is None:
+    def _detect(self, data: bytes) -> str:
+        name = detect_encoding(data, self.reading.settings.encodings, self.reading.trained_as.encoding)
+        if name is None:
             raise Invalid(
                 "unreadable_file",
-                "The file is not text in a known encoding, nor xlsx, Parquet or Arrow. "
-                "Save it in one of those formats, or name its encoding with the `encoding` option.",
+                "The file is neither text nor in a known format of tables. Save it as CSV, xlsx or Parquet. "
+                "If it is UTF-16 text, set `encoding` to `utf-16-le` or `utf-16-be`.",
             )
-        name = codecs.lookup(found).name.removesuffix("-sig")
         if not name.startswith("utf"):
             message = f"The file is not UTF-8 and was read as {name}. If letters look wrong, set `encoding`."
             self.reading.warnings.append(Notice(code="guessed_encoding", message=message))
         return name
 
     def _undecodable(self, error: UnicodeError, blocks_done: int) -> Invalid:
-        line = 1 + sum(map(count_lines, islice(self._raw_blocks(), blocks_done)))
+        line = 1 + sum(map(count_lines, islice(self.body.blocks(BLOCK_BYTES), blocks_done)))
         if isinstance(error, UnicodeDecodeError):
             line += count_lines(error.object[: error.start])
         return Invalid(
             "wrong_encoding",
-            f"Line {line} is not valid {self.encoding}. Save the file as UTF-8, or set `encoding`.",
+            f"Line {line} is not valid {self.encoding}. Correct it, set `encoding`, or {SKIP_BAD_ROWS}.",
         )

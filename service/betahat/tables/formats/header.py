@@ -1,16 +1,18 @@
-"""Where the table starts among the first rows of a text file or a sheet, and whether it has a header."""
+"""Where the table starts among the first rows of a text file or a sheet, and which rows are its header."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import pairwise, takewhile, zip_longest
 
 from betahat.errors import Invalid, Notice, quote
 from betahat.tables.cells import MISSING, MISSING_AMONG_VALUES
-from betahat.tables.dates import SPELLINGS
+from betahat.tables.dates import PERIODS, SPELLINGS
 from betahat.tables.formats.source import Reading
 from betahat.tables.numbers import NUMBER
+from betahat.tables.schema import ReadAs
+from betahat.tables.spelling import match_names
 
 Row = list[str]
 
@@ -20,31 +22,50 @@ SAMPLED_COLUMNS, SAMPLED_ROWS = 100, 12
 COMMENT = ("#", "```")
 WHOLE = re.compile("[0-9]{1,6}")
 YEARS = range(1800, 2200)
+MOST_HEADER_ROWS = 4
+# What database clients and Markdown draw below the names.
+RULE = re.compile(":?[-=]{3,}:?")
 
 
 @dataclass
-class Layout:
+class TableStart:
+    """What the first rows show of a table."""
+
     names: list[str]
     header: bool
     # Indices into the rows: the table's first row, header included, and its first row of data.
     top: int
     start: int
+    # The cells of the header's further rows, such as units.
+    subheadings: list[str]
+    first_rows: list[Row]
+    # The positions of columns that hold numbers, dates or booleans.
+    typed: set[int]
+    double_spaced: bool
+    # Whether a later row that equals the header can only be the header again.
+    header_is_unmistakable: bool
+
+    def described(self, read_as: ReadAs) -> ReadAs:
+        """Add the choices about the header to the record of a file's reading."""
+        read_as.header = self.header
+        read_as.subheadings = self.subheadings or None
+        return read_as
 
 
 def looks(cell: str) -> str | None:
-    """Whether a cell is a number, a date, a boolean or a word; None for a gap."""
+    """Whether a cell is a number, a date, a boolean or a word; None for a missing value."""
     if cell in MISSING or cell.lower() in MISSING_AMONG_VALUES:
         return None
     if any(re.match(pattern, cell) for pattern in NUMBER.values()):
         return "number"
     if cell.lower() in ("true", "false"):
         return "boolean"
-    dated = re.search("[0-9]", cell) and any(re.match(pattern, cell) for pattern in SPELLINGS)
+    dated = re.search("[0-9]", cell) and any(re.match(pattern, cell) for pattern in SPELLINGS + PERIODS)
     return "date" if dated else "word"
 
 
-def find_layout(rows: Sequence[Row], reading: Reading, row_labels: bool = False) -> Layout:
-    """`row_labels` allows a header one name short, as R writes it."""
+def find_table(rows: Sequence[Row], reading: Reading, row_labels: bool = False) -> TableStart:
+    """Find the table among a file's first rows. `row_labels` allows a header one name short, as R writes it."""
     rows = [[cell.strip() for cell in row] for row in rows]
     if not any(map(any, rows)):
         raise Invalid("empty_file", "The file is empty. Send a table with at least one row.")
@@ -68,7 +89,48 @@ def find_layout(rows: Sequence[Row], reading: Reading, row_labels: bool = False)
         first = " ".join(filter(None, titles[0]))
         message = f"{len(titles)} line(s) above the table were left out, starting with {quote(first)}."
         reading.warnings.append(Notice(code="skipped_lines", message=message))
-    return Layout(names, header, top, top + header)
+
+    further = head.further_header_rows(top) if header and len(names) == head.width else []
+    for index in further:
+        names = _told_apart(names, rows[index])
+    if further:
+        message = (
+            f"{len(further)} row(s) below the names, starting with {quote(', '.join(filter(None, rows[further[0]])))}, "
+            "were read as part of the header. If they are data, set `header_rows=1`."
+        )
+        reading.warnings.append(Notice(code="extra_header", message=message))
+    if head.takes_trained_names:
+        names = list(reading.trained_as.columns or names)
+
+    start = max([top, *further]) + 1 if header else top
+    data = [index for index in head.filled if index >= start]
+    has_words = header and any(looks(cell) == "word" for cell in rows[top])
+    return TableStart(
+        names=names,
+        header=header,
+        top=top,
+        start=start,
+        subheadings=sorted({cell for index in further for cell in rows[index] if cell}),
+        first_rows=[rows[index] for index in data if len(rows[index]) == len(names)],
+        typed=set(head.typed),
+        double_spaced=len(data) > 2 and all(later - earlier > 1 for earlier, later in pairwise(data)),
+        header_is_unmistakable=has_words and (len(names) > 2 or (len(names) == 2 and bool(head.typed))),
+    )
+
+
+def _told_apart(names: Row, below: Row) -> Row:
+    """Names that are empty or repeated, as a heading over several columns is, joined to the cells below them."""
+    counts = Counter(names)
+    cells = below + [""] * (len(names) - len(below))
+    return [
+        f"{name} {cell}".strip() if not name or counts[name] > 1 else name
+        for name, cell in zip(names, cells, strict=False)
+    ]
+
+
+def _usual_look(tally: Counter[str]) -> str:
+    """The commonest look in a column. Values win a tie, as a short table's sample may take in a header or a note."""
+    return max(tally, key=lambda look: (tally[look], look != "word"), default="word")
 
 
 class _Head:
@@ -90,17 +152,24 @@ class _Head:
         self.used = sum(map(any, zip(*regular, strict=True)))
         columns = list(zip(*self.body, strict=True))[:SAMPLED_COLUMNS]
         tallies = [Counter(filter(None, map(looks, column))) for column in columns]
-        usual = (tally.most_common(1)[0][0] if tally else "word" for tally in tallies)
-        self.typed = {position: look for position, look in enumerate(usual) if look != "word"}
+        self.typed = {position: look for position, look in enumerate(map(_usual_look, tallies)) if look != "word"}
+        self.takes_trained_names = False
 
     def find_top(self) -> tuple[int, bool]:
         """The index of the table's first row, and whether it is a header."""
-        given, known = self.reading.options.header, self.reading.known
-        if known and given is not False:
-            hits = [sum(cell in known for cell in self.rows[index]) for index in self.filled]
-            if max(hits) == len(known) and len(self.rows[self.filled[hits.index(len(known))]]) > 1:
-                return self.filled[hits.index(len(known))], True
-            if given is None and not any(hits) and all(re.fullmatch("V[0-9]+", name) for name in known):
+        given, known, trained_as = self.reading.options.header, self.reading.known, self.reading.trained_as
+        if known:
+            most_hits = 0
+            for index in self.filled:
+                hits = len(match_names(known, self.rows[index]))
+                if hits == len(known) and len(self.rows[index]) > 1 and given is not False:
+                    return index, True
+                most_hits = max(most_hits, hits)
+            renamed = trained_as.columns is not None and not self.reading.options.columns
+            if renamed and most_hits < len(known) and len(trained_as.columns or ()) == self.width:
+                self.takes_trained_names = True
+                given = False if given is None and not trained_as.header else given
+            elif given is None and not most_hits and all(re.fullmatch("V[0-9]+", name) for name in known):
                 given = False
 
         top = self._first_full_row()
@@ -111,6 +180,39 @@ class _Head:
             return top, given
         # Above data, a row of another length may be a header that does not fit: the parser will say so.
         return top, len(self.rows[top]) != self.width or self._is_header(top)
+
+    def further_header_rows(self, top: int) -> list[int]:
+        """The indices of the rows below the names that belong to the header: units, or a second level of names."""
+        below = [index for index in self.filled if index > top]
+        if given := self.reading.options.header_rows:
+            return below[: given - 1]
+        # The last row is data, whatever it looks like.
+        return list(takewhile(self._is_subheading, below[:-1][: MOST_HEADER_ROWS - 1]))
+
+    def _is_subheading(self, index: int) -> bool:
+        row = self.rows[index]
+        if len(row) != self.width or row[0].startswith(COMMENT):
+            return False
+        cells = {position: cell for position, cell in enumerate(row[:SAMPLED_COLUMNS]) if looks(cell)}
+        if all(RULE.fullmatch(cell) for cell in row) or set(row) - {""} <= set(
+            self.reading.trained_as.subheadings or ()
+        ):
+            return True
+        later = [self.rows[other] for other in self.filled if other > index and len(self.rows[other]) == self.width]
+        columns = {position: [other[position] for other in later] for position in cells}
+        if any(looks(cell) != "word" or cell in columns[position] for position, cell in cells.items()):
+            return False
+
+        over_values = [
+            cell for position, cell in cells.items() if position in self.typed and re.search(r"[\w%$€£]", cell)
+        ]
+        if over_values:
+            # Beside a label, one word all along may only say that the row has no values.
+            beside_label = len(over_values) < len(cells) or self.width == 1
+            return not beside_label or len(set(over_values)) > 1 or over_values[0].startswith(("(", "["))
+        # Above labels, the same word twice in columns that never hold it again. In rows to predict it is a new level.
+        over_labels = [cell for position, cell in cells.items() if 2 * len(set(columns[position])) <= len(later)]
+        return not self.reading.known and len(set(over_labels)) < len(over_labels)
 
     def _first_full_row(self) -> int | None:
         full = [index for index in self.filled if self._is_full(index)]
@@ -139,7 +241,8 @@ class _Head:
         """Whether the row spans the table, as a header does and a title does not."""
         row = self.rows[index]
         # NumPy writes its header as a comment.
-        if row[0].startswith(COMMENT) and self.width not in (len(row), len(row) - (row[0] == "#")):
+        names = len(row) - 1 if row[0] == "#" else len(row)
+        if row[0].startswith(COMMENT) and self.width not in (len(row), names):
             return False
         filled = sum(map(bool, row))
         if self.width == 1:
@@ -150,7 +253,7 @@ class _Head:
         return 2 * filled > self.used or (not row[0] and filled == self.used - 1)
 
     def _is_title(self, index: int) -> bool:
-        """Stricter than not being full, as a table without a header may open with a row of gaps."""
+        """Stricter than not being full, as a table without a header may open with a row of missing values."""
         row = self.rows[index]
         if len(row) != self.width:
             return row[0].startswith(COMMENT) or sum(map(bool, row)) == 1 or 2 * len(row) < self.width

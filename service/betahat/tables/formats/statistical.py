@@ -1,0 +1,129 @@
+"""The files of statistics and machine-learning programs: ARFF, LIBSVM, Stata and SAS.
+
+Each is read whole by a library, which is imported only when such a file comes.
+"""
+
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO, StringIO
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from betahat.errors import Invalid
+from betahat.tables.cells import text_of
+from betahat.tables.formats.source import Reading, Source, TableSource
+from betahat.tables.formats.text import Text
+from betahat.tables.schema import ReadAs
+
+BYTES_A_NUMBER = 8
+# pandas reads the zero of a SAS transport file as the smallest number that the format has.
+TRANSPORT_ZERO = 16.0**-65
+# What the libraries raise for a file that is not as its format says.
+DAMAGE = (ValueError, LookupError, ArithmeticError, TypeError, OSError, RuntimeError, StopIteration, struct.error)
+
+
+@contextmanager
+def _refusing_damage(format_name: str) -> Iterator[None]:
+    try:
+        yield
+    except (*DAMAGE, AttributeError, AssertionError, MemoryError) as error:
+        reason = str(error).strip().partition("\n")[0][:200] or "it ends too soon"
+        detail = f"The {format_name} file cannot be read ({reason}). Save its table as CSV, and send that."
+        raise Invalid("unreadable_file", detail) from error
+
+
+def read_arff(text: Text, reading: Reading) -> Source:
+    from scipy.io.arff import loadarff
+
+    # SciPy holds labels as ASCII, so other letters pass through it as character references.
+    document = text.whole().decode().encode("ascii", "xmlcharrefreplace").decode()
+    with _refusing_damage("ARFF"):
+        if re.search(r"^\s*\{", document, re.MULTILINE):
+            raise ValueError("its rows are sparse")
+        rows, attributes = loadarff(StringIO(document, newline=None))
+        columns = [_arff_column(rows[name]) for name in attributes.names()]
+    names = [_with_letters(name) for name in attributes.names()]
+    return TableSource(pa.table(columns, names=names), text.described("arff"), reading)
+
+
+def _arff_column(values: np.ndarray) -> pa.Array:
+    if values.dtype.kind == "M":
+        return pa.array(values.astype("datetime64[us]"))
+    if values.dtype.kind != "S":
+        return pa.array(values)
+    labels, codes = np.unique(values, return_inverse=True)
+    words = pa.array([_with_letters(label.decode()) for label in labels], pa.string())
+    return pa.DictionaryArray.from_arrays(codes.astype(np.int32), words)
+
+
+def _with_letters(text: str) -> str:
+    return re.sub("&#([0-9]{3,6});", lambda reference: chr(int(reference[1])), text)
+
+
+def read_libsvm(text: Text, reading: Reading) -> Source:
+    """The columns are `label`, and `V1`, `V2`, ... by the file's own indices."""
+    from sklearn.datasets import load_svmlight_file
+
+    with _refusing_damage("LIBSVM"):
+        features, labels = load_svmlight_file(BytesIO(text.whole()), zero_based=True)
+    # The format leaves zeros out, so rows to predict may never mention some of the model's inputs.
+    needed = [int(name[1:]) for name in reading.known if re.fullmatch("V[0-9]{1,9}", name)]
+    first = 0 if 0 in needed or 0 in features.indices else 1
+    end = max([features.shape[1], *(index + 1 for index in needed)])
+    reading.check_width(end - first + 1)
+    reading.check_document(len(labels) * end * BYTES_A_NUMBER)
+    features.resize(len(labels), end)
+    columns = [labels, *features.toarray(order="F").T[first:]]
+    names = ["label", *(f"V{index}" for index in range(first, end))]
+    return TableSource(pa.table(columns, names=names), text.described("libsvm"), reading)
+
+
+def read_stata(data: pa.Buffer, reading: Reading) -> Source:
+    import pandas as pd
+
+    reading.check_document(data.size)
+    with _refusing_damage("Stata"):
+        table = _frame_as_table(pd.read_stata(BytesIO(data)))
+    return TableSource(table, ReadAs(format="stata"), reading)
+
+
+def read_sas(data: pa.Buffer, reading: Reading) -> Source:
+    import pandas as pd
+
+    reading.check_document(data.size)
+    encoding = reading.options.encoding or "infer"
+    with (
+        _refusing_damage("SAS"),
+        pd.read_sas(BytesIO(data), format="sas7bdat", encoding=encoding, iterator=True) as file,
+    ):
+        # Its rows may be compressed.
+        reading.check_document(file.row_count * file.row_length)
+        table = _frame_as_table(file.read())
+    return TableSource(table, ReadAs(format="sas"), reading)
+
+
+def read_sas_transport(data: pa.Buffer, reading: Reading) -> Source:
+    import pandas as pd
+
+    reading.check_document(data.size)
+    with _refusing_damage("SAS transport"):
+        frame = pd.read_sas(BytesIO(data), format="xport", encoding=reading.options.encoding or "latin-1")
+        table = _frame_as_table(frame.replace(TRANSPORT_ZERO, 0.0))
+    return TableSource(table, ReadAs(format="sas"), reading)
+
+
+def _frame_as_table(frame: Any) -> pa.Table:
+    return pa.table([_series_as_array(series) for _, series in frame.items()], names=list(frame.columns))
+
+
+def _series_as_array(series: Any) -> pa.Array:
+    if series.dtype != "category":
+        return pa.array(series, from_pandas=True)
+    # Stata may label only some values, such as 99 for "refused", so the usual rules choose the column's kind.
+    labels = pa.array([text_of(label) for label in series.cat.categories.tolist()], pa.string())
+    codes = series.cat.codes.to_numpy()
+    return labels.take(pa.array(codes, mask=codes < 0))
