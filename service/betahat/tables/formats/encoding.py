@@ -8,8 +8,10 @@ SAMPLE_BYTES, LONGEST_WORD = 200_000, 100
 CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x19]")
 HIGH_BYTE = re.compile(rb"[\x80-\xff]")
 # Two-byte encodings may have any byte from @ on as the second half of a character.
-NON_ASCII_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][@-~\x80-\xff]*")
+NON_ASCII_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+(?:[\x80-\xff][@-~]?[A-Za-z]*+)+")
 RUN_OF_HIGH_BYTES = re.compile(rb"[\x80-\xff][^ ]?[\x80-\xff]")
+# The share of the best guess's confidence at which the first listed encoding is taken instead.
+CLOSE_ENOUGH = 0.8
 REPLACEMENT = "\ufffd"
 
 
@@ -22,7 +24,7 @@ def detect_encoding(data: bytes, candidates: Sequence[str], usual: str | None) -
     start = max(0, first.start() - LONGEST_WORD) if first else 0
     sample = data[start : start + SAMPLE_BYTES]
     if CONTROL_BYTE.search(data[:1024]) and not _is_mostly_utf8(sample):
-        return _ask_chardet(data, candidates, None)  # UTF-16, or no text at all
+        return next(iter(_guesses(data, candidates)), None)  # UTF-16, or no text at all
     if _is_mostly_utf8(sample) or _is_mostly_utf8(data):
         return "utf-8"
     # The digits and repeated labels of a table would drown out the few words that tell encodings apart.
@@ -31,21 +33,26 @@ def detect_encoding(data: bytes, candidates: Sequence[str], usual: str | None) -
         return usual
     if _is_latin_script(words):
         candidates = [name for name in candidates if len("é".encode(name, "ignore")) == 1] or candidates
-    # The first listed is kept where it reads the sample the same, and where stray bytes fit no candidate.
+    guesses = _guesses(words, candidates)
+    # Where stray bytes fit no candidate, decoding as the first listed names their line.
     preferred = next((name for name in map(_codec_name, candidates) if not name.startswith("utf")), "utf-8")
-    found = _ask_chardet(words, candidates, preferred) or preferred
-    return preferred if words.decode(found, "replace") == words.decode(preferred, "replace") else found
+    best = next(iter(guesses), preferred)
+    reads_the_same = words.decode(best, "replace") == words.decode(preferred, "replace")
+    return preferred if reads_the_same or guesses.get(preferred, -1) >= CLOSE_ENOUGH * guesses[best] else best
+
+
+def _guesses(data: bytes, candidates: Sequence[str]) -> dict[str, float]:
+    """The candidates that decode the bytes, each with chardet's confidence, best first."""
+    import chardet
+
+    found = chardet.detect_all(
+        data, ignore_threshold=True, include_encodings=candidates, no_match_encoding=None, compat_names=False
+    )
+    return {_codec_name(guess["encoding"]): guess["confidence"] for guess in found if guess["encoding"]}
 
 
 def _codec_name(encoding: str) -> str:
     return codecs.lookup(encoding).name.removesuffix("-sig")
-
-
-def _ask_chardet(data: bytes, candidates: Sequence[str], otherwise: str | None) -> str | None:
-    import chardet
-
-    found = chardet.detect(data, include_encodings=candidates, no_match_encoding=otherwise, compat_names=False)
-    return _codec_name(found["encoding"]) if found["encoding"] else None
 
 
 def _is_mostly_utf8(data: bytes) -> bool:
