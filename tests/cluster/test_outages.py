@@ -41,7 +41,7 @@ def test_loaded_models_answer_by_every_reference_and_the_server_stays_ready(star
     with getattr(postgres, outage)(), ThreadPoolExecutor(50) as pool:
         # More than the server has threads, so that they would stop everything if each waited for the database.
         listings = [pool.submit(client.get, "/models") for _ in range(50)]
-        assert predictions(client, "churn") == predictions(client, "churn@live") == {(1,)}
+        assert predictions(client, "churn") == predictions(client, "churn@live") == {(1, "last_known_version")}
         assert predictions(client, "churn:1") == predictions(client, live["id"]) == {(1,)}
         assert predictions(client, newest["id"]) == {(2,)}
         assert answer(client.get("/health/ready")) == {"status": "degraded", "faults": ["database_unavailable"]}
