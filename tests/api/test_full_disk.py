@@ -38,15 +38,20 @@ def full(disk):
     (disk / "filler").unlink()
 
 
-def test_an_upload_that_does_not_fit_leaves_the_disk_as_it_was(disk, database_url):
+def test_a_failed_upload_leaves_the_disk_as_it_was(disk, database_url):
     too_large = {
         "as it arrives": "x,y\n" + "1,2\n" * 3 * MIB,
+        "as its numbers are stored": "x,y\n" + "1,2\n" * MIB,
+        "as its text is converted": "x,y\n" + "a,b\nb,a\n" * (MIB // 5),
     }
     with Server(disk / "home", database_url=database_url, samples=False, role="api") as server:
         free = shutil.disk_usage(disk).free
         for when, table in too_large.items():
             refusal(server.client.post("/datasets", content=table), "disk_full", 503)
             assert shutil.disk_usage(disk).free == free, when
+        ragged = "x,y\n" + "1,2\n" * (MIB // 8) + "1,2,3,4\n"
+        assert server.client.post("/datasets", content=ragged).status_code == 422
+        assert shutil.disk_usage(disk).free == free
         answer(server.client.post("/datasets", content=line_csv(1)), 201)
 
 

@@ -10,7 +10,10 @@ from betahat.api.parameters import DatasetRef, IdempotencyKey, Listing, NameFilt
 from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
 from betahat.api.uploads import received, with_declared_charset
+from betahat.cancellation import Cancelled
+from betahat.errors import BetahatError
 from betahat.names import Name
+from betahat.store.faults import release_files
 from betahat.tables.schema import ReadOptions, TableInfo
 from betahat.workflows.ingest import ingest
 
@@ -79,7 +82,11 @@ async def upload_dataset(
     store, settings = services.store, services.settings
     async with received(request, store.home) as source:
         options = with_declared_charset(options, request, source)
-        dataset = await heavy.run(lambda: ingest(store, settings, source, options, options.name, idempotency_key))
+        try:
+            dataset = await heavy.run(lambda: ingest(store, settings, source, options, options.name, idempotency_key))
+        except (BetahatError, Cancelled) as refusal:
+            release_files(refusal)
+            raise
     return StoredJson(dataset.document(), 201, {"Location": f"/datasets/{dataset.id}"})
 
 
