@@ -1,4 +1,4 @@
-"""Tables saved by other libraries."""
+"""Small files for tests, most of them saved by other libraries."""
 
 import io
 
@@ -28,3 +28,13 @@ def arrow(columns, new=pa.ipc.new_stream, compression=None):
     with new(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
         writer.write_table(table)
     return sink.getvalue()
+
+
+def short(value):
+    """A test id that leaves out packed bytes, which hold the time."""
+    return "bytes" if isinstance(value, bytes) else str(value)[:24]
+
+
+def column(*cells, delimiter="\t"):
+    """A file whose column `c` has these cells."""
+    return f"k{delimiter}c\n" + "".join(f"{row}{delimiter}{cell}\n" for row, cell in enumerate(cells))

@@ -8,7 +8,7 @@ import pytest
 
 from betahat.errors import Invalid
 from betahat.settings import Settings
-from betahat.tables.inputs import Expected, read_cells, read_inputs
+from betahat.tables.inputs import Expected, read_cells, read_inputs, read_stored_inputs
 from betahat.tables.schema import ReadAs, ReadOptions
 from tests.tables.saving import arrow, parquet, workbook
 
@@ -76,6 +76,15 @@ def test_one_row_reads_the_same_in_every_format(content):
         (Expected("categorical", [str(2**53)]), PLAIN, [2**53 + 1], [str(2**53 + 1)]),
         (Expected("categorical", ["a"]), PLAIN, [None], [None]),
         (DAY, PLAIN, [], []),
+        (Expected("categorical", ["Lyon", "LYON"]), PLAIN, ["Lyon", "LYON", "lyon"], ["Lyon", "LYON", "lyon"]),
+        (Expected("categorical", ["'40-49'", "<=50K"]), PLAIN, ["40-49", "<=50K."], ["'40-49'", "<=50K"]),
+        (Expected("categorical", ["No", "Yes"]), PLAIN, [True, "FALSE"], ["Yes", "No"]),
+        (Expected("categorical", ["0", "1", "2"]), PLAIN, [True], ["true"]),
+        (Expected("numeric", zero_to_one=True), PLAIN, [True, "FALSE", 0.5, None], [1, 0, 0.5, None]),
+        (Expected("numeric", [0, 1]), PLAIN, [True, 0], [1, 0]),
+        (Expected("numeric", [0.1, 2**24]), PLAIN, [float(np.float32(0.1)), 2**24 + 1], [0.1, 2**24 + 1]),
+        (Expected("numeric", [float(np.float32(0.1))]), PLAIN, [0.1, 0.2], [float(np.float32(0.1)), 0.2]),
+        (NUMBER, ReadAs(format="csv", missing_words=["Unknown"]), ["Unknown", 2], [None, 2]),
     ],
 )
 def test_cells_are_read_with_the_models_kinds_alone_or_together(expected, trained_as, cells, values):
@@ -138,7 +147,7 @@ def test_a_wrong_cell_in_a_file_is_placed_on_its_line_and_other_columns_are_not_
     assert read(content.replace("3O", "3"), {"x": NUMBER}).values["x"].to_pylist() == [1, 2, 3, 4]
 
 
-def test_a_row_of_gaps_still_gets_its_place():
+def test_a_row_of_missing_values_still_gets_its_place():
     assert listed(read("x,y\nNA,NA\n1,2\n", {"x": NUMBER}).values["x"]) == [None, 1]
     assert listed(read('x\n""\n1\n', {"x": NUMBER}).values["x"]) == [None, 1]
 
@@ -178,7 +187,7 @@ def test_an_empty_row_among_inputs_keeps_its_place(content, names):
 
 
 def test_a_fault_after_an_empty_row_is_found_on_its_line():
-    for content, names in (("x,y\n1,2\n,\nzz,4\n", "xy"), ("x\n1\n\nzz\n", "x")):
+    for content, names in (("x,y\n1,2\n,\n3z,4\n", "xy"), ("x\n1\n\n3z\n", "x")):
         with pytest.raises(Invalid, match="line 4"):
             read(content, dict.fromkeys(names, NUMBER))
 
@@ -195,3 +204,45 @@ def test_json_text_reads_the_same_in_any_batch():
     assert read_cells("day", ["03/02/2020"], DAY, GERMAN)[0].as_py() == datetime(2020, 2, 3)
     with pytest.raises(Invalid, match="02/13/2020"):
         read_cells("day", ["03/02/2020", "02/13/2020"], DAY, GERMAN)
+
+
+def test_words_in_a_file_are_missing_only_where_an_upload_would_take_them_so():
+    inputs = read("x,y\n1908,:\nUnknown,:\n1921,:\n", {"x": NUMBER, "y": NUMBER})
+    assert inputs.values.to_pydict() == {"x": [1908, None, 1921], "y": [None] * 3}
+    assert [(warning.code, warning.columns) for warning in inputs.warnings] == [("words_as_missing", ["x", "y"])]
+    with pytest.raises(Invalid, match="'Lyon' at line 2"):
+        read("x,y\nLyon,1\nNice,2\n", {"x": NUMBER})
+
+
+def test_a_name_that_could_mean_either_of_two_columns_matches_neither():
+    with pytest.raises(Invalid, match="needs 'age'"):
+        read("AGE,Age\n1,2\n", {"age": NUMBER})
+    assert read("AGE,age\n1,2\n", {"age": NUMBER}).values.to_pydict() == {"age": [2]}
+
+
+def test_a_kept_column_may_be_an_input_under_the_files_spelling():
+    inputs = read("AGE,n\n07,2\n", {"age": NUMBER}, keep=["AGE"])
+    assert (inputs.values.to_pydict(), inputs.kept.to_pydict()) == ({"age": [7]}, {"AGE": ["07"]})
+
+
+def test_libsvm_rows_need_not_mention_every_input():
+    assert read("0 1:0.5\n", {"V1": NUMBER, "V3": NUMBER}).values.to_pydict() == {"V1": [0.5], "V3": [0]}
+
+
+def test_a_stored_table_is_read_in_place(load):
+    loaded = load("x,town,month\n1,Lyon,2024-01\n2,NICE,2024-02\n")
+    # A model may have months as levels, by the `kind` option.
+    expected = {"x": NUMBER, "town": Expected("categorical", ["Lyon", "Nice"])}
+    expected["month"] = Expected("categorical", ["2024-01", "2024-02"])
+    values = read_stored_inputs(loaded.table, loaded.info.read_as, expected, [], PLAIN, Settings()).values
+    assert values.to_pydict() == {"x": [1, 2], "town": ["Lyon", "Nice"], "month": ["2024-01", "2024-02"]}
+    mapped = loaded.table.buffer
+    for name in ("x", "town"):
+        assert mapped.address <= values[name].chunk(0).buffers()[1].address < mapped.address + mapped.size
+
+
+def test_a_title_or_a_first_row_of_missing_values_is_not_taken_for_a_header():
+    assert read("Age,\nage,n\n7,1\n", {"age": NUMBER}).values.to_pydict() == {"age": [7]}
+    trained_as = ReadAs(format="csv", missing_words=["withheld"])
+    inputs = read("x,y\nwithheld,withheld\n1,2\n3,4\n", {"x": NUMBER, "y": NUMBER}, trained_as=trained_as)
+    assert inputs.values["x"].to_pylist() == [None, 1, 3]

@@ -11,20 +11,10 @@ from pydantic import ValidationError
 from betahat.errors import Invalid, TooLarge
 from betahat.settings import Settings
 from betahat.tables.schema import ReadOptions
-from tests.tables.saving import arrow, parquet, workbook
+from tests.tables.saving import arrow, column, parquet, short, workbook
 
 XY = {"x": [1, 3, 5], "y": [2.5, 4.5, 6.5]}
 BODY = "1,2.5\n3,4.5\n5,6.5\n"
-
-
-def short(value):
-    """A test id that leaves out packed bytes, which hold the time."""
-    return "bytes" if isinstance(value, bytes) else str(value)[:24]
-
-
-def column(*cells, delimiter="\t"):
-    """A file whose column `c` has these cells."""
-    return f"k{delimiter}c\n" + "".join(f"{row}{delimiter}{cell}\n" for row, cell in enumerate(cells))
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ MISSING_AMONG_VALUES = frozenset(
 TRUE, FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
 # A word or a sign. Among numbers it stands for a missing value, where a cell with a digit is a typing error.
 WORD = r"^[^\pN\r\n]{1,100}$"
+FULL_WIDTH_NUMBER = "^[ -~！-～]*[０-９][ -~！-～]*$"
 WANTED = {"numeric": "a finite number", "boolean": "true or false", "datetime": "a date"}
 
 
@@ -75,7 +76,9 @@ def tidy(text: pa.Array) -> pa.Array:
 
 
 def blank_missing(text: pa.Array, missing: Iterable[str]) -> pa.Array:
-    """Tidied cells of a column of values, with null for every marker of a missing value."""
+    """Tidied cells of a column of values, with digits in ASCII and null for every marker of a missing value."""
+    if pc.string_is_ascii(text).false_count:
+        text = pc.if_else(pc.match_substring_regex(text, FULL_WIDTH_NUMBER), pc.utf8_normalize(text, "NFKC"), text)
     marked = pc.or_(among(text, {*MISSING, *missing}), among(pc.ascii_lower(text), MISSING_AMONG_VALUES))
     return pc.if_else(marked, None, text)
 

@@ -16,12 +16,14 @@ from betahat.tables.formats import open_source
 from betahat.tables.formats.source import Reading, Source, TableSource
 from betahat.tables.kinds import choose_kind, words_as_missing
 from betahat.tables.levels import LevelMatcher
+from betahat.tables.memory import release_free_memory
 from betahat.tables.numbers import PLAIN_NUMBER
 from betahat.tables.schema import ReadAs, ReadOptions
 from betahat.tables.stored import Kind, StoredTable
 from betahat.tables.survey import SAMPLE, Survey, settle_dayfirst, settle_decimal
 
 NONE = type(None)
+MANY_INPUTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,10 @@ def read_inputs(
 ) -> Inputs:
     """The expected columns of a file, typed, and those to keep, as written. Floats may be infinite."""
     reading = _reading(expected, options, trained_as, settings)
-    return _read_source(open_source(source, reading), expected, keep)
+    inputs = _read_source(open_source(source, reading), expected, keep)
+    if len(expected) > MANY_INPUTS:
+        release_free_memory()
+    return inputs
 
 
 def read_stored_inputs(

@@ -53,13 +53,14 @@ class Levels:
         if not self.merged:
             return None
         message = (
-            f"Column {quote(name)} has labels that differ only in case, such as {listing(self.merged)}. "
-            "Each is now spelt the commonest way; `keep_case=true` keeps them apart."
+            f"Column {quote(name)} has labels that differ only in case, letter width or a final full stop, "
+            f"such as {listing(self.merged)}. Each is now spelt the commonest way; `keep_case=true` keeps them apart."
         )
         return Notice(code="case_variants", message=message, columns=[name])
 
     def _merge_cases(self, spellings: pa.Array, blocks: Sequence[pa.Array]) -> None:
-        folded = pc.if_else(pc.greater(pc.utf8_length(spellings), LONGEST_CODE), pc.utf8_lower(spellings), spellings)
+        loose = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(spellings, "NFKC")), ".")
+        folded = pc.if_else(pc.greater(pc.utf8_length(loose), LONGEST_CODE), loose, spellings)
         coded = folded.dictionary_encode()
         if len(coded.dictionary) == len(spellings):
             return

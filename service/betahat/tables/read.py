@@ -1,5 +1,6 @@
 """A file to a stored table."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -16,14 +17,18 @@ from betahat.tables.formats.source import Reading, Source
 from betahat.tables.kinds import choose_kind, warn_of_numbers_as_text, words_as_missing
 from betahat.tables.levels import Levels
 from betahat.tables.parallel import ordered_map
-from betahat.tables.schema import ReadOptions, TableInfo
+from betahat.tables.schema import Column, ReadOptions, TableInfo
 from betahat.tables.staging import stage, write_blocks
 from betahat.tables.stored import Kind, StoredTable, kind_of
-from betahat.tables.survey import SAMPLE, Survey, settle_dayfirst, settle_decimal
+from betahat.tables.survey import SAMPLE, Survey, guess_dayfirst, settle_dayfirst, settle_decimal
 from betahat.tables.totals import refuse_totals
 
 # Shared by the levels of all categorical columns.
 LEVEL_BYTES, LEAST_LEVEL_BYTES = 128 << 20, 256 << 10
+
+# The years 1950 to 2050, as spreadsheets count days.
+FIRST_SERIAL, LAST_SERIAL = 18_264, 55_153
+DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum|fecha|day|month)(?![a-z]))|[a-z]Date")
 
 Converter = Callable[[pa.Array, int], pa.Array]
 
@@ -55,7 +60,19 @@ def read_table(source: Path, destination: Path, options: ReadOptions, settings: 
     if empty := [column.name for column in columns if column.missing == table.rows]:
         message = f"These columns have no values: {listing(empty)}."
         reading.warnings.append(Notice(code="empty_columns", message=message, columns=empty))
+    if serial := [column.name for column in columns if _holds_serial_dates(column)]:
+        message = (
+            f"{listing(serial)} may hold dates as a spreadsheet's serial numbers, and stayed numeric. "
+            "To read them as dates, format the cells as dates and save the file again."
+        )
+        reading.warnings.append(Notice(code="dates_as_numbers", message=message, columns=serial))
     return TableInfo(rows=table.rows, columns=columns, read_as=file.read_as, warnings=reading.warnings)
+
+
+def _holds_serial_dates(column: Column) -> bool:
+    if not isinstance(column.min, float) or not isinstance(column.max, float):
+        return False
+    return FIRST_SERIAL <= column.min <= column.max <= LAST_SERIAL and DATE_NAME.search(column.name) is not None
 
 
 def _plan(table: StoredTable, file: Source, given_kinds: dict[str, Kind]) -> dict[str, Converter]:
@@ -106,7 +123,9 @@ def _settle_rules(file: Source, numbers: dict[str, Survey], dates: dict[str, Sur
     read_as.missing_words = words_as_missing(with_few_words, warnings) or None
     read_as.percent = [name for name, survey in numbers.items() if survey.percent] or None
     read_as.decimal = options.decimal or settle_decimal(numbers, read_as, None, warnings)
-    read_as.dayfirst = settle_dayfirst(dates, None) if options.dayfirst is None else options.dayfirst
+    read_as.dayfirst = options.dayfirst
+    if options.dayfirst is None:
+        read_as.dayfirst = settle_dayfirst(dates, guess_dayfirst(dates, warnings))
     if doubtful := [name for name, survey in dates.items() if survey.year_may_be_first]:
         message = (
             f"The dates in {listing(doubtful)} were read with the year last. "

@@ -1,13 +1,17 @@
 """Matching a name or a label to the one that it can only mean."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+# Programs write the name "bill length" as bill_length or bill.length.
+WORD_BREAK = re.compile(r"[\s_]+|(?<=[a-z])\.")
+
 
 def loose_form(text: str) -> str:
-    """What spellings have in common that differ only in case, composed accents, padding or single quotes."""
-    return unicodedata.normalize("NFC", text.strip().strip("'").casefold())
+    """What spellings share that differ only in case, Unicode form, padding, single quotes or a final full stop."""
+    return unicodedata.normalize("NFKC", text.casefold()).strip().strip("'").rstrip(".")
 
 
 def match_names(wanted: Collection[str], given: Iterable[str]) -> dict[str, str]:
@@ -28,5 +32,5 @@ def match_names(wanted: Collection[str], given: Iterable[str]) -> dict[str, str]
 def _by_loose_form(names: Iterable[str]) -> defaultdict[str, list[str]]:
     groups = defaultdict(list)
     for name in names:
-        groups[loose_form(name)].append(name)
+        groups[WORD_BREAK.sub(" ", loose_form(name))].append(name)
     return groups

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from betahat.errors import Invalid, Notice, quote
+from betahat.errors import Invalid, Notice, listing, quote
 from betahat.tables.cells import WORD, blank_missing, tidy
 from betahat.tables.dates import EITHER_ORDER, PERIODS, SPELLINGS, match_any, to_dates
 from betahat.tables.numbers import INTEGER, are_codes, fits
@@ -62,6 +62,8 @@ class Survey:
     # The different numbers that open and close dates such as 24-01-31.
     first_pairs: set[str] = field(default_factory=set)
     last_pairs: set[str] = field(default_factory=set)
+    # The first few different parts of dates such as 02/01/2024, by their names if the day came first.
+    date_parts: dict[str, set[str]] = field(default_factory=lambda: {"day": set(), "month": set(), "year": set()})
 
     @classmethod
     def of(cls, blocks: Iterable[pa.Array], missing: Sequence[str]) -> "Survey":
@@ -80,6 +82,14 @@ class Survey:
     def year_may_be_first(self) -> bool:
         """Whether the two-digit years could all be days, and vary more than the days do."""
         return len(self.last_pairs) > len(self.first_pairs) and all("01" <= pair <= "31" for pair in self.last_pairs)
+
+    @property
+    def dayfirst_of_series(self) -> bool | None:
+        """The order under which the dates are the first days of months over several years, if there is one."""
+        first, second = ({int(part) for part in self.date_parts[name]} for name in ("day", "month"))
+        if len(self.date_parts["year"]) < 2 or {1} not in (first, second) or len(first | second) < 4:
+            return None
+        return first == {1}
 
     def _add(self, text: pa.Array, counts: pa.Array) -> None:
         def total(mask: pa.Array) -> int:
@@ -117,6 +127,9 @@ class Survey:
         self.first_pairs.update(pairs.field("first").unique().to_pylist())
         self.last_pairs.update(pairs.field("last").unique().to_pylist())
         if dates and (text := dates.filter(pc.match_substring_regex(dates, EITHER_ORDER))):
+            parts = pc.extract_regex(text, EITHER_ORDER)
+            for name, sample in self.date_parts.items():
+                _sample(sample, parts.field(name))
             read = {dayfirst: to_dates(text, dayfirst) for dayfirst in (True, False)}
             fitting = {dayfirst: stamps.is_valid() for dayfirst, stamps in read.items()}
             self.dayfirst.note(text, fitting, pc.not_equal(*read.values()))
@@ -180,6 +193,20 @@ def settle_dayfirst(surveys: Mapping[str, Survey], usual: bool | None) -> bool |
             "Write dates as 2024-01-31 or, for a file, set the `dayfirst` option to true or false.",
         )
     return usual
+
+
+def guess_dayfirst(surveys: Mapping[str, Survey], warnings: list[Notice]) -> bool | None:
+    """Where no date shows the order, the one that makes every doubtful column a monthly series, with a warning."""
+    shown, doubtful = _witnesses({name: survey.dayfirst for name, survey in surveys.items()})
+    orders = {surveys[name].dayfirst_of_series for name in doubtful}
+    if shown or orders not in ({True}, {False}):
+        return None
+    message = (
+        f"The dates in {listing(doubtful)} may have the day or the month first, and were read as the first day of "
+        "each month. The `dayfirst` option changes that."
+    )
+    warnings.append(Notice(code="guessed_date_order", message=message, columns=list(doubtful)))
+    return orders.pop()
 
 
 def _witnesses(clues: Mapping[str, Clues[Choice]]) -> tuple[dict[Choice, str], dict[str, str]]:

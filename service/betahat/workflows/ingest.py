@@ -9,6 +9,7 @@ from betahat.store import Store
 from betahat.store.datasets import StoredDataset
 from betahat.store.faults import disk_faults
 from betahat.store.rows import Retry
+from betahat.tables.memory import releasing_memory
 from betahat.tables.read import read_table
 from betahat.tables.schema import ReadOptions
 
@@ -24,7 +25,7 @@ def ingest(
     retry = Retry(idempotency_key, _fingerprint(source, options, name)) if idempotency_key else None
     if retry and (earlier := store.datasets.first_try(retry)):
         return earlier
-    with store.home.workspace() as workspace, disk_faults():
+    with store.home.workspace() as workspace, disk_faults(), releasing_memory():
         staged = workspace / "table.arrow"
         return store.datasets.add(staged, read_table(source, staged, options, settings), name, retry)
 

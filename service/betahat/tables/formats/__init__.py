@@ -31,7 +31,7 @@ TEXT_FORMATS: dict[bytes, Callable[[Text, Reading], Source]] = {
     rb'\s*(?:(?://|```)[^\n]*\n\s*)*(?:\[\s*[\[\]{]|\{\s*["}])': RecordSource,
     rb"(?i)(?:\s*+%[^\r\n]*+)*+\s*+@relation\s": read_arff,
     # A label, then index:value pairs of which one cannot be a time of day.
-    rb"(?:\s*+#[^\r\n]*+)*+\s*+[-+.0-9eE]++(?:[ \t]++[0-9]{1,2}:[0-5][0-9](?!\S))*+"
+    rb"(?:\s*+#[^\r\n]*+)*+\s*+[-+.,0-9eE]++(?:[ \t]++[0-9]{1,2}:[0-5][0-9](?!\S))*+"
     rb"[ \t]++(?:qid|[0-9]++):[-+.0-9eE]++(?!\S)": read_libsvm,
 }
 OTHER_FORMATS = {

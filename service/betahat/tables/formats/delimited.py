@@ -28,12 +28,14 @@ from betahat.tables.formats.chunks import (
 )
 from betahat.tables.formats.dialect import NO_DELIMITER, find_delimiter, head_lines, likely_decimal, split_rows
 from betahat.tables.formats.footer import Footer, PlacedRow
-from betahat.tables.formats.header import COMMENT, Row, find_table
+from betahat.tables.formats.header import COMMENT, RULE, Row, find_table
 from betahat.tables.formats.source import SKIP_BAD_ROWS, NeedsText, Part, Reading, Source, StartOver
 from betahat.tables.formats.text import BLOCK_BYTES, Text, count_lines
 
 # Arrow pays for every column of every chunk, so a wide table takes larger ones.
 CHUNK_BYTES_A_COLUMN, LARGEST_CHUNK = 1024, 32 << 20
+# Arrow's reader takes about 10 KB for each column that it converts, however few the rows.
+MOST_COLUMNS_AT_ONCE = 10_000
 INNER_EMPTY_LINE = re.compile(rb"^(?=(?:\r?\n){1,100}\S)", re.MULTILINE)
 
 
@@ -216,6 +218,10 @@ class DelimitedSource(Source):
         return table
 
     def _read(self, chunk: bytes, names: Sequence[str], types: dict[str, pa.DataType]) -> pa.Table:
+        if len(names) > MOST_COLUMNS_AT_ONCE:
+            starts = range(0, len(names), MOST_COLUMNS_AT_ONCE)
+            groups = [self._read(chunk, names[start : start + MOST_COLUMNS_AT_ONCE], types) for start in starts]
+            return pa.table([cells for group in groups for cells in group.columns], names=names)
         return pyarrow.csv.read_csv(
             pa.py_buffer(chunk or b"\n"),  # Arrow refuses an empty input.
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(chunk) + 1, column_names=self.names),
@@ -224,7 +230,7 @@ class DelimitedSource(Source):
             ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
-                column_types=types,
+                column_types={name: types[name] for name in names if name in types},
                 null_values=list(self.markers),
                 decimal_point=self.decimal or ".",
                 include_columns=names,
@@ -239,9 +245,10 @@ class DelimitedSource(Source):
         return "skip" if self._is_filler([row.text.strip(f'{self.delimiter}" \t\x1a')]) else "error"
 
     def _is_filler(self, row: Row) -> bool:
-        return "".join(row).strip() in ("", LEFT_OUT) or (
-            len(row) != len(self.names) and row[0].startswith(self.comment)
-        )
+        """Whether a row is empty, a comment or a ruled line."""
+        if "".join(row).strip() in ("", LEFT_OUT):
+            return True
+        return len(row) != len(self.names) and (row[0].startswith(self.comment) or bool(RULE.fullmatch(row[0])))
 
     def _may_have_codes(self, chunk: bytes) -> bool:
         """Whether any field starts like 007 or 0x1F, which Arrow would read as an integer."""

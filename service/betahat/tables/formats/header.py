@@ -24,7 +24,7 @@ WHOLE = re.compile("[0-9]{1,6}")
 YEARS = range(1800, 2200)
 MOST_HEADER_ROWS = 4
 # What database clients and Markdown draw below the names.
-RULE = re.compile(":?[-=]{3,}:?")
+RULE = re.compile(":?[-=][-=+]{2,}:?")
 
 
 @dataclass
@@ -84,6 +84,8 @@ def find_table(rows: Sequence[Row], reading: Reading, row_labels: bool = False) 
         del names[head.width :]
     if header:
         names[0] = names[0].removeprefix("# ")
+        if all(re.fullmatch("'.*'", name) for name in names if name):
+            names = [name[1:-1] for name in names]
 
     if titles := [row for row in rows[:top] if any(row) and not row[0].startswith(COMMENT)]:
         first = " ".join(filter(None, titles[0]))
@@ -119,9 +121,14 @@ def find_table(rows: Sequence[Row], reading: Reading, row_labels: bool = False) 
 
 
 def _told_apart(names: Row, below: Row) -> Row:
-    """Names that are empty or repeated, as a heading over several columns is, joined to the cells below them."""
+    """Names that are empty or repeated, as a heading over several columns is, joined to the cells below them.
+
+    Where those cells are a full set of different names, they replace the headings.
+    """
     counts = Counter(names)
     cells = below + [""] * (len(names) - len(below))
+    if max(counts.values()) > 1 and all(cells) and len(set(cells)) == len(cells):
+        return cells
     return [
         f"{name} {cell}".strip() if not name or counts[name] > 1 else name
         for name, cell in zip(names, cells, strict=False)
@@ -159,17 +166,14 @@ class _Head:
         """The index of the table's first row, and whether it is a header."""
         given, known, trained_as = self.reading.options.header, self.reading.known, self.reading.trained_as
         if known:
-            most_hits = 0
-            for index in self.filled:
-                hits = len(match_names(known, self.rows[index]))
-                if hits == len(known) and len(self.rows[index]) > 1 and given is not False:
-                    return index, True
-                most_hits = max(most_hits, hits)
+            best, hits = self._row_with_most_inputs()
+            if hits == len(known) and len(self.rows[best]) > 1 and given is not False:
+                return best, True
             renamed = trained_as.columns is not None and not self.reading.options.columns
-            if renamed and most_hits < len(known) and len(trained_as.columns or ()) == self.width:
+            if renamed and hits < len(known) and len(trained_as.columns or ()) == self.width:
                 self.takes_trained_names = True
                 given = False if given is None and not trained_as.header else given
-            elif given is None and not most_hits and all(re.fullmatch("V[0-9]+", name) for name in known):
+            elif given is None and not hits and all(re.fullmatch("V[0-9]+", name) for name in known):
                 given = False
 
         top = self._first_full_row()
@@ -181,11 +185,23 @@ class _Head:
         # Above data, a row of another length may be a header that does not fit: the parser will say so.
         return top, len(self.rows[top]) != self.width or self._is_header(top)
 
+    def _row_with_most_inputs(self) -> tuple[int, int]:
+        """The row that names most of the model's inputs, and how many. A title may spell one in another way."""
+        known = self.reading.known
+        for index in self.filled:
+            if len(self.rows[index]) > 1 and set(self.rows[index]).issuperset(known):
+                return index, len(known)
+        hits = {index: len(match_names(known, self.rows[index])) for index in self.filled}
+        best = max(hits, key=lambda index: (hits[index], len(self.rows[index]) == self.width))
+        return best, hits[best]
+
     def further_header_rows(self, top: int) -> list[int]:
         """The indices of the rows below the names that belong to the header: units, or a second level of names."""
         below = [index for index in self.filled if index > top]
         if given := self.reading.options.header_rows:
             return below[: given - 1]
+        if self.reading.trained_as.header_rows == 1:
+            return []
         # The last row is data, whatever it looks like.
         return list(takewhile(self._is_subheading, below[:-1][: MOST_HEADER_ROWS - 1]))
 
@@ -198,6 +214,11 @@ class _Head:
             self.reading.trained_as.subheadings or ()
         ):
             return True
+        # A dash stands for the unit of a pure number.
+        if set(row) == {"", "-"} and not self.reading.known:
+            return True
+        if not set(row).isdisjoint(self.reading.trained_as.missing_words or ()):
+            return False
         later = [self.rows[other] for other in self.filled if other > index and len(self.rows[other]) == self.width]
         columns = {position: [other[position] for other in later] for position in cells}
         if any(looks(cell) != "word" or cell in columns[position] for position, cell in cells.items()):

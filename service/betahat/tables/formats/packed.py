@@ -38,10 +38,9 @@ class Body:
     def __init__(self, file: Path | pa.Buffer, reading: Reading) -> None:
         self.file = file
         self.reading = reading
-        with pa.memory_map(str(file)) if isinstance(file, Path) else pa.BufferReader(file) as opened:
-            self.data: pa.Buffer = opened.read_buffer()
-        reading.check_bytes(self.data.size)
-        self.start: bytes = self.data[:START_BYTES].to_pybytes()
+        data = self._mapped()
+        reading.check_bytes(data.size)
+        self.start: bytes = data[:START_BYTES].to_pybytes()
         self.compression = next((name for name, magic in SIGNATURES.items() if re.match(magic, self.start)), None)
         self.member = self._choose_member() if self.compression == "zip" else None
         if self.compression == "zip" and self.member is None:
@@ -74,17 +73,23 @@ class Body:
     def whole(self) -> pa.Buffer:
         """All of the unpacked file, for a format that is not read from start to end."""
         if not self.compression:
-            return self.data
+            return self._mapped()
         unpacked = bytearray()
         for block in self.blocks(1 << 20):
             unpacked += block
             self.reading.check_document(len(unpacked))
         return pa.py_buffer(unpacked)
 
+    def _mapped(self) -> pa.Buffer:
+        if not isinstance(self.file, Path):
+            return self.file
+        with pa.memory_map(str(self.file)) as mapped:
+            return mapped.read_buffer()
+
     def _choose_member(self) -> str | None:
         """The name of the zip archive's table, or None for an office document."""
         try:
-            with zipfile.ZipFile(pa.BufferReader(self.data)) as archive:
+            with zipfile.ZipFile(pa.BufferReader(self._mapped())) as archive:
                 names = archive.namelist()
         except DAMAGE as error:
             raise self._damaged() from error

@@ -63,7 +63,9 @@ def main() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (most_bytes, most_bytes))
     try:
         loaded = load_sheets(data, wanted)
-    except (CalamineError, ValueError, OverflowError, OSError):
+    except (CalamineError, ValueError, OverflowError, OSError) as error:
+        if "limit exceeded" in str(error).lower():
+            raise MemoryError from error  # calamine refuses the very largest rectangles itself.
         loaded = None
     pickle.dump(loaded, sys.stdout.buffer)
 

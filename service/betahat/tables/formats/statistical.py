@@ -53,6 +53,8 @@ def read_arff(text: Text, reading: Reading) -> Source:
 def _arff_column(values: np.ndarray) -> pa.Array:
     if values.dtype.kind == "M":
         return pa.array(values.astype("datetime64[us]"))
+    if values.dtype.kind == "O":
+        raise ValueError("it has relational attributes")
     if values.dtype.kind != "S":
         return pa.array(values)
     labels, codes = np.unique(values, return_inverse=True)
