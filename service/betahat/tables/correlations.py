@@ -113,14 +113,14 @@ def _pearson(table: StoredTable, columns: Sequence[Column]) -> np.ndarray:
     count, sums, squares, products = np.zeros((4, len(columns), len(columns)))
     if not columns:
         return count
-    # Columns without gaps all have the same rows, so the first of them stands for the rest.
+    # Columns with no missing values all have the same rows, so the first of them stands for the rest.
     complete = next((index for index, column in enumerate(columns) if not column.missing), 0)
     stand_ins = [index if column.missing else complete for index, column in enumerate(columns)]
     patterns, pattern_of = np.unique(stand_ins, return_inverse=True)
     for _, _, values in _centred(table, columns):
-        gaps = np.isnan(values)
-        values[gaps] = 0
-        present = 1.0 - gaps[patterns]
+        absent = np.isnan(values)
+        values[absent] = 0
+        present = 1.0 - absent[patterns]
         count += (present @ present.T)[np.ix_(pattern_of, pattern_of)]
         sums += (values @ present.T)[:, pattern_of]
         products += values @ values.T
@@ -133,7 +133,7 @@ def _pearson(table: StoredTable, columns: Sequence[Column]) -> np.ndarray:
 
 
 def _codes(cells: pa.DictionaryArray) -> np.ndarray:
-    """Level numbers, with one past the last for a gap."""
+    """Level numbers, with one past the last for a missing value."""
     return cells.indices.fill_null(len(cells.dictionary)).to_numpy().astype(np.intp)
 
 
@@ -148,13 +148,13 @@ def _correlation_ratios(table: StoredTable, category: Column, columns: Sequence[
     chunks = table.chunks(category.name)
     for index, rows, values in _centred(table, columns):
         codes = _codes(chunks[index][rows])
-        gaps = np.isnan(values) | (codes == bins - 1)
-        values[gaps] = 0
+        absent = np.isnan(values) | (codes == bins - 1)
+        values[absent] = 0
         squares += np.einsum("ij,ij->i", values, values)
         everyone = np.bincount(codes, minlength=bins)
         for i, column in enumerate(columns):
             sums[i] += np.bincount(codes, values[i], bins)
-            count[i] += np.bincount(codes, ~gaps[i], bins) if column.missing else everyone
+            count[i] += np.bincount(codes, ~absent[i], bins) if column.missing else everyone
     count, sums = count[:, :-1], sums[:, :-1]
     overall = sums.sum(axis=1) ** 2 / count.sum(axis=1)
     between, spread = np.nansum(sums**2 / count, axis=1) - overall, squares - overall

@@ -72,14 +72,14 @@ def _describe_numbers(table: StoredTable, names: Sequence[str]) -> list[Column]:
             high = np.fmax(high, np.fmax.reduce(values, axis=1))
             if whole.any():
                 whole &= ~(np.floor(values) < values).any(axis=1)
-            missing_cells = np.isnan(values)
+            absent = np.isnan(values)
             present = np.full(len(names), len(block))
-            if missing_cells.any():
-                present -= missing_cells.sum(axis=1)
-                values[missing_cells] = 0
+            if absent.any():
+                present -= absent.sum(axis=1)
+                values[absent] = 0
             centre = values.sum(axis=1) / np.maximum(present, 1)
             values -= centre[:, None]
-            values[missing_cells] = 0
+            values[absent] = 0
             # Chan's update: blocks are centred on their own means, so a large offset costs no digits.
             step, share = centre - mean, present / np.maximum(count + present, 1)
             squares += np.einsum("ij,ij->i", values, values) + step * count * share * step
