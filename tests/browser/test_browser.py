@@ -1,29 +1,11 @@
 """The pages and Swagger UI in Chromium: no console error, and no request to anywhere else."""
 
 import json
-import shutil
+import re
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
-
-from tests.server import PATIENCE_SECONDS
-from tests.shared import require
+from playwright.sync_api import expect
 
 KEY = "a-browser-key"
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    require(program := shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
-
-
-@pytest.fixture
-def page(chromium):
-    with chromium.new_context() as context:
-        yield context.new_page()
 
 
 def watch(page, allowed):
@@ -87,6 +69,10 @@ def test_with_keys_a_browser_signs_in_watches_a_job_and_signs_out(page, start_se
     page.get_by_role("link", name="betahat").click()
     expect(page.get_by_role("row", name="waiting").get_by_role("progressbar")).to_be_visible()
     page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("API key")).to_be_visible()
+    page.go_back()
+    page.go_back()
+    expect(page).to_have_url(re.compile("/report"))
     expect(page.get_by_label("API key")).to_be_visible()
     # Chromium logs the status that the form comes with.
     assert [fault for fault in faults if "401" not in fault] == []

@@ -19,9 +19,10 @@ from betahat.api.middleware.limits import upload_limit
 from betahat.api.middleware.monitoring import Meter
 from betahat.api.middleware.requests import RequestMiddleware
 from betahat.api.middleware.rules import RouteRules
+from betahat.api.openapi import amend_document
 from betahat.api.pages import routes as pages
 from betahat.api.pages import sign_in
-from betahat.api.pages.swagger import add_swagger, describe_keys
+from betahat.api.pages.swagger import add_swagger
 from betahat.api.problems import problems
 from betahat.api.routes import (
     charts,
@@ -108,8 +109,7 @@ def _routes(services: Services) -> FastAPI:
         if services.settings.api_keys:
             app.include_router(sign_in.router)
     app.include_router(health.router)
-    if services.settings.api_keys:
-        describe_keys(app)
+    amend_document(app, has_keys=bool(services.settings.api_keys))
     return app
 
 

@@ -3,7 +3,8 @@ import createClient from "openapi-fetch";
 import type { paths } from "./betahat.js";
 
 export async function run(baseUrl: string) {
-  const client = createClient<paths>({ baseUrl });
+  // /predict can also answer in CSV or Arrow; this client asks only for JSON.
+  const client = createClient<paths, "application/json" | "application/problem+json">({ baseUrl });
 
   const uploaded = await client.POST("/datasets", {
     params: { query: { name: "line" } },

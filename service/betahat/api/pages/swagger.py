@@ -1,14 +1,12 @@
 """Swagger UI, from files in an installed package, so that it needs no network."""
 
-from typing import Any
-
 from fastapi import FastAPI
 from fastapi.openapi.docs import get_swagger_ui_html
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 from starlette.staticfiles import StaticFiles
 
-from betahat.api.middleware.guard import OPEN_PREFIX, is_open
+from betahat.api.middleware.guard import OPEN_PREFIX
 
 
 def add_swagger(app: FastAPI) -> None:
@@ -27,18 +25,3 @@ async def _page(request: Request) -> HTMLResponse:
         # Highlighting an answer of many rows would freeze the tab for a minute.
         swagger_ui_parameters={"validatorUrl": None, "displayRequestDuration": True, "syntaxHighlight": False},
     )
-
-
-def describe_keys(app: FastAPI) -> None:
-    """Declare bearer keys in the OpenAPI document, which gives Swagger UI its Authorize button."""
-    plain = app.openapi
-
-    def with_keys() -> dict[str, Any]:
-        document = plain()
-        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        for path, operations in document["paths"].items():
-            for operation in operations.values():
-                operation["security"] = [] if is_open(path) else [{"key": []}]
-        return document
-
-    app.openapi = with_keys  # type: ignore[method-assign]

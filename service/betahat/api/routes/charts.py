@@ -18,7 +18,8 @@ from betahat.workflows.evaluate import EvaluateRequest
 
 router = APIRouter(tags=["Charts and reports"], responses=problems(404, 429))
 
-MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
+# Swagger UI starts with the first. It shows a PNG as a picture, and an SVG only as a file to download.
+MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml"}
 PICTURE: dict[int | str, dict[str, Any]] = {
     200: {"content": {media: {"schema": {"type": "string", "format": "binary"}} for media in MEDIA_TYPES.values()}}
 }
@@ -27,8 +28,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
-# Swagger UI shows a PNG as a picture, and offers an SVG only as a file.
-PictureFormat = Annotated[Format, Path(openapi_examples={"png": {"value": "png"}})]
+PictureFormat = Annotated[Format, Path(json_schema_extra={"enum": list(MEDIA_TYPES)})]
 Target = Annotated[str | None, Query(description="The column to colour by, or to plot the others against.")]
 
 
@@ -71,7 +71,7 @@ async def get_dataset_chart(
     services: ServicesDep,
     heavy: HeavyDep,
     ref: DatasetRef,
-    kind: Annotated[DatasetKind, Path(openapi_examples={"correlation": {"value": "correlation"}})],
+    kind: Annotated[DatasetKind, Path()],
     format: PictureFormat,
     columns: Annotated[
         list[Annotated[str, StringConstraints(max_length=60_000)]] | None,
@@ -104,7 +104,7 @@ async def get_model_chart(
     services: ServicesDep,
     heavy: HeavyDep,
     ref: ModelRef,
-    kind: Annotated[ModelKind, Path(openapi_examples={"roc": {"value": "roc"}})],
+    kind: Annotated[ModelKind, Path()],
     format: PictureFormat,
     rows: RowsDep,
     compare: Annotated[
