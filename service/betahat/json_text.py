@@ -34,12 +34,12 @@ def is_small(body: bytes) -> bool:
     """Whether the body, inflated if it is gzipped, is small enough to decode on the event loop."""
     if len(body) > MOST_SMALL_BYTES:
         return False
-    return not body.startswith(GZIP_START) or _inflate(body, MOST_SMALL_BYTES) is not None
+    return body[:2] != GZIP_START or _inflate(body, MOST_SMALL_BYTES) is not None
 
 
 def plain_text(body: bytes, limit: int) -> bytes:
     """The body as UTF-8 with no byte order mark. If it is gzipped, it may inflate to `limit` bytes."""
-    if body.startswith(b'{"') and body[2:3] != b"\0":
+    if body[:2] == b'{"':
         return body
     if body.startswith(GZIP_START):
         if (inflated := _inflate(body, limit)) is None:

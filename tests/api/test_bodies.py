@@ -5,6 +5,7 @@ import json
 import msgspec
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -56,6 +57,20 @@ def test_a_large_body_of_nested_lists_is_refused_in_two_sentences(client):
         {"pointer": "/actual/0", "detail": "'actual.0' should be true or false, or a number, or text."},
         {"pointer": "/scores/0", "detail": "'scores.0' should be a number."},
     ]
+
+
+def test_refused_bodies_are_not_kept_in_memory(server, client):
+    body = json.dumps({"actual": ["x" * 1000] * 20_000, "scores": ["wrong"]})
+
+    def memory_after(requests):
+        for _ in range(requests):
+            refusal(
+                client.post("/evaluate", content=body, headers={"content-type": "application/json"}), "invalid_request"
+            )
+        return psutil.Process(server.process.pid).memory_info().rss
+
+    before = memory_after(4)
+    assert memory_after(12) - before < 6 * len(body)
 
 
 def test_a_route_that_declares_no_limit_takes_only_a_small_body(client):

@@ -8,7 +8,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from enum import Enum, auto
 from functools import partial
-from typing import NamedTuple
+
+import msgspec
 
 from betahat.errors import Notice
 from betahat.models.scorer import Scorer
@@ -24,7 +25,7 @@ MOST_INSTANT_CELLS = 30_000
 MOST_BRIEF_CELLS = 500
 
 
-class Answer(NamedTuple):
+class Answer(msgspec.Struct, frozen=True):
     """`content` is the encoded answer or, for a large one, chunks that are made as they are taken."""
 
     model_id: str

@@ -1,7 +1,5 @@
 """Request bodies, refused past a limit: at once if their length is declared, else as they arrive."""
 
-from collections.abc import Callable
-
 import pyarrow as pa
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
@@ -50,29 +48,33 @@ class LimitedBody:
         return TooLarge("body_too_large", detail)
 
     async def receive(self) -> Message:
-        message = await self._receive()
+        return self._counted(await self._receive())
+
+    async def read(self) -> bytes:
+        parts, more = [], True
+        while more:
+            part, more = _part_of(self._counted(await self._receive()))
+            parts.append(part)
+        return b"".join(parts)
+
+    async def read_declared(self) -> pa.Buffer:
+        """A body of declared length, copied as it arrives into Arrow's memory, which is reused."""
+        buffer, more = pa.allocate_buffer(self.declared), True
+        with pa.FixedSizeBufferWriter(buffer) as writer:
+            while more:
+                part, more = _part_of(await self.receive())
+                writer.write(part)
+        return buffer
+
+    def _counted(self, message: Message) -> Message:
         self.received += len(message.get("body", b""))
         if self.received > self._limit:
             raise self._refusal()
         return message
 
-    async def read(self) -> bytes:
-        parts: list[bytes] = []
-        await self._copy(parts.append)
-        return b"".join(parts)
 
-    async def read_declared(self) -> pa.Buffer:
-        """A body of declared length, copied as it arrives into Arrow's memory, which is reused."""
-        buffer = pa.allocate_buffer(self.declared)
-        with pa.FixedSizeBufferWriter(buffer) as writer:
-            await self._copy(writer.write)
-        return buffer
-
-    async def _copy(self, write: Callable[[bytes], object]) -> None:
-        more = True
-        while more:
-            message = await self.receive()
-            if message["type"] == "http.disconnect":
-                raise ClientDisconnect
-            write(message["body"])
-            more = message.get("more_body", False)
+def _part_of(message: Message) -> tuple[bytes, bool]:
+    """A message's part of the body, and whether more follows."""
+    if message["type"] == "http.disconnect":
+        raise ClientDisconnect
+    return message["body"], message.get("more_body", False)

@@ -7,6 +7,7 @@ import asyncio
 import logging
 import re
 import secrets
+import traceback
 from collections.abc import Awaitable
 from itertools import count
 from time import perf_counter
@@ -57,15 +58,15 @@ class RequestMiddleware:
         route, rules = self._rule_book.find(scope)
         status, code = 0, None
 
-        def answer(message: Message) -> Awaitable[None]:
+        # The annotation is quoted because it would otherwise be evaluated for every request.
+        def answer(message: Message) -> "Awaitable[None]":
             nonlocal status
             if not status:
                 status, sent = message["status"], message.get("headers", ())
                 # A prediction has no `Location`, and no cache keeps the answer to a POST.
                 if not rules.handler:
                     sent = for_the_caller(sent, scope, self._prefix)
-                # A copy, since a handler may keep its message to send again.
-                message = {**message, "headers": [*sent, (b"x-request-id", request_id)]}
+                message["headers"] = [*sent, (b"x-request-id", request_id)]
             return send(message)
 
         try:
@@ -77,6 +78,7 @@ class RequestMiddleware:
         except (Exception, asyncio.CancelledError) as error:
             refusal = _refusal(error, scope, request_id.decode())
             code = refusal.code
+            _release_frames(error)
             # Once an answer has started, returning makes the server cut the connection.
             if not status:
                 await problem_response(refusal)(scope, receive, answer)
@@ -106,6 +108,12 @@ def _refusal(error: BaseException, scope: Scope, request_id: str) -> BetahatErro
     if isinstance(refusal, Unavailable) and refusal.__cause__:
         log(logging.ERROR, refusal.code, request_id=request_id, cause=type(refusal.__cause__).__name__)
     return refusal
+
+
+def _release_frames(error: BaseException) -> None:
+    """Free the request's decoded body now. A traceback holds it in a cycle, which is seldom collected."""
+    traceback.clear_frames(error.__traceback__)
+    error.__traceback__ = error.__context__ = None
 
 
 def _log_request(scope: Scope, request_id: str, status: int, code: str | None, seconds: float) -> None:

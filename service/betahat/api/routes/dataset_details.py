@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request
 from starlette.responses import StreamingResponse
 
 from betahat.api.negotiation import CSV, JSON, named, preferred
-from betahat.api.parameters import DatasetRef
+from betahat.api.parameters import DatasetRef, StoredJson
 from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
 from betahat.tables.correlations import correlate
@@ -59,18 +59,18 @@ def _json_array(batches: list[pa.RecordBatch]) -> Iterator[bytes]:
     yield b"]"
 
 
-@router.get("/summary", summary="Summarise the columns", responses=problems(429))
-async def get_summary(services: ServicesDep, heavy: HeavyDep, ref: DatasetRef) -> Summary:
+@router.get("/summary", summary="Summarise the columns", response_model=Summary, responses=problems(429))
+async def get_summary(services: ServicesDep, heavy: HeavyDep, ref: DatasetRef) -> StoredJson:
     """Each column as the dataset describes it, with exact quartiles, skew and a count of outliers."""
 
-    def work() -> Summary:
+    def work() -> str:
         dataset = services.store.datasets.get(ref)
-        return summarise(dataset.table(), dataset.info)
+        return summarise(dataset.table(), dataset.info).model_dump_json(by_alias=True)
 
-    return await heavy.run(work)
+    return StoredJson(await heavy.run(work))
 
 
-@router.get("/correlations", summary="Correlate the columns", responses=problems(429))
+@router.get("/correlations", summary="Correlate the columns", response_model=Correlations, responses=problems(429))
 async def get_correlations(
     services: ServicesDep,
     heavy: HeavyDep,
@@ -80,11 +80,11 @@ async def get_correlations(
         Query(description="A column of the matrix. Repeatable; by default the numeric ones."),
     ] = None,
     target: Annotated[str | None, Query(description="Also rank the columns by their relation to this one.")] = None,
-) -> Correlations:
+) -> StoredJson:
     """Pearson's r between columns, the nearly redundant pairs, and each column's relation to a target."""
 
-    def work() -> Correlations:
+    def work() -> str:
         dataset = services.store.datasets.get(ref)
-        return correlate(dataset.table(), dataset.info, columns, target)
+        return correlate(dataset.table(), dataset.info, columns, target).model_dump_json(by_alias=True)
 
-    return await heavy.run(work)
+    return StoredJson(await heavy.run(work))
