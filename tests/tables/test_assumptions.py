@@ -83,6 +83,7 @@ CASES = [
     ("x,y\n,%\n" + BODY, {}, XY, ["extra_header"]),
     ("x,y\n,-\n" + BODY, {}, XY, ["extra_header"]),
     ("x,y\n1,m\n" + BODY, {"header_rows": 2}, XY, ["extra_header"]),
+    ("x,y\n1,2.5\n" + BODY, {"header_rows": 2}, XY, ["extra_header"]),
     ("Size,Size\nx,y\n" + BODY, {}, XY, ["extra_header"]),
     ("a,b,b\n,min,max\n1,2,3\n4,5,6\n", {}, {"a": [1, 4], "b min": [2, 5], "b max": [3, 6]}, ["extra_header"]),
     (

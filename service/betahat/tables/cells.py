@@ -26,8 +26,7 @@ MISSING_AMONG_VALUES = frozenset(
     {"-", "--", "–", "—", ".", "..", "na", "n.a.", "n/a", "nan", "-nan", "null", "none", "nil", "missing"}
 )
 TRUE, FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
-# A word or a sign. Among numbers it stands for a missing value, where a cell with a digit is a typing error.
-WORD = r"^[^\pN\r\n]{1,100}$"
+LONGEST_WORD = 100
 FULL_WIDTH_NUMBER = "^[ -~！-～]*[０-９][ -~！-～]*$"
 WANTED = {"numeric": "a finite number", "boolean": "true or false", "datetime": "a date"}
 
@@ -77,10 +76,20 @@ def tidy(text: pa.Array) -> pa.Array:
 
 def blank_missing(text: pa.Array, missing: Iterable[str]) -> pa.Array:
     """Tidied cells of a column of values, with digits in ASCII and null for every marker of a missing value."""
-    if pc.string_is_ascii(text).false_count:
+    if not _is_ascii(text):
         text = pc.if_else(pc.match_substring_regex(text, FULL_WIDTH_NUMBER), pc.utf8_normalize(text, "NFKC"), text)
     marked = pc.or_(among(text, {*MISSING, *missing}), among(pc.ascii_lower(text), MISSING_AMONG_VALUES))
     return pc.if_else(marked, None, text)
+
+
+def are_words(text: pa.Array) -> pa.Array:
+    """Which cells are a word or a sign, as may stand for a missing number. One with a digit is a typing error."""
+    has_digit = pc.match_substring_regex(text, r"[0-9\r\n]" if _is_ascii(text) else r"[\pN\r\n]")
+    return pc.and_not(pc.less_equal(pc.utf8_length(text), LONGEST_WORD), has_digit)
+
+
+def _is_ascii(text: pa.Array) -> bool:
+    return not pc.string_is_ascii(text).false_count
 
 
 def missing_markers(levels: Collection[str], missing: Iterable[str]) -> set[str]:

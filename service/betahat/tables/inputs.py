@@ -234,7 +234,7 @@ def _refuse_mixed_percent(
         if read_as.format == "excel" and name in trained - written:
             problem = "was trained on text such as 15%, read as 15, but a workbook holds 0.15 for it"
             remedy = "Save the sheet as CSV, and send that."
-        elif trained_as.format == "excel" and name in written - trained:
+        elif read_as.format != "excel" and name in written - trained:
             problem = "has text such as 15%, but was trained on a workbook, which holds 0.15 for it"
             remedy = "Send the workbook, or the numbers that its cells hold."
         else:

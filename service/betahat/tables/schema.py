@@ -122,7 +122,7 @@ class ReadAs(BaseModel):
     sheet: str | None = optional("The workbook's sheet.")
     header: bool | None = optional("Whether the table's first row held names.")
     columns: list[str] | None = optional("The names that the `columns` option gave.")
-    header_rows: int | None = optional("The rows that the `header_rows` option gave the header.")
+    header_rows: int | None = optional("The rows that the header took, if more than one or given as an option.")
     subheadings: list[str] | None = optional("The cells of the header's further rows, such as units.")
     skipped_lines: int | None = optional("Title, comment or empty lines left out above the table.")
     skip_footer: int | None = optional("Rows that the `skip_footer` option left out at the end.")

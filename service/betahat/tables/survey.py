@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from betahat.errors import Invalid, Notice, listing, quote
-from betahat.tables.cells import WORD, blank_missing, tidy
+from betahat.tables.cells import are_words, blank_missing, tidy
 from betahat.tables.dates import EITHER_ORDER, PERIODS, SPELLINGS, match_any, to_dates
 from betahat.tables.numbers import INTEGER, are_codes, fits
 from betahat.tables.schema import DecimalMark, ReadAs
@@ -16,7 +16,7 @@ from betahat.tables.schema import DecimalMark, ReadAs
 Choice = TypeVar("Choice")
 SAMPLE = 32
 # 12 kg or 12kg, but not labels such as 1Fam, 2nd or "1. Male".
-WITH_UNIT = r"^-?[0-9](?:[0-9.,]*[0-9])?(?P<unit> \pL[^0-9]{0,7}| ?°[CF]?|[a-zµ/²³]{1,5}|[A-Za-z][BWLz])$"
+WITH_UNIT = r"^-?[0-9](?:[0-9.,]*[0-9])?(?P<unit> [^0-9 .<>=+-][^0-9]{0,7}| ?°[CF]?|[a-zµ/²³]{1,5}|[A-Za-z][BWLz])$"
 THREE_PAIRS = "^(?P<first>[0-9]{2})[-/.][0-9]{2}[-/.](?P<last>[0-9]{2})(?:[^0-9]|$)"
 
 
@@ -107,20 +107,31 @@ class Survey:
             _sample(self.some_numbers, text.filter(numeric))
             text, counts = text.filter(pc.invert(numeric)), counts.filter(pc.invert(numeric))
             if text:
-                day, period = match_any(text, SPELLINGS), match_any(text, PERIODS)
-                self.dates += total(day) + total(period)
-                self.periods += total(period)
-                _sample(self.some_periods, text.filter(period))
-                self._note_order(text.filter(day))
-                undated = pc.invert(pc.or_(day, period))
-                text, counts = text.filter(undated), counts.filter(undated)
-                with_unit = pc.match_substring_regex(text, WITH_UNIT)
-                self.with_units += total(with_unit)
-                _sample(self.some_units, pc.extract_regex(text.filter(with_unit), WITH_UNIT).field("unit"))
-        is_word = pc.match_substring_regex(text, WORD)
-        self.words += total(is_word)
-        _sample(self.some_words, text.filter(is_word))
-        _sample(self.some_others, text.filter(pc.invert(is_word)))
+                dated = match_any(text, SPELLINGS + PERIODS)
+                self._add_dates(text.filter(dated), counts.filter(dated))
+                text, counts = text.filter(pc.invert(dated)), counts.filter(pc.invert(dated))
+        if text:
+            is_word = are_words(text)
+            self.words += total(is_word)
+            _sample(self.some_words, text.filter(is_word))
+            self._add_others(text.filter(pc.invert(is_word)), counts.filter(pc.invert(is_word)))
+
+    def _add_dates(self, dates: pa.Array, counts: pa.Array) -> None:
+        self.dates += pc.sum(counts, min_count=0).as_py()
+        # Most dates are in ISO 8601, which leaves nothing to note.
+        unusual = pc.invert(pc.match_substring_regex(dates, "^[0-9]{4}-[0-9]{2}-"))
+        if unusual.true_count:
+            dates, counts = dates.filter(unusual), counts.filter(unusual)
+            is_period = match_any(dates, PERIODS)
+            self.periods += pc.sum(counts.filter(is_period), min_count=0).as_py()
+            _sample(self.some_periods, dates.filter(is_period))
+            self._note_order(dates)
+
+    def _add_others(self, text: pa.Array, counts: pa.Array) -> None:
+        _sample(self.some_others, text)
+        if text and (with_unit := pc.match_substring_regex(text, WITH_UNIT)).true_count:
+            self.with_units += pc.sum(counts.filter(with_unit)).as_py()
+            _sample(self.some_units, pc.extract_regex(text.filter(with_unit), WITH_UNIT).field("unit"))
 
     def _note_order(self, dates: pa.Array) -> None:
         pairs = pc.extract_regex(dates, THREE_PAIRS).drop_null()
@@ -136,7 +147,7 @@ class Survey:
 
 
 def _sample(sample: set[str], text: pa.Array) -> None:
-    """Add cells until the sample is full. One of fewer than SAMPLE cells holds all there are."""
+    """Add cells until the sample is full. While it has fewer than SAMPLE, it holds all there are."""
     if len(sample) < SAMPLE:
         sample.update(text.unique()[:SAMPLE].to_pylist())
 

@@ -171,7 +171,8 @@ class DelimitedSource(Source):
 
     def _without_header(self, chunk: bytes) -> bytes:
         """The chunk with any line that repeats the header emptied, so that later lines keep their numbers."""
-        if not self.header_line or self.header_line not in chunk:
+        # Looking for one byte is much the quicker, and settles it for a table of numbers.
+        if not self.header_line or self.header_line[0] not in chunk or self.header_line not in chunk:
             return chunk
         lines = chunk.splitlines(keepends=True)
         for index, line in enumerate(lines):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 
 from betahat.errors import quote
 from betahat.tables.formats.header import Row, TableStart, looks
@@ -45,7 +45,7 @@ class Footer:
             last_rows = list(islice(upwards, trained_as.skip_footer + 1))
             if len(last_rows) > trained_as.skip_footer and _as_line(last_rows[-2][1]) == trained_as.footer:
                 return self._leave_out(last_rows[:-1])
-            upwards = iter(last_rows)
+            upwards = chain(last_rows, upwards)
 
         misfits: list[PlacedRow] = []
         notes: list[PlacedRow] = []

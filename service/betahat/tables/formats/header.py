@@ -36,6 +36,7 @@ class TableStart:
     # Indices into the rows: the table's first row, header included, and its first row of data.
     top: int
     start: int
+    header_rows: int | None
     # The cells of the header's further rows, such as units.
     subheadings: list[str]
     first_rows: list[Row]
@@ -48,6 +49,7 @@ class TableStart:
     def described(self, read_as: ReadAs) -> ReadAs:
         """Add the choices about the header to the record of a file's reading."""
         read_as.header = self.header
+        read_as.header_rows = self.header_rows
         read_as.subheadings = self.subheadings or None
         return read_as
 
@@ -92,7 +94,9 @@ def find_table(rows: Sequence[Row], reading: Reading, row_labels: bool = False) 
         message = f"{len(titles)} line(s) above the table were left out, starting with {quote(first)}."
         reading.warnings.append(Notice(code="skipped_lines", message=message))
 
-    further = head.further_header_rows(top) if header and len(names) == head.width else []
+    further = (
+        head.further_header_rows(top) if header and (len(names) == head.width or reading.options.header_rows) else []
+    )
     for index in further:
         names = _told_apart(names, rows[index])
     if further:
@@ -112,6 +116,7 @@ def find_table(rows: Sequence[Row], reading: Reading, row_labels: bool = False) 
         header=header,
         top=top,
         start=start,
+        header_rows=1 + len(further) if further else reading.options.header_rows,
         subheadings=sorted({cell for index in further for cell in rows[index] if cell}),
         first_rows=[rows[index] for index in data if len(rows[index]) == len(names)],
         typed=set(head.typed),
@@ -200,8 +205,11 @@ class _Head:
         below = [index for index in self.filled if index > top]
         if given := self.reading.options.header_rows:
             return below[: given - 1]
-        if self.reading.trained_as.header_rows == 1:
-            return []
+        trained_as = self.reading.trained_as
+        if trained_as.header_rows:
+            as_trained = below[: trained_as.header_rows - 1]
+            if {cell for index in as_trained for cell in self.rows[index]} <= {"", *(trained_as.subheadings or ())}:
+                return as_trained
         # The last row is data, whatever it looks like.
         return list(takewhile(self._is_subheading, below[:-1][: MOST_HEADER_ROWS - 1]))
 
@@ -210,9 +218,7 @@ class _Head:
         if len(row) != self.width or row[0].startswith(COMMENT):
             return False
         cells = {position: cell for position, cell in enumerate(row[:SAMPLED_COLUMNS]) if looks(cell)}
-        if all(RULE.fullmatch(cell) for cell in row) or set(row) - {""} <= set(
-            self.reading.trained_as.subheadings or ()
-        ):
+        if self.width > 1 and all(RULE.fullmatch(cell) for cell in row):
             return True
         # A dash stands for the unit of a pure number.
         if set(row) == {"", "-"} and not self.reading.known:

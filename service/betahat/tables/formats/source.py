@@ -93,7 +93,6 @@ class Source(ABC):
     def __init__(self, reading: Reading, read_as: ReadAs, header: Sequence[str]) -> None:
         self.reading = reading
         self.read_as = read_as
-        self.read_as.header_rows = reading.options.header_rows
         self.read_as.skip_footer = reading.options.skip_footer or None
         names, self.unnamed = _name_columns(header, reading)
         respelt = {given: wanted for wanted, given in match_names(reading.known, names).items()}
