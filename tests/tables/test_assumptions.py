@@ -75,6 +75,7 @@ CASES = [
     ("x,y\n" + BODY + "(3 rows)", {}, XY, ["skipped_notes"]),
     (TOWN_ROWS + ",\n,\nData from database: WDI,\nLast Updated: 12/20/2019,\n", {}, TOWNS, ["skipped_notes"]),
     (TOWN_ROWS + "New York,\n", {}, {"town": [*TOWNS["town"], "New York"], "n": [1, 2, 3, None]}, []),
+    (TOWN_ROWS + "1) a note,\n", {"skip_footer": 0}, {"town": [*TOWNS["town"], "1) a note"], "n": [1, 2, 3, None]}, []),
     (TOWN_ROWS + "Total,6\n", {"skip_footer": 1}, TOWNS, []),
     (workbook(A=[["x", "y"], *ROWS, [], ["Source: a survey"]]), {}, XY, ["skipped_notes"]),
     (workbook(A=[["x", "y"], *ROWS, ["Total", 13.5]]), {"skip_footer": 1}, XY, []),

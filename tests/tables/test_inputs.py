@@ -246,3 +246,10 @@ def test_a_title_or_a_first_row_of_missing_values_is_not_taken_for_a_header():
     trained_as = ReadAs(format="csv", missing_words=["withheld"])
     inputs = read("x,y\nwithheld,withheld\n1,2\n3,4\n", {"x": NUMBER, "y": NUMBER}, trained_as=trained_as)
     assert inputs.values["x"].to_pylist() == [None, 1, 3]
+
+
+def test_a_total_among_rows_to_predict_is_scored_with_a_warning():
+    content = "town,x\nEly,1\nRye,2\nTotal,3\n"
+    inputs = read(content, {"x": NUMBER})
+    assert (len(inputs.values), [warning.code for warning in inputs.warnings]) == (3, ["totals_row"])
+    assert read(content, {"x": NUMBER}, skip_footer=1).values.to_pydict() == {"x": [1, 2]}

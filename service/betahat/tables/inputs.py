@@ -92,6 +92,9 @@ def _read_source(file: Source, expected: Mapping[str, Expected], keep: Sequence[
     if file.left_out_empty_rows:
         message = "Rows with nothing in them were left out. To match predictions to rows, `keep` an id column."
         reading.warnings.append(Notice(code="empty_rows", message=message))
+    if file.footer and file.footer.ends_with_total:
+        message = "The last row looks like a total, and was scored like the others. `skip_footer=1` leaves it out."
+        reading.warnings.append(Notice(code="totals_row", message=message))
 
     types = dict(zip(names, table.schema.types, strict=True))
     ready = () if reading.options.missing else (pa.float32(), pa.float64())

@@ -1,7 +1,6 @@
 """A row of totals below a table, which would be fitted as one huge observation."""
 
 import math
-import re
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +8,10 @@ import pyarrow.compute as pc
 
 from betahat.errors import Invalid, quote
 from betahat.tables.cells import is_text
+from betahat.tables.formats.footer import TOTAL_LABEL
 from betahat.tables.formats.source import Source
 from betahat.tables.stored import StoredTable
 
-LABEL = re.compile(r"(grand |sub-?)?total[se]?|sum|summe|gesamt|insgesamt|合计|总计|合計|итого", re.IGNORECASE)
 # With fewer terms, a last value is too often their sum by chance.
 LEAST_TERMS = 5
 
@@ -41,12 +40,12 @@ def refuse_totals(table: StoredTable, file: Source) -> None:
 
     types = list(zip(table.schema.names, table.schema.types, strict=True))
     words = {name: str(final(name)).strip(" :*") for name, found in types if is_text(found)}
-    labels = [word for name, word in words.items() if LABEL.match(word) and is_unique(name)]
+    labels = [word for name, word in words.items() if TOTAL_LABEL.match(word) and is_unique(name)]
     numbers = [name for name, found in types if pa.types.is_floating(found)]
     filled = (name for name in numbers if not np.isnan(last.column(name)[-1].as_py()))
     first = next(filled, None)
     # "Total Recall" is a film, so a longer label needs a sum beside it.
-    labelled = any(map(LABEL.fullmatch, labels)) or (bool(labels) and any(map(is_sum, numbers)))
+    labelled = any(map(TOTAL_LABEL.fullmatch, labels)) or (bool(labels) and any(map(is_sum, numbers)))
     if labelled or (first is not None and is_sum(first) and all(map(is_sum, filled))):
         label = f" ({quote(labels[0])})" if labels else ""
         notes = len(file.footer.notes) if file.footer else 0

@@ -16,6 +16,7 @@ NOTE_START = re.compile(
     # What database clients print below a result.
     r"|\(?[0-9]+ rows?\b"
 )
+TOTAL_LABEL = re.compile(r"(grand |sub-?)?total[se]?|sum|summe|gesamt|insgesamt|合计|总计|合計|итого", re.IGNORECASE)
 SENTENCE_LENGTH = 20
 RECORDED_LENGTH = 200
 
@@ -31,6 +32,7 @@ class Footer:
         self.reading = reading
         self.read_as = read_as
         self.notes: list[str] = []
+        self.ends_with_total = False
 
     def find_start(self, upwards: Iterable[PlacedRow], end: int) -> int:
         """Where the footer starts, or `end` if there is none. `upwards` are the filled rows, from the last."""
@@ -41,6 +43,8 @@ class Footer:
             self.read_as.footer = _as_line(skipped[-1][1]) if skipped else None
             return skipped[-1][0] if skipped else end
 
+        if trained_as.skip_footer == 0:
+            return end
         if trained_as.skip_footer and trained_as.footer:
             last_rows = list(islice(upwards, trained_as.skip_footer + 1))
             if len(last_rows) > trained_as.skip_footer and _as_line(last_rows[-2][1]) == trained_as.footer:
@@ -51,6 +55,7 @@ class Footer:
         notes: list[PlacedRow] = []
         for placed in islice(upwards, MOST_NOTES):
             _, row, after_empty_row = placed
+            self.ends_with_total |= not misfits and self._is_labelled_total(row)
             if self._fits_table(row):
                 break
             misfits.append(placed)
@@ -67,6 +72,12 @@ class Footer:
     def _leave_out(self, upwards: list[PlacedRow]) -> int:
         self.notes = [_as_line(row) for _, row, _ in reversed(upwards)]
         return upwards[-1][0]
+
+    def _is_labelled_total(self, row: Row) -> bool:
+        label = row[0].strip()
+        others = [cells for cells in self.table.first_rows if cells[0] != label]
+        is_alone = len(self.table.first_rows) - len(others) <= 1
+        return TOTAL_LABEL.fullmatch(label) is not None and is_alone and len(others) > 1
 
     def _fits_table(self, row: Row) -> bool:
         width = len(self.table.names)

@@ -93,7 +93,7 @@ class Source(ABC):
     def __init__(self, reading: Reading, read_as: ReadAs, header: Sequence[str]) -> None:
         self.reading = reading
         self.read_as = read_as
-        self.read_as.skip_footer = reading.options.skip_footer or None
+        self.read_as.skip_footer = reading.options.skip_footer
         names, self.unnamed = _name_columns(header, reading)
         respelt = {given: wanted for wanted, given in match_names(reading.known, names).items()}
         self.names = [respelt.get(name, name) for name in names]
