@@ -4,14 +4,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from betahat.algorithms.base import Trained
 from betahat.errors import Unavailable
-from betahat.features.partition import DROPPED
-from betahat.features.plan import is_zero_or_one
-from betahat.features.sample import Sample
 from betahat.metrics.evaluation import Outcome
 from betahat.metrics.scored import Scored
 from betahat.tables.schema import ReadAs
+from betahat.training.algorithms.base import Trained
+from betahat.training.plan import is_zero_or_one
+from betahat.training.rows.rows import TrainingRows
+from betahat.training.rows.splits import DROPPED
 
 FORMAT = 1
 
@@ -24,7 +24,7 @@ def check_format(artifact: dict[str, Any]) -> None:
         raise Unavailable("artifact_too_new", detail)
 
 
-def build_artifact(sample: Sample, trained: Trained, dataset: str, read_as: ReadAs) -> dict[str, Any]:
+def build_artifact(sample: TrainingRows, trained: Trained, dataset: str, read_as: ReadAs) -> dict[str, Any]:
     """Holdout and out-of-fold predictions are kept, so the default evaluation outlives the dataset."""
     partition, target = sample.partition, sample.target
     tested = [split.test for split in partition.splits[1:]]
@@ -66,7 +66,7 @@ def build_artifact(sample: Sample, trained: Trained, dataset: str, read_as: Read
     return artifact
 
 
-def scored_rows(sample: Sample, predicted: np.ndarray, members: np.ndarray) -> Scored:
+def scored_rows(sample: TrainingRows, predicted: np.ndarray, members: np.ndarray) -> Scored:
     """`predicted` covers the sample's used rows, and `members` marks some of those in the table."""
     if members.all():
         return Scored(sample.actual, predicted, sample.weights)

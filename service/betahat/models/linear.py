@@ -1,4 +1,4 @@
-"""A linear model compiled for scoring: a weight for each plain number, and a table for each other family.
+"""A linear model compiled for scoring: a weight for each plain number, and a table for each other group.
 
 Sums run in one fixed order, without BLAS, so that a row's prediction is the same to the last bit in any batch.
 """
@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from betahat.features.inputs import GAP, UNSEEN
-from betahat.features.terms import Factor, Term, unpack_terms
+from betahat.models.terms import Factor, Term, unpack_terms
 from betahat.models.values import Layout, Values
+from betahat.models.variables import MISSING, UNSEEN
 
 
 class Group(NamedTuple):
     """The product of `numbers` times `table`, which has an axis for the outputs and one for each category.
 
-    A category's axis ends with the slots that the codes UNSEEN and GAP index.
+    A category's axis ends with the slots that the codes UNSEEN and MISSING index.
     """
 
     numbers: Term
@@ -43,7 +43,7 @@ class LinearPredictor:
             else:
                 categories = tuple(factor.input for factor in term if factor.input in layout.profile.shares)
                 members[tuple(f for f in term if f.input not in categories), categories].append(place)
-        self.groups = [self._group(*family, places, plain["term_means"]) for family, places in members.items()]
+        self.groups = [self._group(*group, places, plain["term_means"]) for group, places in members.items()]
 
     def _group(self, numbers: Term, categories: tuple[int, ...], places: list[int], means: np.ndarray) -> Group:
         inputs = self.layout.inputs
@@ -58,10 +58,10 @@ class LinearPredictor:
     def _fill_unknown(self, table: np.ndarray, index: int) -> None:
         """Set the slots, along the last axis, of what training did not see to the training average."""
         column = self.layout.inputs[index]
-        seen = [*range(len(column.levels or ())), *[GAP] * column.gaps]
+        seen = [*range(len(column.levels or ())), *[MISSING] * column.gaps]
         table[..., UNSEEN] = table[..., seen] @ self.layout.profile.shares[index]
         if not column.gaps:
-            table[..., GAP] = table[..., UNSEEN]
+            table[..., MISSING] = table[..., UNSEEN]
 
     def _filled(self, values: Values, has_gaps: bool) -> np.ndarray:
         if not has_gaps:
@@ -76,7 +76,7 @@ class LinearPredictor:
             indicator[level] = 1
             self._fill_unknown(indicator, index)
             return indicator[values.codes[row]]
-        return np.isnan(values.numbers[row]) if level == GAP else filled[row].astype(float) ** power
+        return np.isnan(values.numbers[row]) if level == MISSING else filled[row].astype(float) ** power
 
     def _effect(self, group: Group, values: Values, filled: np.ndarray) -> np.ndarray:
         """Outputs by rows."""

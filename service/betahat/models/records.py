@@ -14,16 +14,16 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from betahat.features.inputs import GAP, Input
 from betahat.models.linear import LinearPredictor
 from betahat.models.values import Layout, Values
+from betahat.models.variables import MISSING, Variable
 
 # msgspec finds a field by scanning, which is slow for many fields in an unexpected order.
 MOST_FIELDS = 512
 _UNFIT_FOR_A_FIELD = re.compile(r'["\\\x00-\x1f]')
 
 
-def _type_of(column: Input) -> Any:
+def _type_of(column: Variable) -> Any:
     plain: Any = {"boolean": bool, "numeric": float}.get(column.kind) or Literal[column.levels or ""]
     return plain | None if column.gaps else plain
 
@@ -40,7 +40,7 @@ class RecordReader:
         self.width = len(inputs)
         self._count = len(layout.numbers)
         self._gaps = [column.gaps for column in inputs]
-        self._codes = [column.positions | {None: GAP} for column in inputs[self._count :]]
+        self._codes = [column.positions | {None: MISSING} for column in inputs[self._count :]]
         self._sum = RecordSum.of(layout, predictor) if predictor else None
 
     @classmethod

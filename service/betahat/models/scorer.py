@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from betahat.algorithms.linear.scoring import respond
 from betahat.errors import Invalid, Notice
-from betahat.features.inputs import Input
-from betahat.features.profile import Profile
 from betahat.models.artifact import check_format, outcome_of
 from betahat.models.linear import LinearPredictor
 from betahat.models.records import RecordReader
 from betahat.models.trees import TreePredictor
-from betahat.models.values import Layout, OnUnknown, Screen, Values
+from betahat.models.values import InputChecker, Layout, OnUnknown, Values
+from betahat.models.variables import Variable
 from betahat.tables.inputs import Expected
 from betahat.tables.schema import ReadAs
+from betahat.training.design.profile import Profile
+from betahat.training.linear.scoring import respond
 
 # Python's objects for one input or level, roughly.
 BYTES_AN_ENTRY = 600
@@ -37,7 +37,7 @@ class Scores:
     contributions: np.ndarray | None = None
 
 
-def expectation(column: Input) -> Expected:
+def expectation(column: Variable) -> Expected:
     return Expected(column.kind, column.positions if column.kind == "categorical" else ())
 
 
@@ -51,7 +51,7 @@ class Scorer:
         self.read_as = ReadAs(**artifact["read_as"])
         target = artifact["target"]
         self.classes: list[Any] | None = target["classes"]
-        self.target = Input(target["name"], target["kind"], None if self.classes is None else tuple(self.classes))
+        self.target = Variable(target["name"], target["kind"], None if self.classes is None else tuple(self.classes))
         self.weights_column: str | None = artifact["weights"]
         self.outcome = outcome_of(artifact)
         self.constant: np.ndarray = artifact["constant"]
@@ -85,7 +85,7 @@ class Scorer:
     ) -> Scores:
         """A table starts with the inputs, in order."""
         table = rows if isinstance(rows, pa.Table) else None
-        screen = Screen(self.layout, on_unknown, table)
+        screen = InputChecker(self.layout, on_unknown, table)
         predicted, margins, baselines, contributions = [], [], [], []
         # Finite inputs can still overflow; that is refused below.
         with np.errstate(over="ignore", invalid="ignore"):

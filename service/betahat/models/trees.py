@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.algorithms.solvers.trees import raw_scores
+from betahat.models.tree_scores import raw_scores
 from betahat.models.values import Layout, Values
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
-from betahat.features.columns import NumberColumns
-from betahat.features.inputs import GAP, UNSEEN
-from betahat.features.profile import Profile
+from betahat.models.columns import NumberColumns
+from betahat.models.variables import MISSING, UNSEEN
+from betahat.training.design.profile import Profile
 
 OnUnknown = Literal["refuse", "average", "skip"]
 
@@ -55,7 +55,7 @@ class Layout:
                 yield Values(numbers[run], codes[:, run])
 
 
-class Screen:
+class InputChecker:
     """Finds unseen levels, gaps with no imputation and far-out numbers, tile by tile."""
 
     def __init__(self, layout: Layout, on_unknown: OnUnknown, source: pa.Table | None) -> None:
@@ -84,7 +84,7 @@ class Screen:
             index = layout.categories[row]
             self._note("unknown_level", index, codes[row] == UNSEEN)
             if not layout.inputs[index].gaps:
-                self._note("missing_values", index, codes[row] == GAP)
+                self._note("missing_values", index, codes[row] == MISSING)
         self.rows += values.rows
         return has_gaps
 

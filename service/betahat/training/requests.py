@@ -4,15 +4,15 @@ from typing import Annotated
 
 from pydantic import Field
 
-from betahat.algorithms.bayesian_ridge import BayesianRidge
-from betahat.algorithms.best_subset import BestSubset
-from betahat.algorithms.gradient_boosting import GradientBoosting
-from betahat.algorithms.lars import Lars
-from betahat.algorithms.lasso import ElasticNet, Lasso
-from betahat.algorithms.logistic import Logistic
-from betahat.algorithms.ols import Ols
-from betahat.algorithms.ridge import Ridge
-from betahat.algorithms.stepwise import Stepwise
+from betahat.training.algorithms.bayesian_ridge import BayesianRidge
+from betahat.training.algorithms.best_subset import BestSubset
+from betahat.training.algorithms.gradient_boosting import GradientBoosting
+from betahat.training.algorithms.lars import Lars
+from betahat.training.algorithms.lasso import ElasticNet, Lasso
+from betahat.training.algorithms.logistic import Logistic
+from betahat.training.algorithms.ols import Ols
+from betahat.training.algorithms.ridge import Ridge
+from betahat.training.algorithms.stepwise import Stepwise
 
 TrainRequest = Annotated[
     Ols | Ridge | Lasso | ElasticNet | Logistic | Stepwise | BestSubset | Lars | BayesianRidge | GradientBoosting,

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from betahat.errors import Invalid, did_you_mean, listing, quote
-from betahat.features.inputs import as_label
-from betahat.features.sample import default_positive
 from betahat.metrics.evaluation import Outcome
 from betahat.metrics.plain import label_text
 from betahat.metrics.scored import Scored
+from betahat.models.variables import as_label
+from betahat.training.rows.rows import default_positive
 
 # Squares of larger numbers overflow.
 LARGEST = 1e150

@@ -8,13 +8,13 @@ import pyarrow as pa
 from pydantic import Field, model_validator
 
 from betahat.errors import Conflict, Invalid, NotFound, Notice, listing, quote
-from betahat.features.inputs import UNSEEN
 from betahat.metrics import evaluation
 from betahat.metrics.comparison import compare_auc, compare_squared_errors
 from betahat.metrics.evaluation import DEFAULT_THRESHOLD, Outcome
 from betahat.metrics.scored import Scored
 from betahat.models.artifact import On, member_rows, stored_predictions
 from betahat.models.scorer import Scorer, expectation
+from betahat.models.variables import UNSEEN
 from betahat.options import ColumnNames, Label, Options
 from betahat.serving.cache import ModelCache
 from betahat.serving.predict import JsonRows, ModelReference, check_threshold

@@ -5,21 +5,21 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from betahat.algorithms.base import Trained, TrainOptions
 from betahat.errors import Conflict, Invalid, NotFound, Notice, listing, quote
-from betahat.features.inputs import Input, as_label
-from betahat.features.plan import make_plan
-from betahat.features.sample import Progress, Sample, draw_sample
 from betahat.metrics.evaluation import metrics
 from betahat.metrics.plain import label_text
 from betahat.models.artifact import build_artifact, member_rows, outcome_of, scored_rows, stored_predictions
+from betahat.models.variables import Variable, as_label
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.models import NewModel
 from betahat.tables.inputs import Expected, read_cells
 from betahat.tables.schema import Column, ReadAs
 from betahat.tables.stored import as_numbers
+from betahat.training.algorithms.base import Trained, TrainOptions
+from betahat.training.plan import make_plan
 from betahat.training.requests import TrainRequest
+from betahat.training.rows.rows import Progress, TrainingRows, draw_sample
 
 MOST_LISTED_LEVELS = 1000
 # How far the training figure may exceed the validated one without a warning.
@@ -31,7 +31,7 @@ _REQUEST: TypeAdapter[TrainOptions] = TypeAdapter(TrainRequest)
 def prepare(store: Store, settings: Settings, request: TrainOptions) -> dict[str, Any]:
     """The job's payload: the request, with its dataset pinned and its labels in their columns' types."""
     dataset = store.datasets.get(request.dataset)
-    plan = make_plan(dataset.info, request, request.habits)
+    plan = make_plan(dataset.info, request, request.traits)
     request.check(plan, settings)
     fields = request.model_dump(exclude_unset=True)
     read_as = dataset.info.read_as
@@ -73,7 +73,7 @@ def train(store: Store, settings: Settings, payload: dict[str, Any], progress: P
         dataset = store.datasets.get(payload["dataset"])
     except NotFound:
         raise Conflict("dataset_deleted", "The dataset was deleted before its training began.") from None
-    plan = make_plan(dataset.info, request, request.habits)
+    plan = make_plan(dataset.info, request, request.traits)
     sample = draw_sample(dataset.table(), plan, request, payload["usual_positive"], settings, progress)
     trained = request.fit(sample)
     progress("evaluating", 0.95)
@@ -109,13 +109,13 @@ def train(store: Store, settings: Settings, payload: dict[str, Any], progress: P
     return NewModel(request.name, dataset.id, summary, description, artifact)
 
 
-def _metrics(sample: Sample, trained: Trained, artifact: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _metrics(sample: TrainingRows, trained: Trained, artifact: dict[str, Any]) -> dict[str, dict[str, Any]]:
     sides = {"train": scored_rows(sample, trained.fitted, member_rows(artifact, "train"))}
     sides |= {on: stored_predictions(artifact, on)[1] for on in artifact["validation"]}
     return {on: metrics(scored, outcome_of(artifact)) for on, scored in sides.items()}
 
 
-def _headline_metric(sample: Sample, figures: dict[str, Any]) -> str:
+def _headline_metric(sample: TrainingRows, figures: dict[str, Any]) -> str:
     if not sample.classes:
         return "r2"
     return "auc" if figures["auc"] is not None and sample.classes == 2 else "accuracy"
@@ -132,7 +132,7 @@ def _overfit(figures: dict[str, dict[str, Any]], headline: str) -> list[Notice]:
     return []
 
 
-def _described(column: Input) -> dict[str, Any]:
+def _described(column: Variable) -> dict[str, Any]:
     if column.levels is None:
         return {"name": column.name, "kind": column.kind, "nullable": column.gaps}
     kind = "boolean" if column.kind == "boolean" else "categorical"

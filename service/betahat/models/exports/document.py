@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from betahat.features.inputs import GAP
-from betahat.features.terms import Factor, name_of
 from betahat.metrics.schema import Described
 from betahat.models.linear import LinearPredictor
 from betahat.models.scorer import Scorer
+from betahat.models.terms import Factor, name_of
+from betahat.models.variables import MISSING
 from betahat.options import Label
 from betahat.tables.stored import Kind
 
@@ -79,7 +79,7 @@ def to_document(scorer: Scorer) -> dict[str, Any]:
 
     def described(factor: Factor) -> dict[str, Any]:
         column = inputs[factor.input]
-        if factor.level is None or factor.level == GAP:
+        if factor.level is None or factor.level == MISSING:
             return {"input": column.name, **({"missing": True} if factor.level else {"power": factor.power})}
         return {"input": column.name, "level": (column.levels or ())[factor.level]}
 

@@ -16,11 +16,11 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClas
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures
 
-from betahat.algorithms.linear.scoring import respond
-from betahat.features.inputs import GAP
-from betahat.features.terms import Factor, Term
 from betahat.models.linear import LinearPredictor
 from betahat.models.scorer import Scorer
+from betahat.models.terms import Factor, Term
+from betahat.models.variables import MISSING
+from betahat.training.linear.scoring import respond
 
 # A name, a transformer, its inputs, and the term behind each column that it puts out.
 Part = tuple[str, Any, list[int], list[Term]]
@@ -44,7 +44,7 @@ def _number_parts(predictor: LinearPredictor) -> list[Part]:
     parts: list[Part] = [("numbers", make_pipeline(*steps), numbers, terms)]
     if gapped:
         indicator = make_pipeline(_as_array(float), MissingIndicator(features="all"))
-        parts.append(("gaps", indicator, gapped, [(Factor(index, level=GAP),) for index in gapped]))
+        parts.append(("gaps", indicator, gapped, [(Factor(index, level=MISSING),) for index in gapped]))
     return parts
 
 
@@ -53,7 +53,7 @@ def _category_part(predictor: LinearPredictor, index: int) -> Part:
     dtype, gaps = (object, [None, np.nan]) if column.kind == "categorical" else (float, [np.nan])
     levels, gaps = list(column.levels or ()), gaps * column.gaps
     encoder = OneHotEncoder(categories=[np.array(levels + gaps, dtype)], sparse_output=False)
-    terms: list[Term] = [(Factor(index, level=code),) for code in [*range(len(levels)), *[GAP] * len(gaps)]]
+    terms: list[Term] = [(Factor(index, level=code),) for code in [*range(len(levels)), *[MISSING] * len(gaps)]]
     return f"category{index}", make_pipeline(_as_array(dtype), encoder), [index], terms
 
 

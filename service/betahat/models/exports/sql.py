@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from betahat.errors import Invalid
-from betahat.features.inputs import GAP
-from betahat.features.terms import Factor
 from betahat.metrics.evaluation import DEFAULT_THRESHOLD
 from betahat.metrics.plain import label_text
 from betahat.models.linear import Group, LinearPredictor
 from betahat.models.scorer import Scorer
+from betahat.models.terms import Factor
+from betahat.models.variables import MISSING
 
 Dialect = Literal["sqlite", "postgresql", "duckdb"]
 
@@ -55,7 +55,7 @@ class _Writer:
 
     def factor(self, factor: Factor) -> str:
         column, value = self.layout.inputs[factor.input], self.column(factor.input)
-        if factor.level == GAP:
+        if factor.level == MISSING:
             return f"CASE WHEN {value} IS NULL THEN 1 ELSE 0 END"
         if column.kind == "datetime" and self.dialect == "sqlite":
             value = f"julianday({value}) - 2440587.5"
@@ -76,7 +76,7 @@ class _Writer:
             for code, level in enumerate(column.levels or ())
         ]
         if column.gaps:
-            cases.append(f"ELSE CASE WHEN {value} IS NULL THEN {self.lookup(table[GAP], categories[1:])} END")
+            cases.append(f"ELSE CASE WHEN {value} IS NULL THEN {self.lookup(table[MISSING], categories[1:])} END")
         return f"CASE {compared} {' '.join(cases)} END"
 
     def group(self, group: Group, output: int) -> str:

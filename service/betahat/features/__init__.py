@@ -1,1 +1,0 @@
-"""Columns to terms, splits and folds, and passes over blocks of rows."""

@@ -1,0 +1,1 @@
+"""Variables to terms, and passes over blocks of rows."""

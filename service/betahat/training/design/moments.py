@@ -1,0 +1,75 @@
+"""What one pass learns of each segment: weighted sums and cross-products of the raw terms and the target."""
+
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from betahat.training.design.chunks import Chunk
+from betahat.training.design.passes import Rows, merge_keys
+
+
+class Moments(NamedTuple):
+    """Position 0 is the constant, so `sums[0]` is the total weight. The target is shifted too."""
+
+    sums: np.ndarray
+    with_target: np.ndarray
+    squares: np.ndarray
+    target_squares: float
+    cross: np.ndarray | None
+
+
+def _moments(chunk: Chunk, target_shift: float, with_cross: bool) -> dict[int, tuple]:
+    found = {}
+    for segment, rows in chunk.by_segment():
+        y = rows.y - target_shift
+        weighted = rows.weigh(np.array([np.ones(len(y)), y]))
+        sums, with_target = rows.x.sums(weighted)
+        cross = rows.x.cross(rows.weights, sums) if with_cross else None
+        squares = rows.x.squares(rows.weights) if cross is None else cross.diagonal().copy()
+        found[segment] = sums, with_target, squares, weighted[1] @ y, cross
+    return found
+
+
+def gather_moments(rows: Rows, target_shift: float, with_cross: bool) -> dict[int, Moments]:
+    return {segment: Moments(*sums) for segment, sums in rows.run(_moments, target_shift, with_cross).items()}
+
+
+def total(parts: list[Moments]) -> Moments:
+    # Subtracting a fold from the whole would be quicker, but loses digits when the fold holds an outlier.
+    return Moments(*(None if values[0] is None else sum(values) for values in zip(*parts, strict=True)))  # type: ignore[arg-type]
+
+
+def triangle(matrix: np.ndarray) -> np.ndarray:
+    """The R of a QR decomposition."""
+    packed, _, _ = lapack.dgeqrt(min(32, *matrix.shape), matrix)
+    return np.triu(packed[: matrix.shape[1]])
+
+
+def join_triangles(triangles: list[np.ndarray]) -> np.ndarray:
+    return reduce(_stack, triangles)
+
+
+def _stack(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    return triangle(np.vstack([upper, lower]))
+
+
+def _triangles(chunk: Chunk, target_shift: float) -> dict[int, np.ndarray]:
+    found = {}
+    for segment, rows in chunk.by_segment():
+        # Coded terms become dense here, so take them a few rows at a time.
+        step = max(4 * rows.x.size, 2048)
+        pieces = (rows.take(slice(start, start + step)) for start in range(0, len(rows.y), step))
+        found[segment] = reduce(_stack, (_triangle_of(piece, target_shift) for piece in pieces))
+    return found
+
+
+def _triangle_of(rows: Chunk, target_shift: float) -> np.ndarray:
+    matrix = np.vstack([rows.x.full(), rows.y - target_shift])
+    return triangle((matrix if rows.weights is None else matrix * np.sqrt(rows.weights)).T)
+
+
+def gather_triangles(rows: Rows, target_shift: float) -> dict[int, np.ndarray]:
+    """Each segment's QR factor of [1, terms, target]: its moments, without the squared condition number."""
+    return rows.run(_triangles, target_shift, merge=partial(merge_keys, _stack))

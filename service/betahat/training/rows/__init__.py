@@ -1,0 +1,1 @@
+"""The rows that a model learns from, and how they are split."""
