@@ -1,5 +1,6 @@
 """What can go wrong, and what is worth a warning. Only `api/` maps these to HTTP statuses."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
@@ -45,6 +46,18 @@ class Busy(BetahatError):
 
 class Unavailable(BetahatError):
     """Something that the service relies on is out of order."""
+
+
+def release_frames(error: BaseException | None) -> None:
+    """Drop the tracebacks of an error and its causes, and with them the bodies and mapped files that those calls held.
+
+    An error that has passed through a future is part of a reference cycle, so the variables in its traceback would live
+    until a collection, which an idle server never runs. A removed file keeps its space while it is mapped.
+    """
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error.__traceback__ = None
+        error = error.__cause__ or error.__context__
 
 
 class Notice(BaseModel):

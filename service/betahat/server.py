@@ -19,7 +19,7 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from betahat.errors import Unavailable
-from betahat.jobs.bell import Bell
+from betahat.jobs.notifier import JobNotifier
 from betahat.jobs.supervisor import supervising
 from betahat.logs import configure_logs, log
 from betahat.processes import end_with_parent, tune_memory
@@ -45,9 +45,9 @@ def serve(settings: Settings) -> None:
             apart.submit(_prepare_home, settings).result()
         home = Home(settings.home)
         settings = with_a_key_if_needed(settings, home, listener.getsockname()[0])
-        bell = None if settings.role == "api" else stack.enter_context(supervising(settings, train, PRELOAD))
+        notifier = None if settings.role == "api" else stack.enter_context(supervising(settings, train, PRELOAD))
         metrics_folder = stack.enter_context(home.workspace()) if settings.workers > 1 else None
-        _run_api(settings, listener, partial(_start_worker, settings, bell, metrics_folder))
+        _run_api(settings, listener, partial(_start_worker, settings, notifier, metrics_folder))
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -112,14 +112,14 @@ def _run_api(settings: Settings, listener: socket.socket, start_worker: Callable
         uvicorn.Server(config).run(sockets=[listener])
 
 
-def _start_worker(settings: Settings, bell: Bell | None, metrics_folder: Path | None) -> Any:
+def _start_worker(settings: Settings, notifier: JobNotifier | None, metrics_folder: Path | None) -> Any:
     # Imported here so that the supervisor starts first, and a parent of workers does without the routes.
     from betahat.api.app import create_app
 
     end_with_parent()
     tune_memory()
     configure_logs(settings.log_level)
-    app = create_app(settings, bell, metrics_folder)
+    app = create_app(settings, notifier, metrics_folder)
     # What exists now lives for good; leaving it out keeps each collection, and so each pause, short.
     gc.freeze()
     # A thread that reads an upload holds the interpreter this long while a prediction waits for it.

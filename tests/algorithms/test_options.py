@@ -132,9 +132,11 @@ def test_imputation_is_the_training_mean_with_an_indicator(client):
     assert "'age'" in refusal(try_train(client, model["dataset"], "ols", missing="error"), "missing_values")
 
 
-def test_dropping_most_rows_is_refused_unless_asked_for(client):
+def test_most_rows_are_dropped_only_if_asked_for(client):
     frame = FRAME.assign(age=FRAME.age.where(FRAME.index < 50))
-    assert "'age'" in refusal(try_train(client, frame, "ols"), "missing_values")
+    imputed = train(client, frame, "ols")
+    assert (imputed["rows"]["dropped"], warned(imputed, "missing_values")) == (0, ["age"])
+    assert "'age'" in refusal(try_train(client, frame, "ols", missing="error"), "missing_values")
     assert train(client, frame, "ols", missing="drop")["rows"]["dropped"] == 70
     assert train(client, frame, "ols", exclude=["age"])["rows"]["dropped"] == 0
 

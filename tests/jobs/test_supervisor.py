@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from betahat.errors import BetahatError, Conflict, Invalid, Unavailable
-from betahat.jobs.bell import POLL_SECONDS
+from betahat.jobs.notifier import POLL_SECONDS
 from betahat.jobs.supervisor import supervising
 from betahat.jobs.waiting import model_of
 from betahat.settings import Settings

@@ -148,12 +148,13 @@ def test_a_code_that_looks_missing_stays_a_level(client):
     assert predict(client, model, [{"region": "NA"}])["predictions"] == pytest.approx([5])
 
 
-def test_inputs_match_by_exact_name(client):
+def test_inputs_match_by_name(client):
     a, b = np.array([[1, 2, 3, 4, 5], [2, 1, 5, 3, 4]])
     model = train(client, {"a": a, "b": b, "y": a + 10 * b}, "ols")
     assert predict(client, model, [{"b": 3, "a": 2}])["predictions"] == pytest.approx([32])
     assert predict(client, model, [[3, 2]], columns=["b", "a"])["predictions"] == pytest.approx([32])
-    assert refusal(try_predict(client, model, [{"A": 2, "b": 3}]), "missing_input").startswith("'a'")
+    assert predict(client, model, [{"A": 2, "b": 3}])["predictions"] == pytest.approx([32])
+    assert refusal(try_predict(client, model, [{"aa": 2, "b": 3}]), "missing_input").startswith("'a'")
 
 
 def test_a_new_level(client):

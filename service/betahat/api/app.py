@@ -15,10 +15,8 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
 from betahat.api.heavy import HeavyPool
-from betahat.api.middleware.limits import upload_limit
 from betahat.api.middleware.monitoring import Meter
 from betahat.api.middleware.requests import RequestMiddleware
-from betahat.api.middleware.rules import RouteRules
 from betahat.api.openapi import amend_document
 from betahat.api.pages import routes as pages
 from betahat.api.pages import sign_in
@@ -39,7 +37,7 @@ from betahat.api.routes import (
 from betahat.api.services import Services
 from betahat.api.stopping import StopSignal
 from betahat.api.validation import refuse_unknown_query
-from betahat.jobs.bell import Bell
+from betahat.jobs.notifier import JobNotifier
 from betahat.serving.cache import ModelCache
 from betahat.settings import Settings
 from betahat.store import Store
@@ -58,10 +56,6 @@ ROUTERS = [
     jobs.router,
 ]
 
-RouteRules(body_limit=upload_limit)(datasets.upload_dataset)
-for probe in (health.check_liveness, health.check_readiness, health.get_metrics):
-    RouteRules(is_quiet=True)(probe)
-
 DESCRIPTION = """From a table to a trained, evaluated and served linear model.
 
 Upload a table to **/datasets**, or use a sample: `sonar`, `abalone`, `wine`, `penguins`. Then **/train**,
@@ -69,10 +63,10 @@ Upload a table to **/datasets**, or use a sample: `sonar`, `abalone`, `wine`, `p
 """
 
 
-def create_app(settings: Settings, bell: Bell | None, metrics_folder: Path | None) -> ASGIApp:
+def create_app(settings: Settings, notifier: JobNotifier | None, metrics_folder: Path | None) -> ASGIApp:
     store = Store(settings)
     cache, meter = ModelCache(store, settings), Meter(metrics_folder)
-    services = Services(settings, store, cache, meter, HeavyPool(settings), StopSignal(settings), bell)
+    services = Services(settings, store, cache, meter, HeavyPool(settings), StopSignal(settings), notifier)
     app = RequestMiddleware(_routes(services), services)
     if not settings.cors_origins:
         return app

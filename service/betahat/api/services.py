@@ -8,7 +8,7 @@ from fastapi import Depends, Request
 from betahat.api.heavy import HeavyPool, HeavyWork
 from betahat.api.middleware.monitoring import Meter
 from betahat.api.stopping import StopSignal
-from betahat.jobs.bell import Bell
+from betahat.jobs.notifier import JobNotifier
 from betahat.serving.cache import ModelCache
 from betahat.settings import Settings
 from betahat.store import Store
@@ -23,7 +23,7 @@ class Services:
     heavy: HeavyPool
     stop_signal: StopSignal
     # None where the jobs are run by other servers.
-    bell: Bell | None
+    notifier: JobNotifier | None
 
 
 # Async, because FastAPI would send a plain function through its thread pool.

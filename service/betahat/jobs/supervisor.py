@@ -24,7 +24,7 @@ from typing import Any
 
 from betahat.errors import BetahatError, Invalid, Unavailable
 from betahat.jobs.attempt import Attempt, AttemptResult, Train
-from betahat.jobs.bell import POLL_SECONDS, Bell
+from betahat.jobs.notifier import POLL_SECONDS, JobNotifier
 from betahat.logs import configure_logs, log
 from betahat.settings import Settings
 from betahat.store import Store
@@ -41,16 +41,16 @@ WAIT_BEFORE_TRIAL_SECONDS = 2 * POLL_SECONDS
 
 
 @contextmanager
-def supervising(settings: Settings, train: Train, preload: Sequence[str]) -> Iterator[Bell]:
+def supervising(settings: Settings, train: Train, preload: Sequence[str]) -> Iterator[JobNotifier]:
     """Run jobs for the length of the block. A supervisor that dies is replaced."""
-    bell = Bell()
+    notifier = JobNotifier()
     # The supervisor stops when this pipe closes, which it also does if this process is killed.
     lifeline, our_end = multiprocessing.Pipe(duplex=False)
 
     def keep_running() -> None:
         while True:
             process = multiprocessing.get_context("spawn").Process(
-                target=_supervise, args=(settings, train, preload, bell, lifeline)
+                target=_supervise, args=(settings, train, preload, notifier, lifeline)
             )
             process.start()
             process.join()
@@ -61,29 +61,31 @@ def supervising(settings: Settings, train: Train, preload: Sequence[str]) -> Ite
     keeper = threading.Thread(target=keep_running)
     keeper.start()
     try:
-        yield bell
+        yield notifier
     finally:
         our_end.close()
         keeper.join()
         lifeline.close()
-        bell.close()
+        notifier.close()
 
 
-def _supervise(settings: Settings, train: Train, preload: Sequence[str], bell: Bell, lifeline: Connection) -> None:
+def _supervise(
+    settings: Settings, train: Train, preload: Sequence[str], notifier: JobNotifier, lifeline: Connection
+) -> None:
     # Terminals and service managers signal the whole group, but jobs must go on while requests drain.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)
     configure_logs(settings.log_level)
     for module in preload:
         import_module(module)
-    Supervisor(settings, train, bell).run(lifeline)
+    Supervisor(settings, train, notifier).run(lifeline)
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, train: Train, bell: Bell) -> None:
+    def __init__(self, settings: Settings, train: Train, notifier: JobNotifier) -> None:
         self._settings = settings
         self._train = train
-        self._bell = bell
+        self._bell = notifier
         self._store = Store(settings)
         self._attempts: list[Attempt] = []
         # The one of `_attempts` that runs ahead of its turn, without a slot.

@@ -4,19 +4,19 @@ import asyncio
 from contextlib import suppress
 
 from betahat.errors import Conflict
-from betahat.jobs.bell import POLL_SECONDS, Bell
+from betahat.jobs.notifier import POLL_SECONDS, JobNotifier
 from betahat.store import Store
 
 
-def announce(bell: Bell | None, job_id: str) -> None:
-    if bell:
-        bell.ring(job_id).close()
+def announce(notifier: JobNotifier | None, job_id: str) -> None:
+    if notifier:
+        notifier.ring(job_id).close()
 
 
-async def model_of(store: Store, bell: Bell | None, job_id: str) -> str:
+async def model_of(store: Store, notifier: JobNotifier | None, job_id: str) -> str:
     """Announce a job and wait for it. Returns its model's id, or raises what the training raised."""
     woken = asyncio.Event()
-    listener = asyncio.create_task(_listen(bell, job_id, woken))
+    listener = asyncio.create_task(_listen(notifier, job_id, woken))
     try:
         while True:
             with suppress(TimeoutError):
@@ -33,8 +33,8 @@ async def model_of(store: Store, bell: Bell | None, job_id: str) -> str:
         listener.cancel()
 
 
-async def _listen(bell: Bell | None, job_id: str, woken: asyncio.Event) -> None:
-    if bell:
-        with bell.ring(job_id) as answer:
+async def _listen(notifier: JobNotifier | None, job_id: str, woken: asyncio.Event) -> None:
+    if notifier:
+        with notifier.ring(job_id) as answer:
             await asyncio.get_running_loop().sock_recv(answer, 1)
         woken.set()

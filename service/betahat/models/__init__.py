@@ -1,1 +1,1 @@
-"""A trained model: its artifact, its scorer and its exports."""
+"""A fitted model: its specification, its stored form, its scorer and its exports."""

@@ -1,125 +1,136 @@
-"""A linear model compiled for scoring: a weight for each plain number, and a table for each other group.
+"""A linear model compiled for scoring: a slope for each plain number, and a table for each other group of terms.
 
 Sums run in one fixed order, without BLAS, so that a row's prediction is the same to the last bit in any batch.
 """
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from betahat.models.terms import Factor, Term, unpack_terms
-from betahat.models.values import Layout, Values
-from betahat.models.variables import MISSING, UNSEEN
+from betahat.models.fitted import Coefficients, FittedModel
+from betahat.models.terms import Factor, Term, TermEvaluator, TermGroup, categories_of, group_of, with_averages
+from betahat.models.variables import MISSING, Values, VariableLayout
 
 
-class Group(NamedTuple):
-    """The product of `numbers` times `table`, which has an axis for the outputs and one for each category.
+class GroupTable(NamedTuple):
+    """A group of terms adds the product of its numbers times an entry of `table`.
 
-    A category's axis ends with the slots that the codes UNSEEN and MISSING index.
+    The table has an axis for the outputs, then one for each of the `categories`, which their codes index.
     """
 
-    numbers: Term
-    categories: tuple[int, ...]
+    group: TermGroup
+    categories: list[int]
     table: np.ndarray
     # The training mean of what it adds to each output.
     mean: np.ndarray
 
 
 class LinearPredictor:
-    def __init__(self, layout: Layout, plain: dict[str, Any]) -> None:
+    def __init__(self, model: FittedModel, coefficients: Coefficients, layout: VariableLayout) -> None:
         self.layout = layout
-        self.terms = unpack_terms(plain["terms"])
-        self.intercepts: np.ndarray = plain["intercepts"]
-        self.weights: np.ndarray = plain["weights"]
-        self.uncertainty: dict[str, Any] | None = plain["uncertainty"]
-        self.baselines = self.intercepts + self.weights @ plain["term_means"]
-        self.number_weights = np.zeros((len(self.intercepts), len(layout.numbers)))
-        members = defaultdict(list)
+        self.shares = model.profile.shares
+        self.fills = model.profile.means[layout.numbers]
+        self.terms = model.spec.terms
+        self.coefficients = coefficients
+        self.intercepts = coefficients.intercepts
+        self.uncertainty = coefficients.uncertainty
+        # Shape (outputs, numeric variables).
+        self.number_slopes = np.zeros((len(self.intercepts), len(layout.numbers)))
+        places_of_group = defaultdict(list)
         for place, term in enumerate(self.terms):
-            if len(term) == 1 and term[0].power == 1 and term[0].level is None:
-                self.number_weights[:, layout.row_of[term[0].input]] = self.weights[:, place]
+            if term == (Factor(term[0].variable),):
+                self.number_slopes[:, layout.row_of[term[0].variable]] = coefficients.slopes[:, place]
             else:
-                categories = tuple(factor.input for factor in term if factor.input in layout.profile.shares)
-                members[tuple(f for f in term if f.input not in categories), categories].append(place)
-        self.groups = [self._group(*group, places, plain["term_means"]) for group, places in members.items()]
+                places_of_group[group_of(term, layout.variables)].append(place)
+        self.tables = [self._table(group, places) for group, places in places_of_group.items()]
 
-    def _group(self, numbers: Term, categories: tuple[int, ...], places: list[int], means: np.ndarray) -> Group:
-        inputs = self.layout.inputs
-        table = np.zeros([len(self.intercepts), *(len(inputs[index].levels or ()) + 2 for index in categories)])
+    def _table(self, group: TermGroup, places: list[int]) -> GroupTable:
+        categories, slopes = categories_of(group, self.layout.variables), self.coefficients.slopes
+        table = np.zeros([len(slopes), *(len(self.shares[category]) for category in categories)])
         for place in places:
-            levels = (factor.level for factor in self.terms[place] if factor.input in categories)
-            table[:, *levels] = self.weights[:, place]
-        for axis, index in enumerate(categories, 1):
-            self._fill_unknown(np.moveaxis(table, axis, -1), index)
-        return Group(numbers, categories, table, self.weights[:, places] @ means[places])
+            levels = (factor.level for factor in self.terms[place] if factor.variable in categories)
+            table[:, *levels] = slopes[:, place]
+        for axis, category in enumerate(categories, 1):
+            by_level = np.moveaxis(table, axis, -1)
+            by_level[...] = with_averages(by_level, self.shares[category])
+        return GroupTable(group, categories, table, slopes[:, places] @ self.coefficients.term_means[places])
 
-    def _fill_unknown(self, table: np.ndarray, index: int) -> None:
-        """Set the slots, along the last axis, of what training did not see to the training average."""
-        column = self.layout.inputs[index]
-        seen = [*range(len(column.levels or ())), *[MISSING] * column.gaps]
-        table[..., UNSEEN] = table[..., seen] @ self.layout.profile.shares[index]
-        if not column.gaps:
-            table[..., MISSING] = table[..., UNSEEN]
+    def explicit_terms(self) -> dict[Term, np.ndarray]:
+        """Each output's slope by term, with terms added for the values that are accepted but count as the average."""
+        slopes = dict(zip(self.terms, self.coefficients.slopes.T, strict=True))
+        for grouped in self.tables:
+            for term in self._accepted_terms(grouped.group):
+                levels = (factor.level for factor in term if factor.variable in grouped.categories)
+                if term not in slopes and (entry := grouped.table[:, *levels]).any():
+                    slopes[term] = entry
+        return slopes
 
-    def _filled(self, values: Values, has_gaps: bool) -> np.ndarray:
-        if not has_gaps:
-            return values.numbers
-        return np.where(np.isnan(values.numbers), self.layout.means[:, None], values.numbers)
+    def _accepted_terms(self, group: TermGroup) -> Iterator[Term]:
+        def choices(factor: Factor) -> list[Factor]:
+            variable = self.layout.variables[factor.variable]
+            if variable.levels is None:
+                return [factor]
+            levels = [*range(len(variable.levels)), *([MISSING] if variable.nullable else [])]
+            return [factor._replace(level=level) for level in levels]
 
-    def _factor(self, factor: Factor, values: Values, filled: np.ndarray) -> np.ndarray:
-        index, power, level = factor
-        row = self.layout.row_of[index]
-        if index in self.layout.profile.shares:
-            indicator = np.zeros(len(self.layout.inputs[index].levels or ()) + 2)
-            indicator[level] = 1
-            self._fill_unknown(indicator, index)
-            return indicator[values.codes[row]]
-        return np.isnan(values.numbers[row]) if level == MISSING else filled[row].astype(float) ** power
+        return product(*map(choices, group))
 
-    def _effect(self, group: Group, values: Values, filled: np.ndarray) -> np.ndarray:
-        """Outputs by rows."""
-        codes = [values.codes[self.layout.row_of[index]] for index in group.categories]
-        effect = group.table[:, *codes] if codes else group.table[:, None]
-        for factor in group.numbers:
-            effect = effect * self._factor(factor, values, filled)
-        return effect
+    def _effect(self, grouped: GroupTable, evaluator: TermEvaluator) -> np.ndarray:
+        """Shape (outputs, rows)."""
+        outputs, *widths = grouped.table.shape
+        entries = grouped.table.reshape(outputs, -1).take(evaluator.slots(grouped.categories, widths), axis=1)
+        return entries if len(grouped.categories) == len(grouped.group) else entries * evaluator.product(grouped.group)
 
-    def raw(self, values: Values, has_gaps: bool) -> np.ndarray:
-        """Linear predictors: outputs by rows."""
-        filled = self._filled(values, has_gaps)
-        result = np.zeros((len(self.intercepts), values.rows))
-        for output, weights in zip(result, self.number_weights, strict=True) if len(filled) else ():
-            products = filled.astype(float, order="C")
-            products *= weights[:, None]
-            # A lone row would be summed pairwise, which rounds differently.
-            output[:] = products.sum(axis=0) if values.rows > 1 else products.cumsum()[-1]
-        for group in self.groups:
-            result += self._effect(group, values, filled)
-        result += self.intercepts[:, None]
-        return result
+    def linear_predictors(self, values: Values, any_missing: bool) -> np.ndarray:
+        """Shape (outputs, rows)."""
+        evaluator = TermEvaluator(self.layout, values, self.fills, any_missing)
+        linear = np.zeros((len(self.intercepts), values.rows))
+        if self.layout.numbers:
+            for output, slopes in zip(linear, self.number_slopes, strict=True):
+                products = evaluator.numbers.astype(float, order="C")
+                products *= slopes[:, None]
+                # A lone row would be summed pairwise, which rounds differently.
+                output[:] = products.sum(axis=0) if values.rows > 1 else products.cumsum()[-1]
+        for grouped in self.tables:
+            linear += self._effect(grouped, evaluator)
+        linear += self.intercepts[:, None]
+        return linear
 
     def explain(self, values: Values, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For one output of each row, the baseline and each input's part. A product's is shared equally."""
-        layout, filled, rows = self.layout, self._filled(values, True), np.arange(values.rows)
-        parts = np.zeros((len(layout.inputs), values.rows))
-        parts[layout.numbers] = self.number_weights[outputs].T * (filled - layout.means[:, None])
-        for group in self.groups:
-            inputs = [*group.categories, *(factor.input for factor in group.numbers)]
-            parts[inputs] += (self._effect(group, values, filled)[outputs, rows] - group.mean[outputs]) / len(inputs)
-        return self.baselines[outputs], parts
+        """For one output of each row: the baseline, and each variable's part in the shape (variables, rows).
+
+        The variables of a product share its effect equally.
+        """
+        layout, rows = self.layout, np.arange(values.rows)
+        evaluator = TermEvaluator(layout, values, self.fills, any_missing=True)
+        parts = np.zeros((len(layout.variables), values.rows))
+        parts[layout.numbers] = self.number_slopes[outputs].T * (evaluator.numbers - self.fills[:, None])
+        for grouped in self.tables:
+            variables = [factor.variable for factor in grouped.group]
+            effect = self._effect(grouped, evaluator)[outputs, rows] - grouped.mean[outputs]
+            parts[variables] += effect / len(variables)
+        baselines = self.intercepts + self.coefficients.slopes @ self.coefficients.term_means
+        return baselines[outputs], parts
 
     def margins(self, values: Values, level: float) -> np.ndarray:
         """Half the width of each row's prediction interval."""
-        assert self.uncertainty
-        known, filled = self.uncertainty, self._filled(values, True)
-        scaled = np.ones((1 + len(self.terms), values.rows))
-        for row, term in zip(scaled[1:], self.terms, strict=True):
-            for factor in term:
-                row *= self._factor(factor, values, filled)
-        scaled[1:] = (scaled[1:] - known["centres"][:, None]) / known["scales"][:, None]
-        variances = known["noise"] + known["weights"] @ (known["root"] @ scaled) ** 2
-        variances += known["isotropic"] * (scaled[1:] ** 2).sum(axis=0)
+        uncertainty = self.uncertainty
+        assert uncertainty
+        terms = TermEvaluator(self.layout, values, self.fills, any_missing=True).matrix(self.terms, self.shares)
+        scaled = (terms - uncertainty.centres[:, None]) / uncertainty.scales[:, None]
+        root = uncertainty.root[:, 0]
+        whitened = root[:, :1] + root[:, 1:] @ scaled
+        variances = uncertainty.dispersion + uncertainty.variances @ whitened**2
+        variances += uncertainty.isotropic * (scaled**2).sum(axis=0)
         tail = (1 + level) / 2
-        return np.sqrt(variances) * (special.ndtri(tail) if known["df"] is None else special.stdtrit(known["df"], tail))
+        quantile = special.ndtri(tail) if uncertainty.df is None else special.stdtrit(uncertainty.df, tail)
+        return np.sqrt(variances) * quantile
+
+    @property
+    def memory_bytes(self) -> int:
+        root = self.uncertainty.root.nbytes if self.uncertainty else 0
+        return root + sum(grouped.table.nbytes for grouped in self.tables)

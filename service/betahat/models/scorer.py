@@ -1,80 +1,73 @@
 """A stored model, ready to score rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from betahat.cancellation import checkpoint
 from betahat.errors import Invalid, Notice
-from betahat.models.artifact import check_format, outcome_of
+from betahat.models.checks import InputChecker, OnUnknown, OrdinaryValues
+from betahat.models.fitted import Coefficients, FittedModel
 from betahat.models.linear import LinearPredictor
 from betahat.models.records import RecordReader
 from betahat.models.trees import TreePredictor
-from betahat.models.values import InputChecker, Layout, OnUnknown, Values
-from betahat.models.variables import Variable
+from betahat.models.variables import BatchReader, Values, Variable, VariableLayout
 from betahat.tables.inputs import Expected
 from betahat.tables.schema import ReadAs
-from betahat.training.design.profile import Profile
-from betahat.training.linear.scoring import respond
 
-# Python's objects for one input or level, roughly.
+# Python's objects for one variable, level or term, roughly.
 BYTES_AN_ENTRY = 600
-MOST_LIGHT_GROUPS = 200
+MOST_LIGHT_TABLES = 200
+# Rows are scored in tiles of about this many values, which stay in the processor's cache.
+TILE_VALUES = 1 << 19
+FEWEST_TILE_ROWS = 16
 
 
 @dataclass(frozen=True)
 class Scores:
-    """`predicted` is a number, a score or the positive class's probability; or each class's, by column."""
-
+    # Shape (rows,): a number, a score or the positive class's probability. Or (rows, classes) past two classes.
     predicted: np.ndarray
     skipped: np.ndarray
     warnings: list[Notice]
     margins: np.ndarray | None = None
     baselines: np.ndarray | None = None
-    # Inputs by rows.
+    # Shape (inputs, rows).
     contributions: np.ndarray | None = None
 
 
-def expectation(column: Variable) -> Expected:
-    return Expected(column.kind, column.positions if column.kind == "categorical" else ())
+def expectation(variable: Variable, zero_to_one: bool) -> Expected:
+    return Expected(variable.kind, () if variable.kind == "boolean" else variable.positions, zero_to_one)
 
 
 class Scorer:
-    """It holds no array that grows with the training rows, so many fit in memory."""
-
-    def __init__(self, model_id: str, artifact: dict[str, Any], threads: int) -> None:
-        check_format(artifact)
+    def __init__(self, model_id: str, model: FittedModel, threads: int) -> None:
         self.id = model_id
-        self.dataset: str = artifact["dataset"]
-        self.read_as = ReadAs(**artifact["read_as"])
-        target = artifact["target"]
-        self.classes: list[Any] | None = target["classes"]
-        self.target = Variable(target["name"], target["kind"], None if self.classes is None else tuple(self.classes))
-        self.weights_column: str | None = artifact["weights"]
-        self.outcome = outcome_of(artifact)
-        self.constant: np.ndarray = artifact["constant"]
-        self.layout = layout = Layout(Profile.from_plain(artifact["profile"]))
-        self.expected = {column.name: expectation(column) for column in layout.inputs}
-        plain = artifact["predictor"]
-        self.predictor: LinearPredictor | TreePredictor = (
-            LinearPredictor(layout, plain) if plain["type"] == "linear" else TreePredictor(layout, plain, threads)
-        )
+        self.model = model
+        self.link = model.family.link
+        self.read_as = ReadAs(**model.read_as)
+        self.classes = model.classes
+        self.outcome = model.outcome
+        self.inputs = model.spec.variables
+        zero_to_one = ((model.profile.lows == 0) & (model.profile.highs == 1)).tolist()
+        self.expected = {variable.name: expectation(variable, zero_to_one[i]) for i, variable in enumerate(self.inputs)}
+        self.layout = layout = VariableLayout(model.spec.variables)
+        self._ordinary = OrdinaryValues(layout, model.profile)
+        self.predictor: LinearPredictor | TreePredictor
+        if isinstance(model.predictor, Coefficients):
+            self.predictor = LinearPredictor(model, model.predictor, layout)
+        else:
+            self.predictor = TreePredictor(model, model.predictor, layout, threads)
         self.linear = self.predictor if isinstance(self.predictor, LinearPredictor) else None
         # A marker such as -999 is a number to JSON, so such models leave every value to the table reader.
-        self.records = None if self.read_as.missing else RecordReader.of(layout, self.linear)
-        kinds = {column.kind for column in layout.inputs}
-        self.takes_only_numbers = kinds == {"numeric"} and not layout.categories and not self.read_as.missing
+        self.records = None if self.read_as.missing else RecordReader.of(self._ordinary, self.linear)
+        only_numbers = {variable.kind for variable in self.inputs} == {"numeric"} and not layout.categories
+        self.takes_only_numbers = only_numbers and not self.read_as.missing
         # Whether scoring costs about as much as reading the rows does.
-        self.is_light = self.linear is not None and len(self.linear.groups) <= MOST_LIGHT_GROUPS
-        entries = len(layout.inputs) + sum(column.width for column in layout.inputs)
-        self.size = BYTES_AN_ENTRY * (10 + entries) + 3 * len(plain.get("text", ""))
-        if self.linear:
-            self.size += sum(group.table.nbytes for group in self.linear.groups) + BYTES_AN_ENTRY * len(
-                self.linear.terms
-            )
-            self.size += self.linear.uncertainty["root"].nbytes if self.linear.uncertainty else 0
+        self.is_light = self.linear is not None and len(self.linear.tables) <= MOST_LIGHT_TABLES
+        entries = 10 + len(model.spec.terms) + sum(1 + variable.width for variable in layout.variables)
+        self.size = BYTES_AN_ENTRY * entries + self.predictor.memory_bytes
 
     def score(
         self,
@@ -83,27 +76,43 @@ class Scorer:
         interval: float | None = None,
         explain: bool = False,
     ) -> Scores:
-        """A table starts with the inputs, in order."""
+        """Predict for a table that has the inputs, or for values that are already read."""
         table = rows if isinstance(rows, pa.Table) else None
-        screen = InputChecker(self.layout, on_unknown, table)
+        checker = InputChecker(self._ordinary, on_unknown, table)
+        outputs = self.model.family.outputs
+        values_a_row = len(self.layout.variables) * (outputs if explain else 1) + outputs
+        if interval is not None:
+            values_a_row += len(self.model.spec.terms)
         predicted, margins, baselines, contributions = [], [], [], []
         # Finite inputs can still overflow; that is refused below.
         with np.errstate(over="ignore", invalid="ignore"):
-            for values in rows if table is None else self.layout.tiles(table):
-                raw = self.predictor.raw(values, screen.check(values))
-                if not np.isfinite(raw).all():
-                    row = screen.rows - values.rows + np.isfinite(raw).all(axis=0).argmin()
-                    raise Invalid(
-                        "invalid_value",
-                        f"The values of row {row} are so large that the prediction overflows.",
-                    )
-                responses = respond(raw, self.outcome.probabilities)
-                predicted.append(responses[0] if len(raw) == 1 else responses.T)
+            for values in self._tiles(rows, max(FEWEST_TILE_ROWS, TILE_VALUES // values_a_row)):
+                checkpoint()
+                linear = self.predictor.linear_predictors(values, any_missing=checker.check(values))
+                _refuse_overflow(linear, first_row=checker.rows - values.rows)
+                means = self.link.inverse(linear)
+                predicted.append(means[0] if outputs == 1 else means.T)
                 if interval is not None and self.linear:
                     margins.append(self.linear.margins(values, interval))
                 if explain:
-                    baseline, parts = self.predictor.explain(values, raw.argmax(axis=0))
+                    baseline, parts = self.predictor.explain(values, linear.argmax(axis=0))
                     baselines.append(baseline)
                     contributions.append(parts)
         optional = (np.hstack(parts) if parts else None for parts in (margins, baselines, contributions))
-        return Scores(np.concatenate(predicted), screen.skipped(), screen.warnings(), *optional)
+        return Scores(np.concatenate(predicted), checker.skipped(), checker.warnings(), *optional)
+
+    def _tiles(self, rows: pa.Table | Iterable[Values], tile_rows: int) -> Iterator[Values]:
+        if isinstance(rows, pa.Table):
+            for batch in rows.to_batches():
+                reader = BatchReader(self.layout, batch)
+                yield from (reader[start : start + tile_rows] for start in range(0, len(batch), tile_rows))
+            return
+        for numbers, codes in rows:
+            for start in range(0, numbers.shape[1], tile_rows):
+                yield Values(numbers[:, start : start + tile_rows], codes[:, start : start + tile_rows])
+
+
+def _refuse_overflow(predictions: np.ndarray, first_row: int) -> None:
+    if not np.isfinite(predictions).all():
+        row = first_row + np.isfinite(predictions).all(axis=0).argmin()
+        raise Invalid("invalid_value", f"The values of row {row} are so large that the prediction overflows.")

@@ -1,96 +1,102 @@
-"""Terms: the products of columns that a linear model has one coefficient for."""
+"""Terms, the products of variables that a linear model has a coefficient for, and the one way to evaluate them."""
 
-from collections import Counter
-from collections.abc import Sequence
-from itertools import combinations_with_replacement, groupby, product
-from math import prod
-from operator import itemgetter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from betahat.metrics.plain import label_text
-from betahat.models.variables import MISSING, Variable
+from betahat.models.variables import MISSING, Values, Variable, VariableLayout
 
-_NO_LEVEL = -9
+INTERCEPT = "(intercept)"
 
 
 class Factor(NamedTuple):
-    """A power of a number or, with a `level`, whether a column is at that level or has a MISSING."""
+    """A power of a number or, with a `level`, whether a variable is at that level or is MISSING."""
 
-    input: int
+    variable: int
     power: int = 1
     level: int | None = None
 
 
 Term = tuple[Factor, ...]
-# A term whose categories are not yet at any one level. It stands for a term at each level, and
-# any row is non-zero in only one of those.
+# A term whose categories have no `level` yet. It stands for one term at each combination of their levels,
+# and any row is non-zero in only one of those.
 TermGroup = tuple[Factor, ...]
 
 
-def families(inputs: Sequence[Variable], degree: int, interactions: Sequence[Sequence[str]]) -> list[TermGroup]:
-    """Each column with its gap indicator, then powers and products degree by degree, then the interactions."""
-    found: list[TermGroup] = []
-    for index, column in enumerate(inputs):
-        found.append((Factor(index),))
-        if column.gaps and column.levels is None:
-            found.append((Factor(index, level=MISSING),))
-    numbers = [index for index, column in enumerate(inputs) if column.levels is None]
-    products = [c for power in range(2, degree + 1) for c in combinations_with_replacement(numbers, power)]
-    if interactions:
-        position = {column.name: index for index, column in enumerate(inputs)}
-        products += [tuple(position[name] for name in pair) for pair in interactions if set(pair) <= set(position)]
-    distinct: dict[tuple[int, ...], tuple[int, ...]] = {}
-    for members in products:
-        distinct.setdefault(tuple(sorted(members)), members)
-    return found + [tuple(Factor(*power) for power in Counter(c).items()) for c in distinct.values()]
+def categories_of(group: TermGroup, variables: Sequence[Variable]) -> list[int]:
+    return [factor.variable for factor in group if variables[factor.variable].is_category]
 
 
-def categories_of(group: TermGroup, inputs: Sequence[Variable]) -> list[int]:
-    return [factor.input for factor in group if inputs[factor.input].levels is not None]
+def group_of(term: Term, variables: Sequence[Variable]) -> TermGroup:
+    return tuple(Factor(factor.variable) if variables[factor.variable].is_category else factor for factor in term)
 
 
-def width_of(group: TermGroup, inputs: Sequence[Variable]) -> int:
-    return prod(inputs[index].width for index in categories_of(group, inputs))
-
-
-def terms_of(group: TermGroup, inputs: Sequence[Variable]) -> list[Term]:
-    """The group's terms, with the last category's level changing fastest."""
-
-    def at_each_level(factor: Factor) -> list[Factor]:
-        column = inputs[factor.input]
-        if column.levels is None:
-            return [factor]
-        return [Factor(factor.input, level=k) for k in [*range(len(column.levels)), *[MISSING] * column.gaps]]
-
-    return list(product(*map(at_each_level, group)))
-
-
-def pack_terms(terms: Sequence[Sequence[tuple[int, int, int | None]]]) -> np.ndarray:
-    """A row for each factor: its term, input, power and level."""
-    rows = [
-        (t, i, power, _NO_LEVEL if level is None else level) for t, term in enumerate(terms) for i, power, level in term
-    ]
-    return np.array(rows, np.int32).reshape(-1, 4)
-
-
-def unpack_terms(packed: np.ndarray) -> list[Term]:
-    return [
-        tuple(Factor(index, power, None if level == _NO_LEVEL else level) for _, index, power, level in rows)
-        for _, rows in groupby(packed.tolist(), key=itemgetter(0))
-    ]
-
-
-def name_of(term: Term, inputs: Sequence[Variable]) -> str:
+def name_of(term: Term, variables: Sequence[Variable]) -> str:
     """`x`, `x^2`, `a*b`, `sex=M` or `x is missing`. A group's categories show no level."""
 
     def name(factor: Factor) -> str:
-        column = inputs[factor.input]
+        variable = variables[factor.variable]
         if factor.level == MISSING:
-            return f"{column.name} is missing"
-        if factor.level is not None and column.levels:
-            return f"{column.name}={label_text(column.levels[factor.level])}"
-        return column.name if factor.power == 1 else f"{column.name}^{factor.power}"
+            return f"{variable.name} is missing"
+        if factor.level is not None and variable.levels:
+            return f"{variable.name}={label_text(variable.levels[factor.level])}"
+        return variable.name if factor.power == 1 else f"{variable.name}^{factor.power}"
 
-    return "*".join(map(name, term))
+    return "*".join(map(name, term)) or INTERCEPT
+
+
+class TermEvaluator:
+    """Turns a run of values into terms, for training and for scoring alike.
+
+    `fills` has a value for each numeric variable, which stands in where `any_missing` says that one is needed.
+    """
+
+    def __init__(self, layout: VariableLayout, values: Values, fills: np.ndarray, any_missing: bool) -> None:
+        self._layout = layout
+        self._values = values
+        self.rows = values.rows
+        # Shape (numeric variables, rows): the terms that are a plain number. Where it can, it makes no copy.
+        self.numbers = np.where(self._missing, fills[:, None], values.numbers) if any_missing else values.numbers
+
+    @cached_property
+    def _missing(self) -> np.ndarray:
+        return np.isnan(self._values.numbers)
+
+    def product(self, group: TermGroup) -> np.ndarray | float:
+        """The product of the group's numeric factors: shape (rows,), or 1.0 if it has none."""
+        product: np.ndarray | float = 1.0
+        for variable, power, level in group:
+            if not self._layout.variables[variable].is_category:
+                row = self._layout.row_of[variable]
+                factor = self._missing[row] if level == MISSING else self.numbers[row]
+                product = product * factor.astype(float, copy=False) ** power
+        return product
+
+    def slots(self, categories: Sequence[int], widths: Sequence[int]) -> np.ndarray:
+        """Each row's place in a flattened table that has an axis, of the given width, for each category."""
+        codes = [self._values.codes[self._layout.row_of[category]] for category in categories]
+        slots = np.zeros(self.rows, np.intp)
+        for code, width in zip(codes, widths, strict=True):
+            slots *= width
+            slots += code if code.min(initial=0) >= 0 else code % width
+        return slots
+
+    def matrix(self, terms: Sequence[Term], shares: Mapping[int, np.ndarray]) -> np.ndarray:
+        """Shape (terms, rows). A level that was not fitted counts as the others, in their training `shares`."""
+        matrix = np.empty((len(terms), self.rows))
+        for row, term in zip(matrix, terms, strict=True):
+            row[:] = self.product(term)
+            for variable, _, level in term:
+                if variable in shares:
+                    indicator = np.zeros(len(shares[variable]))
+                    indicator[level] = 1
+                    row *= with_averages(indicator, shares[variable])[self.slots([variable], [len(indicator)])]
+        return matrix
+
+
+def with_averages(table: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The table, in which each slot of the last axis that has no share holds the weighted mean of the others."""
+    return np.where(shares > 0, table, (table @ shares)[..., None])

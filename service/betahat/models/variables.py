@@ -1,82 +1,99 @@
-"""A column as a model reads it: as numbers, or as positions in a list of levels."""
+"""Variables: columns as a model reads them, either as numbers or as positions in a list of levels."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
-from betahat.tables.stored import Kind, StoredTable, as_numbers
+from betahat.models.columns import NumberColumns
+from betahat.options import Label
+from betahat.tables.stored import Kind, as_numbers
 
+# The codes of a category beside its levels' positions. Being negative, they index a table from its end.
 MISSING = -1
 UNSEEN = -2
 
 
-@dataclass(frozen=True)
-class Variable:
-    """`kind` says how values are stored. `levels` makes it a category, whatever its kind."""
+class Variable(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
+    """`kind` says how its values are stored. `levels` makes it a category, whatever its kind."""
 
     name: str
     kind: Kind
-    levels: tuple[Any, ...] | None = None
-    gaps: bool = False
+    levels: tuple[Label, ...] | None = None
+    # Whether it may have missing values.
+    nullable: bool = False
+
+    @property
+    def is_category(self) -> bool:
+        return self.levels is not None
 
     @property
     def width(self) -> int:
-        """A category's slots: its levels, then one for gaps if it has any, where index MISSING finds it."""
-        return len(self.levels or ()) + self.gaps
+        """A category's slots: one for each level and, if it is nullable, a last one for missing values."""
+        levels = len(self.levels or ())
+        return levels + 1 if self.nullable else levels
 
     @cached_property
     def positions(self) -> dict[Any, int]:
         return {level: position for position, level in enumerate(self.levels or ())}
 
     def read(self, column: pa.Array) -> np.ndarray:
-        """Numbers with NaN for gaps; or for a category, level positions, MISSING and UNSEEN."""
-        if self.levels is None:
+        """Numbers, with NaN where one is missing; or a category's codes."""
+        if not self.is_category:
             return as_numbers(column)
         if self.kind != "categorical":
-            values, levels = as_numbers(column), np.array(self.levels, float)
-            order = np.argsort(levels)
-            codes = order.take(np.searchsorted(levels[order], values), mode="clip")
-            codes[levels[codes] != values] = UNSEEN
-            codes[np.isnan(values)] = MISSING
-            return codes
+            return self.codes_of_numbers(as_numbers(column))
         if not pa.types.is_dictionary(column.type):
             column = column.dictionary_encode()
         positions = self.positions
-        found = [MISSING if text is None else positions.get(text, UNSEEN) for text in column.dictionary.to_pylist()]
+        codes = [MISSING if text is None else positions.get(text, UNSEEN) for text in column.dictionary.to_pylist()]
         indices = column.indices.to_numpy(zero_copy_only=False)
         if column.null_count:
             indices = np.nan_to_num(indices, nan=MISSING).astype(np.intp)
-        return np.array([*found, MISSING], np.int32)[indices]
+        return np.array([*codes, MISSING], np.int32)[indices]
 
-    def read_all(self, table: StoredTable) -> np.ndarray:
-        return np.concatenate([self.read(block.column(self.name)) for block in table.blocks])
-
-
-def as_label(number: float) -> int | float:
-    return int(number) if number.is_integer() and abs(number) <= 2**53 else number
-
-
-def as_category(table: StoredTable, name: str, gaps: bool = False) -> Variable:
-    """The column with each of its values as a level. Text sorts by code point and numbers by value."""
-    kind = table.kinds[name]
-    first = table.blocks[0].column(name)
-    levels: list[Any]
-    if kind == "boolean":
-        levels = [False, True]
-    elif pa.types.is_dictionary(first.type):
-        levels = first.dictionary.to_pylist()
-    elif kind == "categorical":
-        levels = sorted(pa.chunked_array(b.column(name) for b in table.blocks).unique().drop_null().to_pylist())
-    else:
-        values = np.unique(table.numbers(name))
-        levels = [as_label(value) for value in values[~np.isnan(values)].tolist()]
-    return Variable(name, kind, tuple(levels), gaps)
+    def codes_of_numbers(self, numbers: np.ndarray) -> np.ndarray:
+        levels = np.array(self.levels, float)
+        order = np.argsort(levels)
+        codes = order.take(np.searchsorted(levels[order], numbers), mode="clip")
+        codes[levels[codes] != numbers] = UNSEEN
+        codes[np.isnan(numbers)] = MISSING
+        return codes
 
 
-def gaps_in(table: StoredTable, name: str) -> np.ndarray:
-    if table.kinds[name] == "numeric":
-        return np.isnan(table.numbers(name))
-    return np.concatenate([b.column(name).is_null().to_numpy(zero_copy_only=False) for b in table.blocks])
+class Values(NamedTuple):
+    """A run of rows: a row of `numbers` for each numeric variable, and a row of `codes` for each category."""
+
+    # Single or double precision, with NaN for a missing value.
+    numbers: np.ndarray
+    codes: np.ndarray
+
+    @property
+    def rows(self) -> int:
+        return self.numbers.shape[1]
+
+
+class VariableLayout:
+    """Where each variable lies in `Values`. `numbers` and `categories` list the variables by their index."""
+
+    def __init__(self, variables: Sequence[Variable]) -> None:
+        self.variables = variables
+        self.numbers = [index for index, variable in enumerate(variables) if not variable.is_category]
+        self.categories = [index for index, variable in enumerate(variables) if variable.is_category]
+        self.row_of = {index: row for side in (self.numbers, self.categories) for row, index in enumerate(side)}
+
+
+class BatchReader:
+    """Reads any rows of one Arrow batch as `Values`."""
+
+    def __init__(self, layout: VariableLayout, batch: pa.RecordBatch) -> None:
+        columns = [variable.read(batch.column(variable.name)) for variable in layout.variables]
+        self._numbers = NumberColumns([columns[index] for index in layout.numbers], len(batch))
+        codes = [columns[index] for index in layout.categories]
+        self._codes = np.array(codes, np.int32).reshape(len(codes), len(batch))
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Values:
+        return Values(self._numbers[rows], self._codes[:, rows])

@@ -7,6 +7,7 @@ from threading import Lock
 from time import monotonic
 
 from betahat.errors import NotFound, Notice, Unavailable, quote
+from betahat.models.artifact import load_model
 from betahat.models.scorer import Scorer
 from betahat.settings import Settings
 from betahat.store import Store
@@ -102,7 +103,7 @@ class ModelCache:
             # The old model must not stand in for the new one, however long that takes to load.
             with self._lock:
                 self._known.pop(ref, None)
-            scorer = Scorer(model_id, self.store.models.artifact(model_id), self.settings.threads)
+            scorer = Scorer(model_id, load_model(self.store.models.artifact(model_id)), self.settings.threads)
             other_refs = self.store.models.references(model_id)
         with self._lock:
             self._keep(scorer)

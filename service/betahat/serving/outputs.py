@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from betahat.metrics.evaluation import DEFAULT_THRESHOLD
 from betahat.metrics.plain import label_text
-from betahat.models.records import expit
 from betahat.models.scorer import Scorer
 from betahat.serving.predict import Prediction, PredictOptions
 
@@ -28,7 +26,7 @@ class Output(NamedTuple):
 
 
 def threshold_of(scorer: Scorer, options: PredictOptions) -> float:
-    return DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+    return scorer.model.threshold if options.threshold is None else options.threshold
 
 
 def class_fields(scorer: Scorer, options: PredictOptions) -> dict[str, Any]:
@@ -56,13 +54,12 @@ def predicted_outputs(scorer: Scorer, options: PredictOptions, predicted: np.nda
 
 def few_rows_fields(scorer: Scorer, options: PredictOptions, linear_predictors: list[float]) -> dict[str, Any]:
     """The JSON fields of `predicted_outputs` and `class_fields`, without NumPy, for at most two classes."""
+    scores = list(map(scorer.link.inverse_of_one, linear_predictors))
     if not scorer.classes:
-        return {"predictions": linear_predictors}
+        return {"predictions": scores}
     if scorer.outcome.probabilities:
-        scores = list(map(expit, linear_predictors))
         detail: dict[str, Any] = {"probabilities": [[1 - score, score] for score in scores]}
     else:
-        scores = linear_predictors
         detail = {"scores": scores}
     (negative, positive), threshold = scorer.classes, threshold_of(scorer, options)
     predictions = [positive if score >= threshold else negative for score in scores]

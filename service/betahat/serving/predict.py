@@ -7,8 +7,8 @@ import pyarrow as pa
 from pydantic import Field, model_validator
 
 from betahat.errors import Invalid, Notice
+from betahat.models.checks import OnUnknown
 from betahat.models.scorer import Scorer, Scores
-from betahat.models.values import OnUnknown
 from betahat.options import ColumnName, ColumnNames, Options
 
 ModelReference = Annotated[str, Field(max_length=250)]

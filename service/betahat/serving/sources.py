@@ -12,7 +12,7 @@ import pyarrow as pa
 from betahat import json_text
 from betahat.errors import Invalid, Notice, TooLarge
 from betahat.models.scorer import Scorer
-from betahat.models.values import Values
+from betahat.models.variables import Values
 from betahat.serving.predict import DEFAULT_OPTIONS, KeptColumns, PredictOptions
 from betahat.serving.rows import file_inputs, json_columns, places_in, typed_table
 from betahat.settings import Settings

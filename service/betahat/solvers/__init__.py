@@ -1,1 +1,1 @@
-"""Numerical methods. They know matrices, and nothing of requests."""
+"""Numerical methods. They take arrays and give arrays, and know no table, fold or setting."""

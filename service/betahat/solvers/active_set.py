@@ -1,14 +1,18 @@
-"""Exact minimisers of a quadratic plus an L1 penalty: w'Gw / 2 - b'w + sum(l1 * |w|).
+"""Exact minimisers of w'Gw / 2 - b'w + sum(l1 * |w|), within bounds on w.
 
-With the signs fixed the problem is a linear system. The method adds the terms that break the optimality
-conditions, solves, and drops those that cross zero, as Lawson and Hanson's does for non-negative least
-squares. The objective falls at each step, so it ends; unlike coordinate descent, correlation does not slow it.
+With each coefficient either held at zero or at a bound, or free on one side of zero, the problem is a linear system.
+The method frees those that break the optimality conditions, solves, and holds those that leave their side, as Lawson
+and Hanson's does for non-negative least squares. The objective falls at each step, so it ends; unlike coordinate
+descent, correlation does not slow it.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from betahat.solvers.factor import SubsetSolver, not_converged
-from betahat.training.linear.least_squares import LeastSquaresProblem
+from betahat.solvers.penalty import Penalty
 
 TOLERANCE = 1e-12
 # A wide path solves this many penalties on a working set, then checks them all in one product.
@@ -16,84 +20,116 @@ PENALTIES_A_CHECK = 9
 FEWEST_SPARE_TERMS, SPARE_SHARE = 80, 0.4
 
 
-def solve_l1(solver: SubsetSolver, linear: np.ndarray, l1: np.ndarray, start: np.ndarray) -> np.ndarray:
-    w, gram = start, solver.gram
+def solve_l1(solver: SubsetSolver, linear: np.ndarray, penalty: Penalty, start: np.ndarray) -> np.ndarray:
+    """G is the solver's matrix, and must already hold the penalty's L2 part. b is `linear`."""
+    gram, l1, bounded = solver.gram, penalty.l1, penalty.is_bounded
+    w = penalty.clip(start) if bounded else start
     lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
     scale = (abs(linear) / lengths).max(initial=0)
+    has_kink = l1 > 0
     for _ in range(100 + 10 * len(w)):
-        slope = linear - gram @ w
-        signs = np.sign(np.where(w == 0, slope, w))
-        excess = slope - l1 * signs
+        downhill = linear - gram @ w
+        signs = np.sign(np.where(w == 0, downhill, w))
+        excess = downhill - l1 * signs
         tolerance = lengths * (TOLERANCE * (scale + lengths @ abs(w)))
-        active = (w != 0) | (excess * signs > tolerance)
-        if not (active & (abs(excess) > tolerance)).any():
+        free = (w != 0) | (excess * signs > tolerance)
+        if bounded:
+            free &= ((w > penalty.lower) | (excess > tolerance)) & ((w < penalty.upper) | (excess < -tolerance))
+        if not (free & (abs(excess) > tolerance)).any():
             return w
-        w = _best_with_signs(solver, active, excess, w, signs * (l1 > 0), lengths)
+        floors = np.where(has_kink & (signs > 0), np.maximum(penalty.lower, 0), penalty.lower)
+        ceilings = np.where(has_kink & (signs < 0), np.minimum(penalty.upper, 0), penalty.upper)
+        w = _descend(solver, free, excess, w, floors, ceilings, lengths)
     raise not_converged("L1 solver")
 
 
-def _best_with_signs(
-    solver: SubsetSolver, moving: np.ndarray, excess: np.ndarray, w: np.ndarray, signs: np.ndarray, lengths: np.ndarray
+def _descend(
+    solver: SubsetSolver,
+    free: np.ndarray,
+    excess: np.ndarray,
+    w: np.ndarray,
+    floors: np.ndarray,
+    ceilings: np.ndarray,
+    lengths: np.ndarray,
 ) -> np.ndarray:
-    """Descend from `w`, where the slope is `excess`, fixing at zero the terms that would change sign."""
-    while moving.any():
-        step = solver.solve(moving, excess, abs(w) * lengths)
-        crossing = (w + step) * signs < 0
+    """Descend from `w`, where minus the gradient is `excess`, holding each coefficient that reaches its limit."""
+    while free.any():
+        step = solver.solve(free, excess, abs(w) * lengths)
+        aim = w + step
+        stopped = np.minimum(np.maximum(aim, floors), ceilings)
+        crossing = stopped != aim
         if not crossing.any():
-            return w + step
-        # Stopping all of them at zero at once saves solves, if it goes downhill.
-        move = np.where(crossing, -w, step)
-        change = solver.gram @ move
-        if move @ (excess - change / 2) <= 0:
-            reach = np.where(crossing, -w / np.where(crossing, step, 1), np.inf)
+            return aim
+        # Stopping all of them at once saves solves, if it goes downhill. Otherwise stop at the first.
+        change = solver.gram @ (stopped - w)
+        if (stopped - w) @ (excess - change / 2) <= 0:
+            reach = np.where(crossing, (stopped - w) / np.where(crossing, step, 1), np.inf)
             crossing = reach <= reach.min()
-            move = np.where(crossing, -w, reach.min() * step)
-            change = solver.gram @ move
-        w, excess, moving = w + move, excess - change, moving & ~crossing
+            stopped = np.where(crossing, stopped, w + reach.min() * step)
+            change = solver.gram @ (stopped - w)
+        w, excess, free = stopped, excess - change, free & ~crossing
     return w
 
 
-def _follow(gram: np.ndarray, xy: np.ndarray, l1: np.ndarray, l2: np.ndarray, path: np.ndarray, first: int) -> None:
-    """Fill the rows of `path` from `first` on, each starting from those before it."""
-    diagonal, ones, solver = gram.diagonal().copy(), np.ones(len(xy)), SubsetSolver(gram)
+def _follow(
+    gram: np.ndarray, xy: np.ndarray, unit: Penalty, strengths: np.ndarray, path: np.ndarray, first: int
+) -> None:
+    """Fill the rows of `path` from `first` on, each starting from those before it. It overwrites `gram`."""
+    diagonal, solver, has_l2 = gram.diagonal().copy(), SubsetSolver(gram), unit.l2.any()
     for index in range(first, len(path)):
         start = path[index - 1] if index else path[0]
-        if index > 1 and l1[index - 2] > l1[index - 1]:
+        if index > 1 and strengths[index - 2] > strengths[index - 1]:
             # Between knots a lasso path is a straight line, so this start is often the answer.
-            ahead = (l1[index - 1] - l1[index]) / (l1[index - 2] - l1[index - 1])
+            ahead = (strengths[index - 1] - strengths[index]) / (strengths[index - 2] - strengths[index - 1])
             guess = start + min(ahead, 1) * (start - path[index - 2])
             start = np.where(guess * start > 0, guess, 0)
-        if l2[index]:
-            np.fill_diagonal(gram, diagonal + l2[index])
+        penalty = unit.scaled(strengths[index])
+        if has_l2:
+            np.fill_diagonal(gram, diagonal + penalty.l2)
             solver = SubsetSolver(gram)
-        path[index] = solve_l1(solver, xy, l1[index] * ones, start)
+        path[index] = solve_l1(solver, xy, penalty, start)
 
 
-def l1_path(system: LeastSquaresProblem, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
-    """Weights that minimise RSS / 2 + l1 |w|_1 + l2 |w|^2 / 2, for each of a falling list of penalties."""
-    path = np.zeros((len(l1), len(system.terms)))
-    if not system.problem.wide:
-        _follow(system.gram.copy(), system.xy, l1, l2, path, 0)
-        return path
+def l1_path(gram: np.ndarray, xy: np.ndarray, unit: Penalty, strengths: np.ndarray) -> np.ndarray:
+    """Minimisers of RSS / 2 plus the penalty `unit` times each of the falling `strengths`: (strengths, terms)."""
+    path = np.zeros((len(strengths), len(xy)))
+    _follow(gram.copy(), xy, unit, strengths, path, 0)
+    return path
+
+
+class WideColumns(NamedTuple):
+    """A least-squares problem with too many terms for their cross-products to be worth forming."""
+
+    xy: np.ndarray
+    target: np.ndarray
+    # From the indices of some terms to their columns: shape (those terms, rows).
+    take: Callable[[np.ndarray], np.ndarray]
+    # From residuals in the shape (fits, rows) to upper bounds on the size of each term's product with them.
+    bound_products: Callable[[np.ndarray], np.ndarray]
+
+
+def wide_l1_path(columns: WideColumns, unit: Penalty, strengths: np.ndarray) -> np.ndarray:
+    """`l1_path` on a working set of terms, which grows until no other term would enter."""
+    path = np.zeros((len(strengths), len(columns.xy)))
+    always = np.flatnonzero((unit.l1 == 0) | (unit.lower > 0) | (unit.upper < 0))
+    hold = np.where(unit.l1 > 0, unit.l1, np.inf)
     # Each term's pull towards entering, as a share of the penalty that holds it back.
-    pull, done = abs(system.xy) / l1[0], 0
-    working = np.empty(0, int)
-    stuck = False
-    while done < len(l1):
-        known, stop = max(done - 2, 0), min(done + PENALTIES_A_CHECK, len(l1))
-        in_use = np.flatnonzero(path[known : done + 1].any(axis=0))
+    pull = abs(columns.xy) / (hold * strengths[0])
+    done, stuck, working = 0, False, always
+    while done < len(strengths):
+        known, stop = max(done - 2, 0), min(done + PENALTIES_A_CHECK, len(strengths))
+        in_use = np.union1d(always, np.flatnonzero(path[known : done + 1].any(axis=0)))
         working = widen(working if stuck else in_use, pull)
-        subset = system.columns_of(working)
-        batch = path[known:stop, working]
-        _follow(subset @ subset.T, system.xy[working], l1[known:stop], l2[known:stop], batch, done - known)
+        subset, batch = columns.take(working), path[known:stop, working]
+        _follow(subset @ subset.T, columns.xy[working], unit.take(working), strengths[known:stop], batch, done - known)
         solved = batch[done - known :]
-        residuals = (system.target - solved @ subset) * system.root_weights
-        pulls = system.rows.largest_products(residuals) / l1[done:stop, None]
+        pulls = columns.bound_products(columns.target - solved @ subset) / np.outer(strengths[done:stop], hold)
         pulls[:, working] = np.minimum(pulls[:, working], 1)
         wrong = np.flatnonzero((pulls > 1).any(axis=1))
         right = int(wrong[0]) if len(wrong) else len(solved)
         path[done : done + right, working] = solved[:right]
-        pull, stuck, done = pulls[right:].max(axis=0) if len(wrong) else pulls[-1], right == 0, done + right
+        pull = pulls[right:].max(axis=0) if len(wrong) else pulls[-1]
+        done, stuck = done + right, right == 0
     return path
 
 

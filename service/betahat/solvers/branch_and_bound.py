@@ -39,10 +39,12 @@ def best_subsets(
     features: list[np.ndarray],
     criterion: Criterion,
     known: list[tuple[int, ...]],
+    on_batch: Callable[[], None],
 ) -> list[tuple[int, ...]]:
     """For each size below `len(known)`, the features that minimise `criterion(rss, df)`.
 
     `known` holds a good subset of each size, to prune against from the start; the last is the largest wanted.
+    `features` lists the terms of each feature, and `on_batch` is called after each batch of nodes.
     """
     lengths = np.sqrt(gram.diagonal())
     gram, xy = gram / np.outer(lengths, lengths) + RIDGE * np.eye(len(xy)), xy / lengths
@@ -62,6 +64,7 @@ def best_subsets(
     cross = np.block([[gram[np.ix_(terms, terms)], xy[terms, None]], [xy[terms], yy]])
     stack = [(0, Nodes(cross[None], *np.zeros((3, 1), np.int64)))]
     while stack:
+        on_batch()
         depth, nodes = stack.pop()
         undecided = widths[depth:]
         rss, costs = _fit_all(nodes.cross)

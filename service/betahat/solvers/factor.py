@@ -6,8 +6,9 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from betahat.errors import Invalid
-from betahat.training.design.moments import triangle
 
+# A term is collinear when this share of its sum of squares, or less, is its own. Cross-products can tell no finer.
+COLLINEAR_IN_CROSS = 1e-12
 # Keeping less of a factor than this costs more in calls than it saves.
 FEWEST_KEPT = 64
 
@@ -26,6 +27,12 @@ class Factored(NamedTuple):
     def inverse(self) -> np.ndarray:
         """V with V V' the inverse of the kept columns' cross-products."""
         return lapack.dtrtri(self.upper[:, self.kept])[0] if len(self.kept) else np.empty((0, 0))
+
+
+def triangle(matrix: np.ndarray) -> np.ndarray:
+    """The R of a QR decomposition."""
+    packed, _, _ = lapack.dgeqrt(min(32, *matrix.shape), matrix)
+    return np.triu(packed[: matrix.shape[1]])
 
 
 def solve_upper(upper: np.ndarray, right: np.ndarray, transposed: bool = False) -> np.ndarray:
@@ -64,9 +71,9 @@ def factor_columns(columns: np.ndarray, negligible: np.ndarray) -> Factored:
     return Factored(upper, np.array(kept, int), float(residuals @ residuals))
 
 
-def factor_cross(gram: np.ndarray, xy: np.ndarray, yy: float, negligible: float) -> Factored:
-    """The same from cross-products. `negligible` is a share of a column's sum of squares."""
-    floor = negligible * gram.diagonal()
+def factor_cross(gram: np.ndarray, xy: np.ndarray, yy: float) -> Factored:
+    """What `factor_columns` gives, from the cross-products X'X, X'y and y'y."""
+    floor = COLLINEAR_IN_CROSS * gram.diagonal()
     upper, failed = lapack.dpotrf(gram)
     kept = np.arange(len(gram))
     if failed or (upper.diagonal() ** 2 <= floor).any():
@@ -120,7 +127,8 @@ class SubsetSolver:
         """`members` is a mask. It, `right`, `sizes` and the answer cover the whole matrix."""
         stays = members[self._order]
         kept = len(stays) if stays.all() else int(stays.argmin())
-        kept *= kept >= FEWEST_KEPT
+        if kept < FEWEST_KEPT:
+            kept = 0
         rest = members.copy()
         rest[self._order[:kept]] = False
         tail = np.flatnonzero(rest)

@@ -38,14 +38,3 @@ def disk_faults(path: Path | None = None) -> Iterator[None]:
             f"The server cannot use its storage ({error.strerror or 'I/O error'}). "
             "Try again; if that fails, check the volume that holds its home.",
         ) from error
-
-
-def release_files(error: BaseException | None) -> None:
-    """Drop the tracebacks of an expected error and its causes, and with them the files that those calls had mapped.
-
-    A removed file keeps its space while it is mapped. An error that has passed through a future is part of a
-    reference cycle, so the variables in its traceback would live until a collection, which an idle server never runs.
-    """
-    while error is not None:
-        error.__traceback__ = None
-        error = error.__cause__ or error.__context__

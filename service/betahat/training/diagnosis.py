@@ -12,9 +12,9 @@ LEAK = 0.998
 
 
 def column_warnings(problem: TrainingProblem) -> list[Notice]:
-    design, fold = problem.design, problem.folds[0]
-    in_use = {factor.input for position in fold.terms.tolist() for factor in design.terms[position]}
-    constants = [column.name for index, column in enumerate(design.inputs) if index not in in_use]
+    design, fold = problem.design, problem.full_fit
+    in_use = {factor.variable for position in fold.terms.tolist() for factor in design.terms[position]}
+    constants = [variable.name for index, variable in enumerate(design.variables) if index not in in_use]
     warnings = [constant_warning(constants)] if constants else []
     if len(in_use) > 1 and (leaks := _leaks(problem)):
         message = f"{listing(leaks)} alone gives the target almost exactly. If it is made from the target, "
@@ -24,7 +24,7 @@ def column_warnings(problem: TrainingProblem) -> list[Notice]:
 
 
 def _leaks(problem: TrainingProblem) -> list[str]:
-    design, fold = problem.design, problem.folds[0]
+    design, fold = problem.design, problem.full_fit
     moments = fold.moments
     mean = moments.with_target[0] / fold.weight
     total = moments.target_squares - fold.weight * mean**2
@@ -32,20 +32,14 @@ def _leaks(problem: TrainingProblem) -> list[str]:
         return []
     covariation = moments.with_target - mean * moments.sums
     spreads = np.where(fold.spreads > 0, fold.spreads, np.inf)
-    explained = (fold.mixed(covariation) / spreads) ** 2 / fold.weight
-    suspects = {
-        design.terms[p][0].input for p in np.flatnonzero(explained > LEAK * total).tolist() if _is_plain(problem, p)
-    }
-    for index in design.categories:
+    explained = (fold.imputation.mixed(covariation) / spreads) ** 2 / fold.weight
+    strong = [design.terms[p] for p in np.flatnonzero(explained[: len(design.terms)] > LEAK * total).tolist()]
+    suspects = {term[0].variable for term in strong if len(term) == 1 and term[0].power == 1}
+    for index in design.layout.categories:
         span = design.spans[(Factor(index),)]
         weights = moments.sums[span]
         seen = weights > 0
         # With a level for nearly every row, any target is explained.
         if 2 * seen.sum() <= fold.rows and (covariation[span][seen] ** 2 / weights[seen]).sum() > LEAK * total:
             suspects.add(index)
-    return [design.inputs[index].name for index in sorted(suspects)]
-
-
-def _is_plain(problem: TrainingProblem, position: int) -> bool:
-    terms = problem.design.terms
-    return position < len(terms) and len(terms[position]) == 1 and terms[position][0].power == 1
+    return [design.variables[index].name for index in sorted(suspects)]

@@ -1,18 +1,48 @@
-"""The options that say which columns and rows a model learns from."""
+"""The options that algorithms share. They are plain data: each docstring is a field's text in Swagger UI."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
+from betahat.names import Name
 from betahat.options import ColumnName, ColumnNames, Label, Options
 
+T = TypeVar("T")
+
 DEFAULT_FOLDS, MOST_FOLDS = 5, 100
+
+By = Literal["cv", "holdout", "aic", "bic", "p_value"]
+Metric = Literal["mse", "mae", "auc", "log_loss"]
+
+
+def _in_range(strength: float) -> float:
+    if not 1e-100 <= strength <= 1e100:
+        raise ValueError("give a positive number, from 1e-100 to 1e100. `ols` and `logistic` fit with no penalty")
+    return strength
+
+
+# A list is told from a number before validation, so that a fault is reported once, not for both forms.
+_BY_FORM = Discriminator(lambda value: "list" if isinstance(value, list) else "one")
+_Many = Annotated[list[T], Field(min_length=1, max_length=1000), Tag("list")]
+OneOrMany = Annotated[Annotated[T, Tag("one")] | _Many[T], _BY_FORM]
+
+Degrees = OneOrMany[Annotated[int, Field(ge=1, le=20)]]
+Strengths = OneOrMany[Annotated[float, AfterValidator(_in_range), Field(json_schema_extra={"exclusiveMinimum": 0})]]
+Ratios = OneOrMany[Annotated[float, Field(ge=0, le=1)]]
+Pair = Annotated[list[ColumnName], Field(min_length=2, max_length=2)]
+Fraction = Annotated[float, Field(gt=0, lt=1)]
+Folds = Annotated[int, Field(ge=2, le=MOST_FOLDS)] | Literal["loo"]
+SelectionRule = Literal["best", "1se"]
+
+
+def as_list(value: T | list[T]) -> list[T]:
+    return list(dict.fromkeys(value)) if isinstance(value, list) else [value]
 
 
 class Holdout(Options):
     """Rows kept out of training: `fraction` (with `time` for the latest), `every`, or `column` and `value`."""
 
-    fraction: float | None = Field(None, gt=0, lt=1)
+    fraction: Fraction | None = None
     """The share of rows, drawn at random and stratified for classes."""
     time: ColumnName | None = None
     """A date or number column: the latest `fraction` of the rows is held out."""
@@ -32,7 +62,7 @@ class Holdout(Options):
 class CrossValidation(Options):
     """Folds of the training rows: `folds` (with `group` or `time` if needed), or `column`."""
 
-    folds: Annotated[int, Field(ge=2, le=MOST_FOLDS)] | Literal["loo"] | None = None
+    folds: Folds | None = None
     """The number of folds, 5 by default, or `loo` to leave out one row at a time (OLS and ridge)."""
     column: ColumnName | None = None
     """A column that names each row's fold."""
@@ -49,7 +79,52 @@ class CrossValidation(Options):
         return self
 
 
-class DataOptions(Options):
+class Select(Options):
+    """How to choose among the candidates. Ties go to the simpler model."""
+
+    by: By | None = None
+    """`cv` by default, or `aic` for stepwise and best subset. `p_value` is for stepwise."""
+    metric: Metric | None = None
+    """For `cv` and `holdout`: `mse` by default, or `log_loss` for probabilities."""
+    rule: SelectionRule = "best"
+    """`1se` takes the simplest candidate within one standard error of the best."""
+
+
+def _holdout_in_full(value: Any) -> Any:
+    if value is False:
+        return None
+    return {"fraction": value} if type(value) in (int, float) else value
+
+
+def _cv_in_full(value: Any) -> Any:
+    if isinstance(value, bool):
+        return {"folds": DEFAULT_FOLDS} if value else None
+    return {"folds": value} if isinstance(value, int | float | str) else value
+
+
+def _select_in_full(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return {"rule": value} if value in ("best", "1se") else {"by": value}
+
+
+HoldoutOrFraction = Annotated[
+    Holdout | None, BeforeValidator(_holdout_in_full, json_schema_input_type=Holdout | Fraction | Literal[False] | None)
+]
+CvOrFolds = Annotated[
+    CrossValidation | None, BeforeValidator(_cv_in_full, json_schema_input_type=CrossValidation | Folds | bool | None)
+]
+SelectOrWord = Annotated[
+    Select | None, BeforeValidator(_select_in_full, json_schema_input_type=Select | By | SelectionRule | None)
+]
+
+
+class TrainOptions(Options):
+    dataset: str = Field(max_length=200)
+    """A dataset's id or name."""
+    algorithm: str
+    name: Name | None = None
+    """Training again under a name makes its next version."""
     target: ColumnName
     """The column to predict."""
     features: ColumnNames | None = None
@@ -65,18 +140,25 @@ class DataOptions(Options):
     weights: ColumnName | None = None
     """A column of non-negative row weights."""
     missing: Literal["auto", "drop", "impute", "error"] = "auto"
-    """What to do with gaps in features. `auto` drops the rows for unpenalised fits and imputes otherwise."""
-    holdout: Holdout | None = None
-    cv: CrossValidation | None = Field(default_factory=lambda: CrossValidation(folds=DEFAULT_FOLDS))
-    """Five shuffled folds by default, stratified for classes. `null` turns cross-validation off."""
+    """For missing values in features. `auto` imputes, but for an unpenalised fit drops the rows if they are few."""
+    holdout: HoldoutOrFraction = None
+    """Rows kept out of training. A number is their `fraction`."""
+    cv: CvOrFolds = Field(default_factory=lambda: CrossValidation(folds=DEFAULT_FOLDS))
+    """Five shuffled folds by default, stratified for classes. A number is the `folds`, and `false` turns it off."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The same request on the same data gives the same model."""
 
-    def row_columns(self) -> dict[str, str]:
-        """The columns that weigh or divide the rows, by the pointer to the option that names each."""
-        named = {"/weights": self.weights}
-        if self.holdout:
-            named |= {"/holdout/column": self.holdout.column, "/holdout/time": self.holdout.time}
-        if self.cv:
-            named |= {"/cv/column": self.cv.column, "/cv/group": self.cv.group, "/cv/time": self.cv.time}
-        return {pointer: name for pointer, name in named.items() if name is not None}
+
+class LinearOptions(TrainOptions):
+    intercept: bool = True
+    """It is never penalised."""
+    standardize: bool = True
+    """Penalties act on terms scaled by their SD. Estimates are always in original units."""
+    degree: Degrees = 1
+    """Powers and products of the numeric features up to this degree. A list is tuned."""
+    interactions: list[Pair] = Field([], max_length=10_000)
+    """Pairs of features whose products are terms too."""
+    select: SelectOrWord = None
+    """How to choose among candidates. A word is its `rule` or its `by`."""
+    bootstrap: int = Field(0, ge=0, le=10_000)
+    """Resamples for each coefficient's spread, interval and share of non-zero fits."""

@@ -4,20 +4,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from betahat.errors import Invalid, Notice, listing, quote
+from betahat.families import AnyFamily, Gaussian, for_classes
 from betahat.tables.schema import Column, TableInfo, find_column
-from betahat.training.options import DataOptions
+from betahat.training.options import LinearOptions, TrainOptions
+from betahat.training.traits import AlgorithmTraits
 
 MOST_CLASSES = 100
+# Text with more levels than this, and fewer rows for each, names things instead of grouping them.
+MOST_LEVELS_OF_FEW_ROWS, FEWEST_ROWS_A_LEVEL = 100, 5
 
-
-@dataclass(frozen=True)
-class AlgorithmTraits:
-    """What an algorithm does where the request is silent, and what it cannot do."""
-
-    drops_gaps: bool = False
-    classifies: Literal["when told", "zero or one", "always"] = "when told"
-    many_classes: bool = False
-    keeps_constants: bool = False
+MissingPolicy = Literal["drop", "drop if few", "impute", "error"]
 
 
 @dataclass(frozen=True)
@@ -27,35 +23,42 @@ class ColumnPlan:
     target: Column
     classification: bool
     features: list[Column]
+    # The features that are treated as categories.
     categories: set[str]
-    missing: Literal["drop", "impute", "error"]
+    missing: MissingPolicy
     traits: AlgorithmTraits
     warnings: list[Notice]
+
+    @property
+    def zero_or_one(self) -> bool:
+        return is_zero_or_one(self.target)
+
+    def family(self, classes: int) -> AnyFamily:
+        return for_classes(classes) if self.classification and self.traits.gives_probabilities else Gaussian()
+
+    @property
+    def likely_family(self) -> AnyFamily:
+        """The family, as far as the summaries tell. They do not count the classes of a numeric target."""
+        return self.family(max(self.target.distinct or 2, 2))
 
 
 def is_zero_or_one(column: Column) -> bool:
     return column.kind == "boolean" or (bool(column.integer) and (column.min, column.max) == (0, 1))
 
 
-def make_plan(info: TableInfo, options: DataOptions, traits: AlgorithmTraits) -> ColumnPlan:
+def plan_columns(info: TableInfo, options: TrainOptions, traits: AlgorithmTraits) -> ColumnPlan:
     columns = {column.name: column for column in info.columns}
     _check_names(columns, options)
+    if options.cv and options.cv.folds == "loo" and not traits.leaves_one_out:
+        detail = "Leave-one-out has a closed form only for `ols` and `ridge`. Give a number of `folds`."
+        raise Invalid("invalid_cv", detail, "/cv/folds")
     target = columns[options.target]
     classification = _is_classification(target, options, traits)
     _check_target(target, info.rows, classification, traits)
-    missing = options.missing if options.missing != "auto" else "drop" if traits.drops_gaps else "impute"
-    features, warnings = _choose_features(columns, options)
-
-    def is_constant(column: Column) -> bool:
-        if column.missing == info.rows:
-            return True
-        one_value = column.distinct == 1 or (column.min is not None and column.min == column.max)
-        return one_value and not traits.keeps_constants and not (column.missing and missing == "impute")
-
-    constants = [column.name for column in features if is_constant(column)]
-    if constants:
-        features = [column for column in features if not is_constant(column)]
-        warnings.append(constant_warning(constants))
+    missing: MissingPolicy = "drop if few" if traits.drops_missing else "impute"
+    if options.missing != "auto":
+        missing = options.missing
+    features, warnings = _choose_features(columns, info.rows, options, missing)
     if not features:
         causes = " ".join(warning.message for warning in warnings)
         raise Invalid("no_features", f"No column is left to predict from. {causes}".strip(), "/features")
@@ -68,8 +71,18 @@ def constant_warning(names: list[str]) -> Notice:
     return Notice(code="constant", message=message, columns=names)
 
 
-def _check_names(columns: dict[str, Column], options: DataOptions) -> None:
-    named = {"/target": options.target, **options.row_columns()}
+def _row_columns(options: TrainOptions) -> dict[str, str]:
+    """The columns that weigh or divide the rows, by the pointer to the option that names each."""
+    named = {"/weights": options.weights}
+    if holdout := options.holdout:
+        named |= {"/holdout/column": holdout.column, "/holdout/time": holdout.time}
+    if cv := options.cv:
+        named |= {"/cv/column": cv.column, "/cv/group": cv.group, "/cv/time": cv.time}
+    return {pointer: name for pointer, name in named.items() if name is not None}
+
+
+def _check_names(columns: dict[str, Column], options: TrainOptions) -> None:
+    named = {"/target": options.target, **_row_columns(options)}
     for option in ("features", "exclude", "categorical"):
         named |= {f"/{option}/{i}": name for i, name in enumerate(getattr(options, option) or ())}
     for pointer, name in named.items():
@@ -87,7 +100,7 @@ def _check_names(columns: dict[str, Column], options: DataOptions) -> None:
         raise Invalid("invalid_option", detail, "/features")
 
 
-def _is_classification(target: Column, options: DataOptions, traits: AlgorithmTraits) -> bool:
+def _is_classification(target: Column, options: TrainOptions, traits: AlgorithmTraits) -> bool:
     required = traits.classifies == "always" or options.positive_class is not None
     if options.task == "regression" and required:
         cause = "this algorithm" if traits.classifies == "always" else "`positive_class`"
@@ -120,24 +133,51 @@ def check_classes(target: str, classes: int, traits: AlgorithmTraits) -> None:
     if classes > MOST_CLASSES:
         detail = f"The target {quote(target)} has {classes} classes; the limit is {MOST_CLASSES}."
         raise Invalid("too_many_classes", f"{detail} Numbers call for a regression.", "/target")
-    if classes > 2 and not traits.many_classes:
+    if classes > 2 and not traits.gives_probabilities:
         detail = f"Least squares fits numbers or two classes, but {quote(target)} has {classes} classes."
         raise Invalid("too_many_classes", f"{detail} Use `logistic` or `gradient_boosting`.", "/target")
 
 
-def _choose_features(columns: dict[str, Column], options: DataOptions) -> tuple[list[Column], list[Notice]]:
-    excluded = set(options.exclude)
+def _labels_rows(column: Column, rows: int) -> bool:
+    levels = column.distinct or 0
+    has_names = levels > MOST_LEVELS_OF_FEW_ROWS and rows - column.missing < FEWEST_ROWS_A_LEVEL * levels
+    return column.identifier or (column.kind == "categorical" and has_names)
+
+
+def _choose_features(
+    columns: dict[str, Column], rows: int, options: TrainOptions, missing: MissingPolicy
+) -> tuple[list[Column], list[Notice]]:
+    linear = options if isinstance(options, LinearOptions) else None
+
+    def is_constant(column: Column) -> bool:
+        if column.missing == rows:
+            return True
+        one_value = column.distinct == 1 or (column.min is not None and column.min == column.max)
+        stands_for_intercept = linear is not None and not linear.intercept
+        return one_value and not stands_for_intercept and not (column.missing and missing == "impute")
+
+    excluded, warnings = set(options.exclude), []
     if options.features is not None:
-        return [columns[name] for name in dict.fromkeys(options.features) if name not in excluded], []
-    excluded |= {options.target, *options.row_columns().values()}
-    candidates = [column for column in columns.values() if column.name not in excluded]
-    identifiers = [column.name for column in candidates if column.identifier]
-    dates = [column.name for column in candidates if column.kind == "datetime" and not column.identifier]
-    warnings = []
-    if identifiers:
-        message = f"Left out as labels of rows: {listing(identifiers)}. Name one in `features` to use it."
-        warnings.append(Notice(code="identifier", message=message, columns=identifiers))
-    if dates:
-        message = f"Left out as dates: {listing(dates)}. Name one in `features` to use days since 1970."
-        warnings.append(Notice(code="date", message=message, columns=dates))
-    return [column for column in candidates if not column.identifier and column.kind != "datetime"], warnings
+        features = [columns[name] for name in dict.fromkeys(options.features) if name not in excluded]
+    else:
+        named = {*options.categorical, *(name for pair in (linear.interactions if linear else ()) for name in pair)}
+        dividing = _row_columns(options)
+        candidates = [c for c in columns.values() if c.name not in excluded and c.name != options.target]
+        dates = [c for c in candidates if c.kind == "datetime" and c.name not in named]
+        others = [c for c in candidates if c not in dates and c.name not in dividing.values()]
+        identifiers = [c.name for c in others if c.name not in named and _labels_rows(c, rows)]
+        features = [column for column in others if column.name not in identifiers]
+        if identifiers:
+            message = f"Left out as labels of rows: {listing(identifiers)}. Name one in `features` to use it."
+            warnings.append(Notice(code="identifier", message=message, columns=identifiers))
+        if dates and all(map(is_constant, features)):
+            features += dates
+            names = [column.name for column in dates]
+            message = f"Only dates are left to predict from, so the model is a trend by the day in {listing(names)}."
+            warnings.append(Notice(code="date", message=message, columns=names))
+        elif names := [column.name for column in dates if column.name not in dividing.values()]:
+            message = f"Left out as dates: {listing(names)}. Name one in `features` to use days since 1970."
+            warnings.append(Notice(code="date", message=message, columns=names))
+    if constants := [column.name for column in features if is_constant(column)]:
+        warnings.append(constant_warning(constants))
+    return [column for column in features if not is_constant(column)], warnings

@@ -1,20 +1,62 @@
-"""The registry of algorithms. To add one, add its options type here."""
+"""The registry of algorithms. To add one, add its options to the union and its `ALGORITHM` to the table."""
 
-from typing import Annotated
+from typing import Annotated, Any, Protocol
 
 from pydantic import Field
 
-from betahat.training.algorithms.bayesian_ridge import BayesianRidge
-from betahat.training.algorithms.best_subset import BestSubset
-from betahat.training.algorithms.gradient_boosting import GradientBoosting
-from betahat.training.algorithms.lars import Lars
-from betahat.training.algorithms.lasso import ElasticNet, Lasso
-from betahat.training.algorithms.logistic import Logistic
-from betahat.training.algorithms.ols import Ols
-from betahat.training.algorithms.ridge import Ridge
-from betahat.training.algorithms.stepwise import Stepwise
+from betahat.settings import Settings
+from betahat.training.algorithms import (
+    bayesian_ridge,
+    best_subset,
+    gradient_boosting,
+    lars,
+    lasso,
+    logistic,
+    ols,
+    ridge,
+    stepwise,
+)
+from betahat.training.context import Context
+from betahat.training.fit import Fit
+from betahat.training.plan import ColumnPlan
+from betahat.training.rows.rows import TrainingRows
+from betahat.training.traits import AlgorithmTraits
 
 TrainRequest = Annotated[
-    Ols | Ridge | Lasso | ElasticNet | Logistic | Stepwise | BestSubset | Lars | BayesianRidge | GradientBoosting,
+    ols.Ols
+    | ridge.Ridge
+    | lasso.Lasso
+    | lasso.ElasticNet
+    | logistic.Logistic
+    | stepwise.Stepwise
+    | best_subset.BestSubset
+    | lars.Lars
+    | bayesian_ridge.BayesianRidge
+    | gradient_boosting.GradientBoosting,
     Field(discriminator="algorithm"),
 ]
+
+
+class Algorithm(Protocol):
+    """Each method takes the algorithm's own type of options."""
+
+    def traits(self, options: Any) -> AlgorithmTraits: ...
+
+    def check(self, options: Any, plan: ColumnPlan, settings: Settings) -> None:
+        """Refuse what can be refused before a row is read."""
+
+    def fit(self, options: Any, rows: TrainingRows, context: Context) -> Fit: ...
+
+
+ALGORITHMS: dict[str, Algorithm] = {
+    "ols": ols.OlsAlgorithm(),
+    "ridge": ridge.RidgeAlgorithm(),
+    "lasso": lasso.LassoAlgorithm(),
+    "elasticnet": lasso.LassoAlgorithm(),
+    "logistic": logistic.LogisticAlgorithm(),
+    "stepwise": stepwise.StepwiseAlgorithm(),
+    "best_subset": best_subset.BestSubsetAlgorithm(),
+    "lars": lars.LarsAlgorithm(),
+    "bayesian_ridge": bayesian_ridge.BayesianRidgeAlgorithm(),
+    "gradient_boosting": gradient_boosting.BoostingAlgorithm(),
+}

@@ -7,10 +7,8 @@ import numpy as np
 
 from betahat.errors import Invalid, did_you_mean, listing, quote
 from betahat.metrics.evaluation import Outcome
-from betahat.metrics.plain import label_text
 from betahat.metrics.scored import Scored
-from betahat.models.variables import as_label
-from betahat.training.rows.rows import default_positive
+from betahat.models.labels import default_positive, find_label, number_of
 
 # Squares of larger numbers overflow.
 LARGEST = 1e150
@@ -36,29 +34,29 @@ def with_scores(actual: list[Any], scores: list[float], positive: Any) -> tuple[
     predicted, sizes = _paired(actual, scores, "scores"), Counter(actual)
     if len({isinstance(label, str) for label in sizes}) > 1:
         raise Invalid("invalid_value", "`actual` mixes text with other values. Use one type.", "/actual")
+    if len(sizes) > 2:
+        detail = f"`scores` rank two classes, but `actual` has {listing(sorted(sizes))}."
+        raise Invalid("too_many_classes", detail, "/actual")
     labels = _two_labels(dict(sorted(sizes.items())), positive)
     is_positive = np.array([label == labels[1] for label in actual], np.int8)
     probabilities = bool(predicted.min() >= 0 and predicted.max() <= 1)
     return Scored(is_positive, predicted), Outcome(labels, probabilities, numeric=False)
 
 
-def _two_labels(sizes: dict[Any, int], positive: Any) -> list[Any]:
+def _two_labels(sizes: dict[Any, int], asked: Any) -> list[Any]:
     """The negative label, then the positive one. A class with no rows is named where its name is obvious."""
-    if len(sizes) > 2:
-        detail = f"`scores` rank two classes, but `actual` has {listing(sizes)}."
-        raise Invalid("too_many_classes", detail, "/actual")
-    if positive is not None:
-        spelt = {label_text(as_label(label) if isinstance(label, float) else label): label for label in sizes}
-        positive = spelt.get(label_text(positive), positive)
-        if positive not in sizes and len(sizes) == 2:
-            detail = f"`positive_class` is {quote(positive)}, but `actual` has {listing(sizes)}."
-            raise Invalid("unknown_class", detail + did_you_mean(positive, sizes), "/positive_class")
-    if len(sizes) == 1 and (positive is None or positive in sizes):
+    positive = None if asked is None else find_label(asked, sizes)
+    if asked is not None and positive is None:
+        if len(sizes) == 1:
+            return [*sizes, asked]
+        detail = f"`positive_class` is {quote(asked)}, but `actual` has {listing(sizes)}."
+        raise Invalid("unknown_class", detail + did_you_mean(asked, sizes), "/positive_class")
+    if len(sizes) == 1:
         [only] = sizes
-        usual = [pair for pair in OPPOSITES if only in pair and isinstance(only, bool) == isinstance(pair[0], bool)]
-        sizes = dict.fromkeys(usual[0], 0) if usual else {only: 0}
+        pairs = [pair for pair in OPPOSITES if only in pair and isinstance(only, bool) == isinstance(pair[0], bool)]
+        if pairs:
+            sizes = dict.fromkeys(pairs[0], 0)
+        elif positive is None and number_of(only) == 0:
+            return [only, None]
     positive = default_positive(sizes) if positive is None else positive
-    return [
-        next((label for label in sizes if label != positive), None),
-        next((c for c in sizes if c == positive), positive),
-    ]
+    return [next((label for label in sizes if label != positive), None), positive]

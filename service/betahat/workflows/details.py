@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from betahat.errors import Invalid
-from betahat.models.artifact import On
 from betahat.models.exports.sql import Dialect, to_sql
+from betahat.models.fitted import On
 from betahat.models.linear import LinearPredictor
 from betahat.models.scorer import Scorer
 from betahat.models.trees import TreePredictor
@@ -16,36 +14,28 @@ from betahat.serving.answers import json_chunks, json_rows, runs_of, width_of
 from betahat.serving.cache import ModelCache
 from betahat.serving.outputs import Output, predicted_outputs
 from betahat.serving.predict import DEFAULT_OPTIONS
-from betahat.store import Store
-from betahat.workflows.evaluate import EvaluateRequest, Evaluator
+from betahat.workflows.evaluated_rows import RowFinder
 
 
-def coefficient_path(store: Store, ref: str) -> dict[str, Any]:
-    model_id = store.models.resolve(ref)
-    artifact = store.models.artifact(model_id)
-    if not (path := artifact["path"]):
+def coefficient_path(scorer: Scorer) -> dict[str, Any]:
+    if not (path := scorer.model.path):
         having = "Ridge, lasso, elastic net, LARS, penalised logistic, stepwise and best subset have one."
         raise Invalid("no_path", f"This model is a single fit, with no path. {having}")
-    estimates = path["estimates"]
-    labels = [{"class": label} for label in artifact["target"]["classes"]] if estimates.shape[1] > 1 else [{}]
     coefficients = [
         {"term": term, **label, "estimates": values, "standardized": values * spread}
-        for output, label in enumerate(labels)
-        for term, spread, values in zip(path["terms"], path["spreads"], estimates[:, output].T, strict=True)
+        for output, label in enumerate(scorer.model.output_labels)
+        for term, spread, values in zip(path.terms, path.spreads, path.estimates[:, output].T, strict=True)
     ]
-    return {
-        "model": model_id,
-        **{key: path[key] for key in ("parameter", "values", "chosen")},
-        "coefficients": coefficients,
-    }
+    fields = {"parameter": path.parameter, "values": path.values, "chosen": path.chosen}
+    return {"model": scorer.id, **fields, "coefficients": coefficients}
 
 
 def row_predictions(models: ModelCache, ref: str, on: On | None, offset: int, limit: int) -> Iterator[bytes]:
     """The JSON of a page of rows, each with its actual and its predicted value. It is encoded as it is taken."""
     scorer = models.get(ref)
-    judged = Evaluator(models).judge(scorer, EvaluateRequest(model=scorer.id, on=on))
-    scored, page = judged.scored, slice(offset, offset + limit)
-    positions, actual = np.flatnonzero(judged.members)[page], scored.actual[page]
+    evaluated = RowFinder(models, scorer).stored(on)
+    scored, page = evaluated.scored, slice(offset, offset + limit)
+    positions, actual = evaluated.positions[page], scored.actual[page]
     outputs = [
         Output("rows", ["row"], positions.__getitem__),
         Output("actual", ["actual"], actual.__getitem__, scorer.classes),
@@ -53,7 +43,7 @@ def row_predictions(models: ModelCache, ref: str, on: On | None, offset: int, li
     ]
     if scored.folds is not None:
         outputs.append(Output("folds", ["fold"], scored.folds[page].__getitem__))
-    fields: dict[str, Any] = {"model": scorer.id, "on": judged.on, "total": len(scored.actual), "folds": None}
+    fields: dict[str, Any] = {"model": scorer.id, "on": evaluated.on, "total": len(scored.actual), "folds": None}
     if scorer.classes:
         fields["classes"] = scorer.classes
     fields |= {output.field: partial(json_rows, output) for output in outputs}
@@ -70,14 +60,8 @@ def export_sql(scorer: Scorer, dialect: Dialect, table: list[str], keep: list[st
     return to_sql(scorer, _linear(scorer), dialect, table, keep)
 
 
-def export_pipeline(store: Store, scorer: Scorer) -> bytes:
+def export_pipeline(scorer: Scorer) -> bytes:
     predictor = _linear(scorer)
-    has_dates = any(column.kind == "datetime" for column in scorer.layout.inputs)
-    has_products = any(len(term) > 1 for term in predictor.terms)
-    if has_dates or (has_products and store.models.get(scorer.id)["request"]["interactions"]):
-        cause = "dates" if has_dates else "interactions"
-        detail = f"Stock scikit-learn transformers cannot express this model's {cause}."
-        raise Invalid("not_exportable", f"{detail} Use /export/sql or /export/json.")
     # scikit-learn and pandas take a second and much memory to import.
     from betahat.models.exports.pipeline import to_pipeline
 

@@ -1,29 +1,23 @@
 """POST /evaluate: find the rows and their predictions, then measure them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import numpy as np
-import pyarrow as pa
 from pydantic import Field, model_validator
 
-from betahat.errors import Conflict, Invalid, NotFound, Notice, listing, quote
+from betahat.errors import Invalid, Notice, listing, quote
 from betahat.metrics import evaluation
 from betahat.metrics.comparison import compare_auc, compare_squared_errors
 from betahat.metrics.evaluation import DEFAULT_THRESHOLD, Outcome
 from betahat.metrics.scored import Scored
-from betahat.models.artifact import On, member_rows, stored_predictions
-from betahat.models.scorer import Scorer, expectation
-from betahat.models.variables import UNSEEN
+from betahat.models.fitted import On
+from betahat.models.scorer import Scorer
 from betahat.options import ColumnNames, Label, Options
 from betahat.serving.cache import ModelCache
 from betahat.serving.predict import JsonRows, ModelReference, check_threshold
-from betahat.serving.rows import file_inputs, json_columns, typed_table
-from betahat.store.datasets import StoredDataset
-from betahat.tables.inputs import Expected
-from betahat.tables.schema import ReadOptions
-from betahat.tables.stored import as_numbers
 from betahat.workflows.bare_scores import LARGEST, with_predictions, with_scores
+from betahat.workflows.evaluated_rows import EvaluatedRows, RowFinder
 
 Numbers = Annotated[list[Annotated[float, Field(ge=-LARGEST, le=LARGEST)]], Field(min_length=1)]
 
@@ -70,20 +64,9 @@ class EvaluateRequest(Options):
         return self
 
 
-@dataclass(frozen=True)
-class Judged:
-    """A model's predictions beside the truth. `members` marks which of the source's rows they are."""
-
-    on: str
-    members: np.ndarray
-    scored: Scored
-    warnings: list[Notice]
-
-
 class Evaluator:
     def __init__(self, models: ModelCache) -> None:
         self.store = models.store
-        self.settings = models.settings
         self.models = models
 
     def evaluate(self, request: EvaluateRequest) -> dict[str, Any]:
@@ -95,132 +78,63 @@ class Evaluator:
             constant = np.array(scored.mean(scored.actual))
             return {"model": None, "on": "given", **_measure(scored, outcome, constant, request, [])}
         scorer = self.models.get(request.model)
-        return self.measure(scorer, self.judge(scorer, request), request)
+        return self.measure(scorer, self.find_rows(scorer, request), request)
 
-    def measure(self, scorer: Scorer, judged: Judged, request: EvaluateRequest) -> dict[str, Any]:
-        compared, warnings = {}, judged.warnings
+    def measure(self, scorer: Scorer, evaluated: EvaluatedRows, request: EvaluateRequest) -> dict[str, Any]:
+        compared, warnings = {}, evaluated.warnings
         if request.compare is not None:
-            comparison, on_fewer_rows = self._compare(scorer, judged, self.models.get(request.compare), request)
+            comparison, on_fewer_rows = self._compare(scorer, evaluated, self.models.get(request.compare), request)
             compared, warnings = {"comparison": comparison}, [*warnings, *on_fewer_rows]
-        result = _measure(judged.scored, scorer.outcome, scorer.constant, request, warnings)
-        return {"model": scorer.id, "on": judged.on, **result, **compared}
+        result = _measure(evaluated.scored, scorer.outcome, scorer.model.constant, request, warnings)
+        return {"model": scorer.id, "on": evaluated.on, **result, **compared}
 
-    def judge(self, scorer: Scorer, request: EvaluateRequest) -> Judged:
+    def find_rows(self, scorer: Scorer, request: EvaluateRequest) -> EvaluatedRows:
         """The rows that the request names, with the model's predictions for them."""
+        finder = RowFinder(self.models, scorer)
         if request.dataset is not None:
-            return self._on_dataset(scorer, self.store.datasets.get(request.dataset))
+            return finder.of_dataset(self.store.datasets.get(request.dataset))
         if request.rows is not None:
-            first = request.rows[0]
-            expected = _expected(scorer, request.columns or (first if isinstance(first, dict) else ()))
-            cells = json_columns(request.rows, request.columns, expected)
-            return _on_table(scorer, typed_table(cells, len(request.rows), expected, scorer.read_as), "rows")
-        artifact = self.store.models.artifact(scorer.id)
-        if request.on == "train":
-            return self._on_training_rows(scorer, member_rows(artifact, "train"))
-        on = request.on or next(iter(artifact["validation"]), None)
-        if on is None or on not in artifact["validation"]:
-            lacking = {
-                "holdout": "no holdout",
-                "cv": "no cross-validation",
-                None: "neither holdout nor folds",
-            }[on]
-            remedy = "Give a `dataset` or `rows`, set `on` to `train`, or train it again with one."
-            raise Invalid("nothing_to_evaluate", f"The model was trained with {lacking}. {remedy}", "/on")
-        return Judged(on, *stored_predictions(artifact, on), [])
-
-    def training_dataset(self, scorer: Scorer) -> StoredDataset:
-        try:
-            return self.store.datasets.get(scorer.dataset)
-        except NotFound:
-            detail = f"This needs the model's training rows, but dataset {scorer.dataset} has been deleted."
-            raise Conflict("dataset_deleted", detail) from None
-
-    def _table(self, scorer: Scorer, dataset: StoredDataset) -> pa.Table:
-        expected = _expected(scorer, [column.name for column in dataset.info.columns])
-        return file_inputs(dataset, expected, [], ReadOptions(), scorer.read_as, self.settings).values
-
-    def _on_dataset(self, scorer: Scorer, dataset: StoredDataset) -> Judged:
-        judged = _on_table(scorer, self._table(scorer, dataset), "dataset")
-        if dataset.id == scorer.dataset:
-            message = "The model was trained on this dataset, so these figures are optimistic. Leave `dataset` out."
-            judged.warnings.append(Notice(code="optimistic", message=message))
-        return judged
-
-    def _on_training_rows(self, scorer: Scorer, members: np.ndarray) -> Judged:
-        table = self._table(scorer, self.training_dataset(scorer))
-        return replace(_on_table(scorer, table, "train", members), warnings=[])
+            return finder.of_json(request.rows, request.columns)
+        return finder.stored(request.on)
 
     def _compare(
-        self, scorer: Scorer, judged: Judged, rival: Scorer, request: EvaluateRequest
+        self, scorer: Scorer, evaluated: EvaluatedRows, rival: Scorer, request: EvaluateRequest
     ) -> tuple[dict[str, Any], list[Notice]]:
-        ours, theirs = (list(side.outcome.labels) for side in (scorer, rival))
-        if scorer.target.name != rival.target.name or ours != theirs:
+        same_target = scorer.model.spec.target.name == rival.model.spec.target.name
+        if not same_target or list(scorer.outcome.labels) != list(rival.outcome.labels):
             detail = "Models are compared only on one target, with the same classes and the same positive class."
             raise Invalid("not_comparable", detail, "/compare")
-        supplied = judged.on in ("dataset", "rows")
-        other = self.judge(rival, request if supplied else request.model_copy(update={"on": judged.on}))
+        supplied = evaluated.on in ("dataset", "rows")
+        other = self.find_rows(rival, request if supplied else request.model_copy(update={"on": evaluated.on}))
         if not supplied:
-            self._check_partitions(scorer, rival, judged, other)
-        common, warnings = judged.members & other.members, []
-        if not common.any():
+            self._check_partitions(scorer, rival, evaluated, other)
+        common, ours, theirs = np.intersect1d(evaluated.positions, other.positions, True, return_indices=True)
+        if not len(common):
             raise Invalid("not_comparable", "No row has a prediction from both models. Give a `dataset`.", "/compare")
-        if common.sum() < judged.members.sum():
-            message = f"The comparison is on the {common.sum()} of these rows that the other model also has."
+        warnings = []
+        if len(common) < len(evaluated.positions):
+            message = f"The comparison is on the {len(common)} of these rows that the other model also has."
             warnings.append(Notice(code="fewer_rows", message=message))
-        first, second = (side.scored.take(common[side.members]) for side in (judged, other))
+        first, second = evaluated.scored.take(ours), other.scored.take(theirs)
         by_auc = len(scorer.classes or rival.classes or ()) == 2 and not first.alone
         test = compare_auc if by_auc else compare_squared_errors
         return {"model": rival.id, **test(first, replace(first, predicted=second.predicted))}, warnings
 
-    def _check_partitions(self, scorer: Scorer, rival: Scorer, judged: Judged, other: Judged) -> None:
+    def _check_partitions(self, scorer: Scorer, rival: Scorer, evaluated: EvaluatedRows, other: EvaluatedRows) -> None:
         """Dropped rows may set two models' partitions apart, but the options that divide the rows may not."""
-        our_folds, their_folds = (np.asarray(side.scored.folds) for side in (judged, other))
-        if scorer.dataset != rival.dataset:
+        our_folds, their_folds = (np.asarray(side.scored.folds) for side in (evaluated, other))
+        if scorer.model.dataset != rival.model.dataset:
             differing = ["dataset"]
-        elif np.array_equal(judged.members, other.members) and np.array_equal(our_folds, their_folds):
+        elif np.array_equal(evaluated.positions, other.positions) and np.array_equal(our_folds, their_folds):
             return
         else:
             ours, theirs = (self.store.models.get(side.id)["request"] for side in (scorer, rival))
-            options = ("holdout", "seed", "cv") if judged.on == "cv" else ("holdout", "seed")
+            options = ("holdout", "seed", "cv") if evaluated.on == "cv" else ("holdout", "seed")
             differing = [option for option in options if ours[option] != theirs[option]]
         if differing:
-            detail = f"The models' `{judged.on}` rows are not divided alike, as they differ in {listing(differing)}."
+            detail = f"The models' `{evaluated.on}` rows are not divided alike, as they differ in {listing(differing)}."
             remedy = "Train them alike, or give a `dataset` that neither has seen."
             raise Invalid("not_comparable", f"{detail} {remedy}", "/compare")
-
-
-def _expected(scorer: Scorer, available: Any) -> dict[str, Expected]:
-    expected = scorer.expected | {scorer.target.name: expectation(scorer.target)}
-    if scorer.weights_column in available and scorer.weights_column is not None:
-        expected.setdefault(scorer.weights_column, Expected("numeric"))
-    return expected
-
-
-def _on_table(scorer: Scorer, table: pa.Table, on: str, members: np.ndarray | None = None) -> Judged:
-    target = scorer.target
-    actual = np.concatenate([target.read(chunk) for chunk in table.column(target.name).chunks])
-    known = ~np.isnan(actual) if target.levels is None else actual >= 0
-    if members is None and target.levels and not known.all() and (strange := actual == UNSEEN).any():
-        row = int(strange.argmax())
-        value = quote(table.column(target.name)[row].as_py())
-        detail = f"{quote(target.name)} is {value} in row {row}, but the classes are {listing(target.levels)}."
-        raise Invalid("unknown_class", detail)
-    scores = scorer.score(table, "average")
-    warnings, weights = scores.warnings, None
-    if not known.all():
-        message = f"Left out {(~known).sum()} rows with no {quote(target.name)}."
-        warnings.append(Notice(code="missing_target", message=message, columns=[target.name]))
-    members = known if members is None else members
-    if scorer.weights_column in table.column_names:
-        weights = np.concatenate([as_numbers(chunk) for chunk in table.column(scorer.weights_column).chunks])
-        if (wrong := members & ~(weights >= 0)).any():
-            detail = f"Weights must be 0 or more, but {quote(scorer.weights_column)} is not in row {wrong.argmax()}."
-            raise Invalid("invalid_weights", detail)
-        members = members & (weights > 0)
-    if not members.any():
-        raise Invalid("nothing_to_evaluate", f"No row has both a {quote(target.name)} and a weight.")
-    scored = Scored(actual, scores.predicted, weights)
-    return Judged(on, members, scored if members.all() else scored.take(members), warnings)
 
 
 def _measure(

@@ -15,13 +15,14 @@ from betahat.charts.variable import Variable
 from betahat.charts.words import METRICS, SIDES, counted, model_name, number, p_value
 from betahat.errors import Invalid, listing, quote
 from betahat.metrics.plain import label_text
-from betahat.models.values import Values
+from betahat.models.variables import Values
 from betahat.serving.cache import ModelCache
 from betahat.serving.rows import file_inputs
 from betahat.tables.schema import ReadOptions
 from betahat.tables.stored import as_numbers
 from betahat.workflows.details import coefficient_path
-from betahat.workflows.evaluate import EvaluateRequest, Evaluator, Judged
+from betahat.workflows.evaluate import EvaluateRequest, Evaluator
+from betahat.workflows.evaluated_rows import EvaluatedRows, RowFinder
 
 MOST_TERMS = 60
 GRID_POINTS = 200
@@ -39,16 +40,12 @@ class ModelCharts:
         self.most_terms = most_terms
 
     @cached_property
-    def judged(self) -> Judged:
-        return self.evaluator.judge(self.scorer, self.request)
+    def evaluated(self) -> EvaluatedRows:
+        return self.evaluator.find_rows(self.scorer, self.request)
 
     @cached_property
     def evaluation(self) -> dict[str, Any]:
-        return self.evaluator.measure(self.scorer, self.judged, self.request)
-
-    @cached_property
-    def _artifact(self) -> dict[str, Any]:
-        return self.store.models.artifact(self.scorer.id)
+        return self.evaluator.measure(self.scorer, self.evaluated, self.request)
 
     @cached_property
     def _effects(self) -> list[dict[str, Any]]:
@@ -56,10 +53,10 @@ class ModelCharts:
 
     def kinds(self) -> list[ModelKind]:
         """The charts that this model has."""
-        model, outcome, path = self.model, self.scorer.outcome, self._artifact["path"]
+        model, outcome, path = self.model, self.scorer.outcome, self.scorer.model.path
         applies = {
             "coefficients": self._effects or model["importances"],
-            "path": path and len(path["values"]) > 1,
+            "path": path and len(path.values) > 1,
             "tuning": model["tuning"],
             "bootstrap": self._effects and self._effects[0].get("bootstrap"),
             "fit": len(model["inputs"]) == 1 and self.scorer.layout.numbers and len(outcome.labels) <= 2,
@@ -80,14 +77,14 @@ class ModelCharts:
             raise Invalid("chart_not_applicable", detail, "/compare")
         return getattr(self, f"_{kind}")()
 
-    def rows_of(self, judged: Judged) -> str:
-        count = len(judged.scored.actual)
-        if judged.on in SIDES:
-            return counted(count, f"{SIDES[judged.on]} row")
+    def rows_of(self, evaluated: EvaluatedRows) -> str:
+        count = len(evaluated.scored.actual)
+        if evaluated.on in SIDES:
+            return counted(count, f"{SIDES[evaluated.on]} row")
         return f"{counted(count, 'row')} of {self.request.dataset}"
 
     def _note(self) -> str:
-        return f"{self.rows_of(self.judged)}."
+        return f"{self.rows_of(self.evaluated)}."
 
     def _coefficients(self) -> Chart:
         if self.model["importances"]:
@@ -98,7 +95,7 @@ class ModelCharts:
         return terms.bootstrap(self._effects, self.model["request"]["bootstrap"], self.most_terms)
 
     def _path(self) -> Chart:
-        path = coefficient_path(self.store, self.scorer.id)
+        path = coefficient_path(self.scorer)
         return terms.path(path["parameter"], path["values"], path["chosen"], path["coefficients"])
 
     def _tuning(self) -> Chart:
@@ -106,33 +103,33 @@ class ModelCharts:
 
     def _residuals(self) -> Chart:
         summary = self.evaluation["residuals"]
-        return regression.residuals(self.judged.scored, summary, self.model["target"], self._note())
+        return regression.residuals(self.evaluated.scored, summary, self.model["target"], self._note())
 
     def _predicted(self) -> Chart:
         metrics = self.evaluation["metrics"]
-        return regression.predicted(self.judged.scored, metrics, self.model["target"], self._note())
+        return regression.predicted(self.evaluated.scored, metrics, self.model["target"], self._note())
 
     def _fit(self) -> Chart:
         scorer, request, evaluator = self.scorer, self.request, self.evaluator
         if request.dataset is None:
-            # A curve is best judged over the rows that shaped it.
+            # A curve is best evaluated over the rows that shaped it.
             request = request.model_copy(update={"on": request.on or "train"})
-            dataset = evaluator.training_dataset(scorer)
+            dataset = RowFinder(evaluator.models, scorer).training_dataset()
         else:
             dataset = self.store.datasets.get(request.dataset)
-        judged = evaluator.judge(scorer, request)
-        cells = file_inputs(dataset, scorer.expected, [], ReadOptions(), scorer.read_as, evaluator.settings)
+        evaluated = evaluator.find_rows(scorer, request)
+        cells = file_inputs(dataset, scorer.expected, [], ReadOptions(), scorer.read_as, evaluator.models.settings)
         values = np.concatenate([as_numbers(chunk) for chunk in cells.values.column(0).chunks])
-        [column] = scorer.layout.inputs
-        x = Variable(column.name, values[judged.members], dates=column.kind == "datetime")
+        [column] = scorer.inputs
+        x = Variable(column.name, values[evaluated.positions], dates=column.kind == "datetime")
         classes = list(map(label_text, scorer.classes)) if scorer.classes else None
-        y = Variable(scorer.target.name, judged.scored.actual.astype(float), classes)
-        return regression.fit(x, y, self._fitted_curves(), f"{self.rows_of(judged)}.")
+        y = Variable(scorer.model.spec.target.name, evaluated.scored.actual.astype(float), classes)
+        return regression.fit(x, y, self._fitted_curves(), f"{self.rows_of(evaluated)}.")
 
     def _fitted_curves(self) -> list[Curve]:
-        if stored := self._artifact["curves"]:
-            return [Curve(f"degree {own['degree']}", own["chosen"], own["x"], own["y"]) for own in stored]
-        profile = self.scorer.layout.profile
+        if stored := self.scorer.model.curves:
+            return [Curve(f"degree {curve.degree}", curve.chosen, curve.x, curve.y) for curve in stored]
+        profile = self.scorer.model.profile
         grid = np.linspace(profile.lows[0], profile.highs[0], GRID_POINTS)
         scores = self.scorer.score([Values(grid[None].copy(), np.empty((0, GRID_POINTS), np.intp))], "average")
         return [Curve("model", True, grid, scores.predicted)]
@@ -160,17 +157,17 @@ class ModelCharts:
             series = _class_series(sides)
         else:
             note += f" The positive class is {fitted(label_text(evaluation['positive_class']), 2)}."
-            series = [Series(name, own, colour) for (name, own), colour in zip(sides, PALETTE, strict=False)]
-        if not (series := [own for own in series if own.figures.get(kind)]):
+            series = [Series(name, curves, colour) for (name, curves), colour in zip(sides, PALETTE, strict=False)]
+        if not (series := [line for line in series if line.figures.get(kind)]):
             raise _no_classes()
         return CURVES[kind](series, note)
 
 
 def _class_series(sides: list[tuple[str, dict[str, Any]]]) -> list[Series]:
     return [
-        Series(label_text(own["class"]) + (f", {name}" if len(sides) > 1 else ""), own, colour, style)
+        Series(label_text(of_class["class"]) + (f", {name}" if len(sides) > 1 else ""), of_class, colour, style)
         for (name, evaluation), style in zip(sides, "-:", strict=False)
-        for own, colour in zip(evaluation["per_class"], PALETTE, strict=False)
+        for of_class, colour in zip(evaluation["per_class"], PALETTE, strict=False)
     ]
 
 

@@ -1,18 +1,16 @@
 """Imported once by the process that forks the jobs, so that no job waits for a library to load."""
 
-import sys
 from contextlib import suppress
 
 import pyarrow as pa
 
 import betahat.workflows.train  # noqa: F401
+from betahat.errors import Unavailable
+from betahat.models.trees import import_lightgbm
 
 # pyarrow imports pandas on its first conversion.
 pa.array([0.0]).to_numpy()
 
-# LightGBM would import scikit-learn for wrappers that no job uses, which doubles this process's memory.
-# It fails to load without an OpenMP runtime, and that must stop only boosting.
-sys.modules["sklearn"] = None  # type: ignore[assignment]
-with suppress(OSError):
-    import lightgbm  # noqa: F401
-del sys.modules["sklearn"]
+# Without an OpenMP runtime only boosting should fail.
+with suppress(Unavailable):
+    import_lightgbm()

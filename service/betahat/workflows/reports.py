@@ -8,7 +8,7 @@ from betahat.charts.canvas import NARROW, Chart
 from betahat.charts.kinds import DatasetKind, ModelKind
 from betahat.errors import Conflict, Invalid, NotFound
 from betahat.metrics.plain import plain
-from betahat.models.artifact import On
+from betahat.models.fitted import On
 from betahat.models.scorer import Scorer
 from betahat.serving.cache import ModelCache
 from betahat.store.datasets import StoredDataset
@@ -72,7 +72,7 @@ def model_report(models: ModelCache, ref: str, on: On | None, dataset: str | Non
     except NotFound:
         trained_on = None
     if trained_on or not unvalidated:
-        evaluation, rows = plain(charts.evaluation), charts.rows_of(charts.judged)
+        evaluation, rows = plain(charts.evaluation), charts.rows_of(charts.evaluated)
     else:
         # The model never met other rows and its own are gone: what it recorded is all there is.
         evaluation = {"on": "train", "metrics": model["metrics"]["train"], "baseline": {}, "warnings": []}
@@ -99,11 +99,11 @@ def _largest(rows: list[dict[str, Any]], size: str) -> list[dict[str, Any]]:
 
 def typical_row(scorer: Scorer) -> dict[str, Any]:
     """Each input's training mean or commonest level, which the model knows without its dataset."""
-    profile, row = scorer.layout.profile, {}
-    for index, column in enumerate(profile.inputs):
+    profile, row = scorer.model.profile, {}
+    for index, column in enumerate(scorer.inputs):
         mean, span = float(profile.means[index]), float(profile.highs[index] - profile.lows[index])
         if column.levels is not None:
-            row[column.name] = (*column.levels, None)[profile.shares[index].argmax()]
+            row[column.name] = (*column.levels, None, None)[profile.shares[index].argmax()]
         elif column.kind == "datetime":
             row[column.name] = iso(round(mean * 86_400) * 1_000_000)
         elif column.kind == "boolean":

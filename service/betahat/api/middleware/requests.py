@@ -7,7 +7,6 @@ import asyncio
 import logging
 import re
 import secrets
-import traceback
 from collections.abc import Awaitable
 from itertools import count
 from time import perf_counter
@@ -22,7 +21,7 @@ from betahat.api.middleware.limits import LimitedBody
 from betahat.api.middleware.rules import RouteRules, RuleBook
 from betahat.api.problems import problem_response, refusal_for
 from betahat.api.services import Services
-from betahat.errors import BetahatError, Unavailable
+from betahat.errors import BetahatError, Unavailable, release_frames
 from betahat.logs import log, logger
 
 READINESS_PROBE = "/health/ready"
@@ -78,7 +77,7 @@ class RequestMiddleware:
         except (Exception, asyncio.CancelledError) as error:
             refusal = _refusal(error, scope, request_id.decode())
             code = refusal.code
-            _release_frames(error)
+            release_frames(error)
             # Once an answer has started, returning makes the server cut the connection.
             if not status:
                 await problem_response(refusal)(scope, receive, answer)
@@ -108,12 +107,6 @@ def _refusal(error: BaseException, scope: Scope, request_id: str) -> BetahatErro
     if isinstance(refusal, Unavailable) and refusal.__cause__:
         log(logging.ERROR, refusal.code, request_id=request_id, cause=type(refusal.__cause__).__name__)
     return refusal
-
-
-def _release_frames(error: BaseException) -> None:
-    """Free the request's decoded body now. A traceback holds it in a cycle, which is seldom collected."""
-    traceback.clear_frames(error.__traceback__)
-    error.__traceback__ = error.__context__ = None
 
 
 def _log_request(scope: Scope, request_id: str, status: int, code: str | None, seconds: float) -> None:

@@ -12,7 +12,7 @@ from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
 from betahat.charts.kinds import DatasetKind, Format, ModelKind
 from betahat.errors import Invalid
-from betahat.models.artifact import On
+from betahat.models.fitted import On
 from betahat.serving.predict import ModelReference
 from betahat.workflows.evaluate import EvaluateRequest
 

@@ -6,14 +6,13 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Request
 from pydantic import BaseModel, Field
 
+from betahat.api.middleware.limits import upload_limit
+from betahat.api.middleware.rules import RouteRules
 from betahat.api.parameters import DatasetRef, IdempotencyKey, Listing, NameFilter, PagingDep, StoredJson
 from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
 from betahat.api.uploads import received, with_declared_charset
-from betahat.cancellation import Cancelled
-from betahat.errors import BetahatError
 from betahat.names import Name
-from betahat.store.faults import release_files
 from betahat.tables.schema import ReadOptions, TableInfo
 from betahat.workflows.ingest import ingest
 
@@ -68,6 +67,7 @@ class DatasetList(Listing[DatasetSummary]):
     responses=problems(413, 429),
     openapi_extra={"requestBody": _UPLOAD_BODY},
 )
+@RouteRules(body_limit=upload_limit)
 async def upload_dataset(
     request: Request,
     services: ServicesDep,
@@ -75,18 +75,14 @@ async def upload_dataset(
     options: Annotated[UploadOptions, Query()],
     idempotency_key: IdempotencyKey = None,
 ) -> StoredJson:
-    """Takes delimited text, an Excel workbook, Parquet, Arrow or JSON. An ordinary file needs no options.
+    """Takes delimited text, a workbook, Parquet, Arrow, JSON, ARFF, LIBSVM, Stata or SAS, also compressed.
 
-    `read_as` in the answer shows every choice that was made, and an option overrides each.
+    An ordinary file needs no options. `read_as` in the answer shows every choice that was made, and an option overrides each.
     """
     store, settings = services.store, services.settings
     async with received(request, store.home) as source:
         options = with_declared_charset(options, request, source)
-        try:
-            dataset = await heavy.run(lambda: ingest(store, settings, source, options, options.name, idempotency_key))
-        except (BetahatError, Cancelled) as refusal:
-            release_files(refusal)
-            raise
+        dataset = await heavy.run(lambda: ingest(store, settings, source, options, options.name, idempotency_key))
     return StoredJson(dataset.document(), 201, {"Location": f"/datasets/{dataset.id}"})
 
 

@@ -9,6 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 from starlette.responses import PlainTextResponse, Response
 
+from betahat.api.middleware.rules import RouteRules
 from betahat.api.problems import problems
 from betahat.api.services import ServicesDep
 from betahat.errors import Unavailable
@@ -27,12 +28,14 @@ class Readiness(BaseModel):
 
 
 @router.get("/health/live", summary="Is the process alive?")
+@RouteRules(is_quiet=True)
 async def check_liveness() -> Health:
     """Answers whenever the server does, whatever the state of its storage. Needs no key."""
     return Health(status="ok")
 
 
 @router.get("/health/ready", summary="Can it take work?", responses=problems(503))
+@RouteRules(is_quiet=True)
 async def check_readiness(services: ServicesDep) -> Readiness:
     """Reads from the database and writes a file under the home. Needs no key.
 
@@ -43,6 +46,7 @@ async def check_readiness(services: ServicesDep) -> Readiness:
 
 
 @router.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse, responses=problems(401))
+@RouteRules(is_quiet=True)
 async def get_metrics(services: ServicesDep) -> Response:
     """Requests, latency and rows predicted, summed over this server's workers, and the queue's length."""
     jobs = await asyncio.to_thread(_unfinished_jobs, services.store)

@@ -13,9 +13,9 @@ from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
 from betahat.metrics.plain import to_json
 from betahat.metrics.schema import Described, Figure
-from betahat.models.artifact import On
 from betahat.models.exports.document import ExportedModel, to_document
 from betahat.models.exports.sql import Dialect
+from betahat.models.fitted import On
 from betahat.options import ColumnName, Label
 from betahat.workflows import details
 
@@ -62,7 +62,7 @@ class RowPredictions(Described):
 @router.get("/path", summary="Coefficients along the path", response_model=CoefficientPath)
 async def get_path(services: ServicesDep, heavy: HeavyDep, ref: ModelRef) -> StoredJson:
     """Each coefficient at each penalty, LARS knot or subset size, fitted on all training rows."""
-    return StoredJson(await heavy.run(lambda: to_json(details.coefficient_path(services.store, ref))))
+    return StoredJson(await heavy.run(lambda: to_json(details.coefficient_path(services.models.get(ref)))))
 
 
 @router.get("/predictions", summary="Each row's prediction", response_model=RowPredictions, responses=problems(409))
@@ -89,7 +89,7 @@ async def export_sklearn(services: ServicesDep, heavy: HeavyDep, ref: ModelRef) 
 
     def export() -> Response:
         scorer = services.models.get(ref)
-        pipeline = details.export_pipeline(services.store, scorer)
+        pipeline = details.export_pipeline(scorer)
         return Response(pipeline, media_type=JOBLIB, headers=named(f"{scorer.id}.joblib"))
 
     return await heavy.run(export)

@@ -6,13 +6,14 @@ import msgspec
 from fastapi import APIRouter, Body, Path
 from pydantic import BaseModel, ConfigDict, Field
 
+from betahat.api.json_bodies import JsonRoute
 from betahat.api.parameters import Listing, ModelRef, NameFilter, PagingDep, StoredJson
 from betahat.api.problems import problems
 from betahat.api.services import ServicesDep
 from betahat.models.description import Model, ModelSummary
 from betahat.names import Name
 
-router = APIRouter(prefix="/models", tags=["Models"])
+router = APIRouter(prefix="/models", tags=["Models"], route_class=JsonRoute)
 
 ModelName = Annotated[Name, Path(description="The name trained under.", openapi_examples={"mines": {"value": "mines"}})]
 AliasName = Annotated[

@@ -47,11 +47,11 @@ async def train_model(
     store = services.store
     job_id = await asyncio.to_thread(_submit, services, request, idempotency_key)
     if prefer and re.search(r"(?i)\brespond-async\b", prefer):
-        announce(services.bell, job_id)
+        announce(services.notifier, job_id)
         job = described(await asyncio.to_thread(store.jobs.get, job_id))
         headers = {"Location": f"/jobs/{job_id}", "Preference-Applied": "respond-async"}
         return StoredJson(job.model_dump_json(), 202, headers)
-    model_id = await model_of(store, services.bell, job_id)
+    model_id = await model_of(store, services.notifier, job_id)
     document = await asyncio.to_thread(store.models.document, model_id)
     return StoredJson(document, 201, {"Location": f"/models/{model_id}"})
 

@@ -1,14 +1,16 @@
 """A model as a JSON document that any language can score from."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
+from betahat.families.links import LinkName
 from betahat.metrics.schema import Described
+from betahat.models.exports.markers import missing_numbers
 from betahat.models.linear import LinearPredictor
 from betahat.models.scorer import Scorer
 from betahat.models.terms import Factor, name_of
-from betahat.models.variables import MISSING
+from betahat.models.variables import MISSING, Variable
 from betahat.options import Label
 from betahat.tables.stored import Kind
 
@@ -21,7 +23,7 @@ class ExportedInput(Described):
     """A category's levels. Any other value was not seen in training."""
     nullable: bool
     fill: float | None
-    """What stands in for a missing number."""
+    """What stands in for a missing number. Without one, trees take it as missing."""
 
 
 class ExportedFactor(Described):
@@ -47,8 +49,12 @@ class ExportedModel(Described):
     model: str
     target: str
     classes: list[Label] | None
-    link: Literal["identity", "logit", "softmax"]
+    link: LinkName
     """`logit`: the output is the log-odds of the last class. `softmax`: there is an output for each class."""
+    threshold: float | None
+    """Of two classes, the last is predicted when its probability, or the output under `identity`, is at least this."""
+    missing: list[float]
+    """Numbers that mean a missing value in any input."""
     inputs: list[ExportedInput]
     intercepts: list[float] | None = None
     terms: list[ExportedTerm] | None = None
@@ -56,35 +62,46 @@ class ExportedModel(Described):
 
 
 def to_document(scorer: Scorer) -> dict[str, Any]:
-    inputs, means, predictor = scorer.layout.inputs, scorer.layout.profile.means, scorer.predictor
-    link = "softmax" if len(scorer.classes or ()) > 2 else "logit"
+    model, predictor = scorer.model, scorer.predictor
+    variables = model.spec.variables
     document = {
         "model": scorer.id,
-        "target": scorer.target.name,
-        "classes": scorer.classes,
-        "link": link if scorer.outcome.probabilities else "identity",
-        "inputs": [
-            {
-                "name": column.name,
-                "kind": column.kind,
-                "levels": column.levels,
-                "nullable": column.gaps,
-                "fill": mean if column.gaps and column.levels is None and scorer.linear else None,
-            }
-            for column, mean in zip(inputs, means.tolist(), strict=True)
-        ],
+        "target": model.spec.target.name,
+        "classes": model.classes,
+        "link": model.family.link.name,
+        "threshold": model.threshold if len(model.classes or ()) == 2 else None,
+        "missing": missing_numbers(scorer.read_as),
+        "inputs": [_input(scorer, index) for index in range(len(variables))],
     }
     if not isinstance(predictor, LinearPredictor):
         return document | {"lightgbm": predictor.text}
-
-    def described(factor: Factor) -> dict[str, Any]:
-        column = inputs[factor.input]
-        if factor.level is None or factor.level == MISSING:
-            return {"input": column.name, **({"missing": True} if factor.level else {"power": factor.power})}
-        return {"input": column.name, "level": (column.levels or ())[factor.level]}
-
     terms = [
-        {"name": name_of(term, inputs), "factors": list(map(described, term)), "coefficients": weights}
-        for term, weights in zip(predictor.terms, predictor.weights.T.tolist(), strict=True)
+        {
+            "name": name_of(term, variables),
+            "factors": [_factor(factor, variables[factor.variable]) for factor in term],
+            "coefficients": slopes,
+        }
+        for term, slopes in predictor.explicit_terms().items()
     ]
     return document | {"intercepts": predictor.intercepts, "terms": terms}
+
+
+def _input(scorer: Scorer, index: int) -> dict[str, Any]:
+    variable, profile = scorer.model.spec.variables[index], scorer.model.profile
+    trees_know_missing = scorer.linear is None and profile.had_missing[index]
+    is_filled = variable.nullable and not variable.is_category and not trees_know_missing
+    return {
+        "name": variable.name,
+        "kind": variable.kind,
+        "levels": variable.levels,
+        "nullable": variable.nullable,
+        "fill": profile.means[index] if is_filled else None,
+    }
+
+
+def _factor(factor: Factor, variable: Variable) -> dict[str, Any]:
+    if factor.level is None:
+        return {"input": variable.name, "power": factor.power}
+    if factor.level == MISSING:
+        return {"input": variable.name, "missing": True}
+    return {"input": variable.name, "level": (variable.levels or ())[factor.level]}

@@ -1,10 +1,10 @@
-"""A linear model as a pipeline of stock scikit-learn parts, which predicts from a DataFrame.
+"""A linear model as a pipeline of stock scikit-learn and pandas parts, which predicts from a DataFrame.
 
-The parts are fitted to a few made-up rows, to give them their shapes, and then given the model's numbers.
+The parts are fitted to one made-up row, to give them their shapes, and then given the model's numbers.
 """
 
 import io
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
@@ -16,89 +16,120 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClas
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures
 
+from betahat.models.exports.errors import not_exportable
+from betahat.models.exports.markers import missing_numbers, missing_words
+from betahat.models.fitted import FittedModel
 from betahat.models.linear import LinearPredictor
 from betahat.models.scorer import Scorer
-from betahat.models.terms import Factor, Term
+from betahat.models.terms import Factor, Term, name_of
 from betahat.models.variables import MISSING
-from betahat.training.linear.scoring import respond
-
-# A name, a transformer, its inputs, and the term behind each column that it puts out.
-Part = tuple[str, Any, list[int], list[Term]]
 
 
-def _as_array(dtype: type) -> FunctionTransformer:
-    return FunctionTransformer(np.asarray, kw_args={"dtype": dtype})
+class Part(NamedTuple):
+    """A transformer, the variables that it takes, and the term behind each column that it puts out."""
+
+    name: str
+    transformer: Any
+    variables: list[int]
+    terms: list[Term]
 
 
-def _number_parts(predictor: LinearPredictor) -> list[Part]:
-    layout = predictor.layout
-    numbers, gapped = layout.numbers, [index for index in layout.numbers if layout.inputs[index].gaps]
+def _refusal(what: str) -> Exception:
+    return not_exportable("Stock scikit-learn transformers", what, "/export/sql or /export/json")
+
+
+def _reading(dtype: type, markers: list[Any]) -> list[Any]:
+    """Steps from a DataFrame's columns to an array in which each of the markers is NaN."""
+    unmark = FunctionTransformer(pd.DataFrame.replace, kw_args={"to_replace": markers, "value": np.nan})
+    to_array = FunctionTransformer(np.asarray, kw_args={"dtype": dtype})
+    return [unmark, to_array] if markers else [to_array]
+
+
+def _number_parts(scorer: Scorer, predictor: LinearPredictor) -> list[Part]:
+    layout, markers = predictor.layout, missing_numbers(scorer.read_as)
+    numbers = layout.numbers
     if not numbers:
         return []
-    degree = max(sum(factor.power for factor in term) for term in predictor.terms)
-    steps: list[Any] = [_as_array(float), *[SimpleImputer()] * bool(gapped)]
+    nullable = [index for index in numbers if layout.variables[index].nullable]
+    steps = _reading(float, markers)
+    if nullable:
+        steps.append(SimpleImputer())
     terms: list[Term] = [(Factor(index),) for index in numbers]
-    if degree > 1:
-        steps.append(PolynomialFeatures(degree, include_bias=False).fit(layout.means[None]))
+    if (degree := max(sum(factor.power for factor in term) for term in predictor.terms)) > 1:
+        steps.append(PolynomialFeatures(degree, include_bias=False).fit(predictor.fills[None]))
         terms = [tuple(Factor(numbers[i], int(row[i])) for i in np.flatnonzero(row)) for row in steps[-1].powers_]
-    parts: list[Part] = [("numbers", make_pipeline(*steps), numbers, terms)]
-    if gapped:
-        indicator = make_pipeline(_as_array(float), MissingIndicator(features="all"))
-        parts.append(("gaps", indicator, gapped, [(Factor(index, level=MISSING),) for index in gapped]))
+    parts = [Part("numbers", make_pipeline(*steps), numbers, terms)]
+    if nullable:
+        indicator = make_pipeline(*_reading(float, markers), MissingIndicator(features="all"))
+        parts.append(Part("missing", indicator, nullable, [(Factor(index, level=MISSING),) for index in nullable]))
     return parts
 
 
-def _category_part(predictor: LinearPredictor, index: int) -> Part:
-    column = predictor.layout.inputs[index]
-    dtype, gaps = (object, [None, np.nan]) if column.kind == "categorical" else (float, [np.nan])
-    levels, gaps = list(column.levels or ()), gaps * column.gaps
-    encoder = OneHotEncoder(categories=[np.array(levels + gaps, dtype)], sparse_output=False)
-    terms: list[Term] = [(Factor(index, level=code),) for code in [*range(len(levels)), *[MISSING] * len(gaps)]]
-    return f"category{index}", make_pipeline(_as_array(dtype), encoder), [index], terms
+def _category_part(scorer: Scorer, index: int) -> Part:
+    variable = scorer.model.spec.variables[index]
+    levels, is_text = list(variable.levels or ()), variable.kind == "categorical"
+    dtype = object if is_text else float
+    markers = missing_numbers(scorer.read_as)
+    nulls: list[Any] = []
+    if variable.nullable:
+        nulls = [*missing_words(variable, scorer.read_as), None, np.nan] if is_text else [np.nan]
+    encoder = OneHotEncoder(categories=[np.array(levels + nulls, dtype)], sparse_output=False)
+    terms: list[Term] = [(Factor(index, level=code),) for code in [*range(len(levels)), *[MISSING] * len(nulls)]]
+    return Part(f"category{index}", make_pipeline(*_reading(dtype, markers), encoder), [index], terms)
 
 
-def _estimator(scorer: Scorer, intercepts: np.ndarray, weights: np.ndarray) -> Any:
-    if scorer.classes is None:
-        estimator = LinearRegression()
-        estimator.coef_, estimator.intercept_ = weights[0], intercepts[0]
-    elif scorer.outcome.probabilities:
-        estimator = LogisticRegression()
-        estimator.coef_, estimator.intercept_ = weights, intercepts
-    else:
-        # Its decision function is on a scale of -1 to 1, where the score is on 0 to 1.
-        estimator = RidgeClassifier().fit([[0], [1]], [0, 1])
-        estimator.coef_, estimator.intercept_ = 2 * weights, 2 * intercepts - 1
-    estimator.n_features_in_ = weights.shape[1]
+def _estimator(model: FittedModel, intercepts: np.ndarray, slopes: np.ndarray) -> Any:
+    match model.family.link.name, model.classes:
+        case "identity", None:
+            estimator = LinearRegression()
+            estimator.coef_, estimator.intercept_ = slopes[0], intercepts[0]
+        case "identity", _:
+            # Its decision function is on a scale of -1 to 1, where the score is on 0 to 1.
+            estimator = RidgeClassifier().fit([[0], [1]], [0, 1])
+            estimator.coef_, estimator.intercept_ = 2 * slopes, 2 * (intercepts - model.threshold)
+        case (("logit" | "softmax"), [*_]):
+            estimator = LogisticRegression()
+            estimator.coef_, estimator.intercept_ = slopes, intercepts
+        case link, _:
+            raise _refusal(f"this model's {link} link")
+    estimator.n_features_in_ = slopes.shape[1]
     return estimator
 
 
-def _constant(scorer: Scorer, intercepts: np.ndarray) -> Any:
-    predicted = respond(intercepts[:, None], scorer.outcome.probabilities)[:, 0]
-    if scorer.classes is None:
+def _constant_estimator(model: FittedModel, intercepts: np.ndarray) -> Any:
+    predicted = model.family.link.inverse(intercepts[:, None])[:, 0]
+    if model.classes is None:
         return DummyRegressor().fit([[0]], predicted)
     shares = predicted if len(predicted) > 1 else np.r_[1 - predicted, predicted].clip(0, 1)
     return DummyClassifier().fit(shares[:, None], range(len(shares)), sample_weight=shares)
 
 
 def to_pipeline(scorer: Scorer, predictor: LinearPredictor) -> bytes:
-    """A joblib file. The model must have no dates, and no products but those of its degree."""
-    layout = predictor.layout
-    parts = _number_parts(predictor) + [_category_part(predictor, index) for index in layout.categories]
+    """The pipeline as a joblib file."""
+    model, variables = scorer.model, scorer.model.spec.variables
+    if any(variable.kind == "datetime" for variable in variables):
+        raise _refusal("this model's dates")
+    parts = _number_parts(scorer, predictor) + [_category_part(scorer, index) for index in predictor.layout.categories]
     if parts:
-        typical = zip(layout.inputs, layout.profile.means, strict=True)
-        frame = pd.DataFrame({column.name: [(column.levels or [mean])[0]] for column, mean in typical})
-        columns = [(name, part, [layout.inputs[i].name for i in inputs]) for name, part, inputs, _ in parts]
-        places = {term: place for place, term in enumerate(predictor.terms)}
-        padded = np.column_stack([predictor.weights, np.zeros(len(predictor.intercepts))])
-        weights = padded[:, [places.get(term, -1) for *_, terms in parts for term in terms]]
-        steps = [
-            ("terms", ColumnTransformer(columns).fit(frame)),
-            ("model", _estimator(scorer, predictor.intercepts, weights)),
-        ]
+        typical = zip(variables, model.profile.means, strict=True)
+        frame = pd.DataFrame({variable.name: [(variable.levels or [mean])[0]] for variable, mean in typical})
+        columns = [(part.name, part.transformer, [variables[i].name for i in part.variables]) for part in parts]
+        estimator = _estimator(model, predictor.intercepts, _slopes_of(parts, predictor))
+        steps = [("terms", ColumnTransformer(columns).fit(frame)), ("model", estimator)]
     else:
-        steps = [("model", _constant(scorer, predictor.intercepts))]
-    if scorer.classes:
-        steps[-1][1].classes_ = np.array(scorer.classes)
+        steps = [("model", _constant_estimator(model, predictor.intercepts))]
+    if model.classes:
+        steps[-1][1].classes_ = np.array(model.classes)
     file = io.BytesIO()
     joblib.dump(Pipeline(steps), file)
     return file.getvalue()
+
+
+def _slopes_of(parts: list[Part], predictor: LinearPredictor) -> np.ndarray:
+    """Shape (outputs, columns that the parts put out)."""
+    slopes = {tuple(sorted(term)): values for term, values in predictor.explicit_terms().items()}
+    columns = [term for part in parts for term in part.terms]
+    if lacking := set(slopes) - set(columns):
+        raise _refusal(f"this model's interactions, such as {name_of(min(lacking), predictor.layout.variables)}")
+    absent = np.zeros(len(predictor.intercepts))
+    return np.column_stack([slopes.get(term, absent) for term in columns])

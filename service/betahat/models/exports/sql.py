@@ -1,27 +1,27 @@
-"""A linear model as one SELECT. A row with an unseen level, or a gap that training never saw, gives NULL."""
+"""A linear model as one SELECT. A row that /predict would refuse gives NULL."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from betahat.errors import Invalid
-from betahat.metrics.evaluation import DEFAULT_THRESHOLD
 from betahat.metrics.plain import label_text
-from betahat.models.linear import Group, LinearPredictor
+from betahat.models.exports.dialects import DIALECTS, Dialect, Sql, as_text, identifier, number
+from betahat.models.exports.errors import not_exportable
+from betahat.models.exports.markers import missing_numbers, missing_words
+from betahat.models.fitted import FittedModel
+from betahat.models.linear import GroupTable, LinearPredictor
 from betahat.models.scorer import Scorer
 from betahat.models.terms import Factor
-from betahat.models.variables import MISSING
+from betahat.models.variables import MISSING, Variable
 
-Dialect = Literal["sqlite", "postgresql", "duckdb"]
+__all__ = ["Dialect", "to_sql"]
+
+# PostgreSQL allows 1,664 columns in a SELECT. With more variables than this, each is read where it is used.
+MOST_NAMED_VARIABLES = 200
 
 
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def _number(value: float) -> str:
-    # Without an exponent DuckDB would read a decimal, and round products of it.
-    text = repr(float(value))
-    return text if "e" in text else f"{text}e0"
+def _exp(power: str) -> str:
+    # PostgreSQL raises an error on underflow.
+    return f"exp(CASE WHEN {power} < -600 THEN -600 WHEN {power} > 600 THEN 600 ELSE {power} END)"
 
 
 def _total(parts: Sequence[str]) -> str:
@@ -31,93 +31,163 @@ def _total(parts: Sequence[str]) -> str:
     return "\n    + ".join(parts)
 
 
-def _exp(power: str) -> str:
-    # PostgreSQL raises an error on underflow.
-    return f"exp(CASE WHEN {power} < -600 THEN -600 WHEN {power} > 600 THEN 600 ELSE {power} END)"
+INVERSE_LINKS: dict[str, Callable[[str], str]] = {
+    "identity": lambda score: score,
+    "logit": lambda score: f"1 / (1 + {_exp('-' + score)})",
+}
 
 
-class _Writer:
-    def __init__(self, predictor: LinearPredictor, dialect: Dialect) -> None:
+class _Query:
+    """A SELECT built in steps, each of which can use the columns that earlier ones named."""
+
+    def __init__(self, source: str, keep: Sequence[str], fence: str) -> None:
+        self._from = f"{source} AS source"
+        self._fence = fence
+        self.kept = {name: f"kept_{place}" for place, name in enumerate(keep)}
+        self._passed_on = [f"{_source_column(name)} AS {alias}" for name, alias in self.kept.items()]
+        self._steps = 0
+
+    def step(self, columns: dict[str, str]) -> None:
+        selected = ",\n  ".join([*self._passed_on, *(f"{value} AS {name}" for name, value in columns.items())])
+        self._steps += 1
+        self._from = f"(SELECT\n  {selected}\nFROM {self._from}{self._fence}) AS step_{self._steps}"
+        self._passed_on = ["*"]
+
+    def select(self, columns: dict[str, str]) -> str:
+        named = [*columns.items(), *self.kept.items()]
+        selected = ",\n  ".join(f"{value} AS {identifier(name)}" for name, value in named)
+        return f"SELECT\n  {selected}\nFROM {self._from}\n"
+
+
+def _source_column(name: str) -> str:
+    # Unqualified, SQLite would take a misspelt column for a string.
+    return f"source.{identifier(name)}"
+
+
+class _Reading(NamedTuple):
+    """A variable in SQL: its value, which is NULL if it cannot be read, and whether it is missing."""
+
+    value: str
+    is_missing: str
+
+
+def _ignores_case(variable: Variable) -> bool:
+    levels = variable.levels or ()
+    return variable.kind == "categorical" and len({str(level).casefold() for level in levels}) == len(levels)
+
+
+def _read(variable: Variable, scorer: Scorer, sql: Sql) -> _Reading:
+    column = _source_column(variable.name)
+    text = f"trim({as_text(column)})"
+    if variable.kind == "boolean":
+        return _Reading(column, f"{column} IS NULL")
+    if variable.kind == "categorical":
+        words = ", ".join(map(sql.literal, missing_words(variable, scorer.read_as)))
+        return _Reading(
+            f"lower({text})" if _ignores_case(variable) else text, f"{column} IS NULL OR {text} IN ({words})"
+        )
+    value = sql.as_days(column) if variable.kind == "datetime" else sql.as_number(column)
+    # NaN is among the words that have no digit, but infinity is refused.
+    missing = [f"{column} IS NULL", f"(NOT {sql.has_digit(text)} AND lower({text}) NOT LIKE '%inf%')"]
+    if markers := scorer.read_as.missing:
+        missing.append(f"{text} IN ({', '.join(map(sql.literal, markers))})")
+    for marker in missing_numbers(scorer.read_as) if variable.kind == "numeric" else ():
+        missing.append(f"{sql.as_number(column)} = {number(marker)}")
+        value = f"NULLIF({value}, {number(marker)})"
+    return _Reading(value, " OR ".join(missing))
+
+
+class _Scores:
+    """Writes the linear predictors, from each variable's reading."""
+
+    def __init__(self, predictor: LinearPredictor, readings: list[_Reading], sql: Sql) -> None:
         self.predictor = predictor
         self.layout = predictor.layout
-        self.dialect = dialect
-
-    def literal(self, value: Any) -> str:
-        if not isinstance(value, str):
-            return label_text(value).upper() if isinstance(value, int) else _number(value)
-        quoted = "'" + value.replace("'", "''") + "'"
-        # What a backslash means in PostgreSQL's plain strings depends on a setting.
-        return "E" + quoted.replace("\\", "\\\\") if self.dialect == "postgresql" and "\\" in value else quoted
-
-    def column(self, index: int) -> str:
-        # Unqualified, SQLite would take a misspelt column for a string.
-        return f"source.{identifier(self.layout.inputs[index].name)}"
+        self.readings = readings
+        self.sql = sql
 
     def factor(self, factor: Factor) -> str:
-        column, value = self.layout.inputs[factor.input], self.column(factor.input)
+        value, is_missing = self.readings[factor.variable]
         if factor.level == MISSING:
-            return f"CASE WHEN {value} IS NULL THEN 1 ELSE 0 END"
-        if column.kind == "datetime" and self.dialect == "sqlite":
-            value = f"julianday({value}) - 2440587.5"
-        elif column.kind == "datetime":
-            value = f"EXTRACT(EPOCH FROM CAST({value} AS TIMESTAMP)) / 86400e0"
-        value = f"CAST({value} AS DOUBLE PRECISION)"
-        if column.gaps:
-            value = f"COALESCE({value}, {_number(self.layout.profile.means[factor.input])})"
+            return f"CASE WHEN {is_missing} THEN 1 ELSE 0 END"
+        if self.layout.variables[factor.variable].nullable:
+            fill = self.predictor.fills[self.layout.row_of[factor.variable]]
+            value = f"CASE WHEN {is_missing} THEN {number(fill)} ELSE {value} END"
         return " * ".join([value] * factor.power)
 
     def lookup(self, table: Any, categories: Sequence[int]) -> str:
         if not categories:
-            return _number(table)
-        column, value = self.layout.inputs[categories[0]], self.column(categories[0])
-        compared = f"CAST({value} AS TEXT)" if column.kind == "categorical" else value
+            return number(table)
+        variable, (value, is_missing) = self.layout.variables[categories[0]], self.readings[categories[0]]
+        spelling = "lower({})" if _ignores_case(variable) else "{}"
         cases = [
-            f"WHEN {self.literal(level)} THEN {self.lookup(table[code], categories[1:])}"
-            for code, level in enumerate(column.levels or ())
+            f"WHEN {spelling.format(self.sql.literal(level))} THEN {self.lookup(table[code], categories[1:])}"
+            for code, level in enumerate(variable.levels or ())
         ]
-        if column.gaps:
-            cases.append(f"ELSE CASE WHEN {value} IS NULL THEN {self.lookup(table[MISSING], categories[1:])} END")
-        return f"CASE {compared} {' '.join(cases)} END"
+        by_level = f"CASE {value} {' '.join(cases)} END"
+        if not variable.nullable:
+            return by_level
+        return f"CASE WHEN {is_missing} THEN {self.lookup(table[MISSING], categories[1:])} ELSE {by_level} END"
 
-    def group(self, group: Group, output: int) -> str:
-        return " * ".join([self.lookup(group.table[output], group.categories), *map(self.factor, group.numbers)])
+    def effect(self, grouped: GroupTable, output: int) -> str:
+        numbers = [self.factor(factor) for factor in grouped.group if factor.variable not in grouped.categories]
+        return " * ".join([self.lookup(grouped.table[output], grouped.categories), *numbers])
 
     def score(self, output: int) -> str:
         predictor = self.predictor
-        numbers = zip(self.layout.numbers, predictor.number_weights[output], strict=True)
-        parts = [f"{_number(weight)} * {self.factor(Factor(index))}" for index, weight in numbers]
-        parts += [self.group(group, output) for group in predictor.groups]
-        return f"CAST({_total([_number(predictor.intercepts[output]), *parts])} AS DOUBLE PRECISION)"
+        slopes = zip(self.layout.numbers, predictor.number_slopes[output], strict=True)
+        parts = [number(predictor.intercepts[output])]
+        parts += [f"{number(slope)} * {self.factor(Factor(index))}" for index, slope in slopes]
+        parts += [self.effect(grouped, output) for grouped in predictor.tables]
+        return f"CAST({_total(parts)} AS DOUBLE PRECISION)"
 
 
-def _outputs(scorer: Scorer, writer: _Writer, scores: list[str]) -> dict[str, str]:
-    if scorer.classes is None:
-        return {"prediction": scores[0]}
-    labels = list(map(writer.literal, scorer.classes))
-    if len(scores) == 1:
-        cut = 0 if scorer.outcome.probabilities else DEFAULT_THRESHOLD
-        label = f"CASE WHEN {scores[0]} >= {cut} THEN {labels[1]} WHEN {scores[0]} < {cut} THEN {labels[0]} END"
-        value = {"probability": f"1 / (1 + {_exp('-' + scores[0])})"} if cut == 0 else {"score": scores[0]}
-        return {"prediction": label, **value}
-    largest = f"{'max' if writer.dialect == 'sqlite' else 'greatest'}({', '.join(scores)})"
-    cases = " ".join(f"WHEN {score} THEN {label}" for score, label in zip(scores, labels, strict=True))
-    outputs = {"prediction": f"CASE {largest} {cases} END"}
-    for label, own in zip(scorer.classes, scores, strict=True):
-        outputs[f"probability_{label_text(label)}"] = f"1 / ({' + '.join(_exp(f'{s} - {own}') for s in scores)})"
-    return outputs
+def _named(readings: list[_Reading], variables: Sequence[Variable], query: _Query) -> list[_Reading]:
+    """Read each variable once, in a step of its own."""
+    names = [_Reading(f"value_{index}", f"missing_{index}") for index in range(len(readings))]
+    columns = {}
+    for variable, name, reading in zip(variables, names, readings, strict=True):
+        columns[name.value] = reading.value
+        if variable.nullable:
+            columns[name.is_missing] = f"({reading.is_missing})"
+    query.step(columns)
+    return names
+
+
+def _one_output(model: FittedModel, sql: Sql) -> dict[str, str]:
+    link = model.family.link.name
+    if link not in INVERSE_LINKS:
+        raise not_exportable("SQL", f"the {link} link", "/export/json")
+    mean = INVERSE_LINKS[link]("score_0")
+    if model.classes is None:
+        return {"prediction": mean}
+    negative, positive = map(sql.literal, model.classes)
+    label = f"CASE {mean} >= {number(model.threshold)} WHEN TRUE THEN {positive} WHEN FALSE THEN {negative} END"
+    return {"prediction": label, "probability" if model.family.gives_probabilities else "score": mean}
+
+
+def _softmax(classes: list[Any], query: _Query, sql: Sql) -> dict[str, str]:
+    outputs = range(len(classes))
+    query.step({"largest": f"{sql.greatest}({', '.join(f'score_{output}' for output in outputs)})"})
+    query.step({f"odds_{output}": _exp(f"score_{output} - largest") for output in outputs})
+    query.step({"total": " + ".join(f"odds_{output}" for output in outputs)})
+    cases = " ".join(f"WHEN score_{output} THEN {sql.literal(label)}" for output, label in enumerate(classes))
+    probabilities = {f"probability_{label_text(label)}": f"odds_{i} / total" for i, label in enumerate(classes)}
+    return {"prediction": f"CASE largest {cases} END", **probabilities}
 
 
 def to_sql(scorer: Scorer, predictor: LinearPredictor, dialect: Dialect, table: list[str], keep: list[str]) -> str:
     """`table` is its name, after its schema's if it has one."""
-    writer = _Writer(predictor, dialect)
-    inner = {f"score_{output}": writer.score(output) for output in range(len(predictor.intercepts))}
-    outer = _outputs(scorer, writer, list(inner))
-    inner |= {f"kept_{place}": f"source.{identifier(name)}" for place, name in enumerate(keep)}
-    columns = [*outer.items(), *((name, f"kept_{place}") for place, name in enumerate(keep))]
-    selected = ",\n  ".join(f"{value} AS {identifier(name)}" for name, value in columns)
-    scores = ",\n  ".join(f"{value} AS {name}" for name, value in inner.items())
-    source = ".".join(map(identifier, table))
-    query = f"SELECT\n  {selected}\nFROM (SELECT\n  {scores}\nFROM {source} AS source) AS scored\n"
-    if "\0" in query:
-        raise Invalid("not_exportable", "SQL cannot spell a name or level that holds a NUL. Use /export/json.")
-    return query
+    model, sql = scorer.model, DIALECTS[dialect]
+    variables, outputs = model.spec.variables, model.family.outputs
+    # A fence also keeps an outer WHERE from reaching the table, so it is used only where scores would be copied often.
+    query = _Query(".".join(map(identifier, table)), keep, sql.fence if outputs > 1 else "")
+    readings = [_read(variable, scorer, sql) for variable in variables]
+    if 0 < len(variables) <= MOST_NAMED_VARIABLES:
+        readings = _named(readings, variables, query)
+    scores = _Scores(predictor, readings, sql)
+    query.step({f"score_{output}": scores.score(output) for output in range(outputs)})
+    text = query.select(_one_output(model, sql) if outputs == 1 else _softmax(model.classes or [], query, sql))
+    if "\0" in text:
+        raise not_exportable("SQL", "a name or level that holds a NUL", "/export/json")
+    return text

@@ -1,1 +1,1 @@
-"""One module for each algorithm: its options and its fit."""
+"""One module for each algorithm: its options, which are plain data, and its search."""

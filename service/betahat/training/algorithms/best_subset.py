@@ -8,15 +8,17 @@ import numpy as np
 from betahat.errors import Invalid
 from betahat.settings import Settings
 from betahat.solvers.branch_and_bound import best_subsets
-from betahat.training.algorithms.stepwise import SubsetOptions, Walked, subset_search
+from betahat.training.algorithms.stepwise import FoundSubsets, SubsetCandidates, SubsetOptions
 from betahat.training.design.problem import TrainingProblem
-from betahat.training.linear.candidates import Candidates, Step
+from betahat.training.linear.candidates import Candidates, SearchStep
 from betahat.training.linear.least_squares import LeastSquaresProblem
-from betahat.training.linear.scoring import deviance_of_squares
-from betahat.training.linear.selection import By, Rule, first_best
+from betahat.training.linear.selection import Rule, first_best
 from betahat.training.linear.stepwise_search import StepwiseSearch
-from betahat.training.linear.subsets import Fits, SquaresFitter, Subset
+from betahat.training.linear.subsets import SquaresFitter, Subset, SubsetFits, SubsetFitter
+from betahat.training.linear.train import LinearAlgorithm
+from betahat.training.options import By
 from betahat.training.plan import ColumnPlan
+from betahat.training.traits import AlgorithmTraits
 
 MOST_FEATURES = 35
 # A holdout's score has no bound to prune by, nor has the RSS with too few rows for the full fit.
@@ -29,23 +31,35 @@ class BestSubset(SubsetOptions):
 
     algorithm: Literal["best_subset"]
 
-    def check(self, plan: ColumnPlan, settings: Settings) -> None:
-        super().check(plan, settings)
-        by_holdout = self.select is not None and self.select.by == "holdout"
-        _check_size(len(plan.features), 0, by_holdout)
 
-    def searches(self, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
-        def search(index: int) -> Walked:
-            fitter = SquaresFitter(LeastSquaresProblem(problem, problem.folds[index]))
-            subsets = _best_of_each_size(fitter, rule, self.max_features)
-            steps = [Step({"size": len(s), "features": list(map(fitter.name, s))}, len(s)) for s in subsets[1:]]
-            return Walked.of(fitter, subsets, steps, index)
+class BestSubsetAlgorithm(LinearAlgorithm[BestSubset]):
+    def traits(self, options: BestSubset) -> AlgorithmTraits:
+        ways: tuple[By, ...] = "aic", "bic", "cv", "holdout"
+        return AlgorithmTraits(drops_missing=True, ignores_scale=True, selects_by=ways, candidates=MOST_FEATURES)
 
-        whole = problem.folds[0]
-        if problem.sample.draws is None:
-            features = len(SquaresFitter(LeastSquaresProblem(problem, whole)).features)
-            _check_size(features, len(whole.terms), rule.by == "holdout" or len(whole.terms) + 1 >= whole.rows)
-        return [subset_search(problem, problem.each(search, range(len(problem.folds))))]
+    def check(self, options: BestSubset, plan: ColumnPlan, settings: Settings) -> None:
+        super().check(options, plan, settings)
+        _check_size(len(plan.features), 0, unpruned=options.select is not None and options.select.by == "holdout")
+
+    def check_problem(self, options: BestSubset, problem: TrainingProblem, rule: Rule) -> None:
+        fold = problem.full_fit
+        features = len(SubsetFitter(LeastSquaresProblem(problem, fold)).features)
+        _check_size(features, len(fold.terms), unpruned=rule.by == "holdout" or len(fold.terms) + 1 >= fold.rows)
+
+    def search(self, options: BestSubset, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
+        full_fit = LeastSquaresProblem(problem, problem.full_fit)
+
+        def search_fold(number: int) -> FoundSubsets:
+            fitter = SquaresFitter(LeastSquaresProblem(problem, problem.folds[number]) if number else full_fit)
+            subsets = _best_of_each_size(fitter, rule, options.max_features)
+            steps = [
+                SearchStep({"size": len(subset), "features": list(map(fitter.name, subset))}, candidate)
+                for candidate, subset in enumerate(subsets)
+                if subset
+            ]
+            return FoundSubsets.of(fitter, subsets, steps)
+
+        return [SubsetCandidates.of(problem.map_folds(search_fold, range(len(problem.folds))), full_fit, None)]
 
 
 def _check_size(features: int, terms: int, unpruned: bool) -> None:
@@ -58,10 +72,9 @@ def _check_size(features: int, terms: int, unpruned: bool) -> None:
 
 
 def _best_of_each_size(fitter: SquaresFitter, rule: Rule, max_features: int | None) -> list[Subset]:
-    system, count = fitter.system, len(fitter.features)
+    squares, count = fitter.squares, len(fitter.features)
     by: By = "bic" if rule.by == "bic" else "aic"
-    most = max_features or count
-    known = StepwiseSearch(fitter, rule._replace(by=by), "both", most).by_size()
+    known = StepwiseSearch(fitter, rule._replace(by=by), "both", max_features).best_of_each_size()
     if len(known) == 1:
         return known
     if rule.by == "holdout":
@@ -70,7 +83,7 @@ def _best_of_each_size(fitter: SquaresFitter, rule: Rule, max_features: int | No
 
     def criterion(rss: np.ndarray, df: np.ndarray) -> np.ndarray:
         # Subsets of one size differ in df only through categories; otherwise this ranks them by RSS.
-        return fitter.criterion(Fits(deviance_of_squares(fitter.fold, rss), df), by)
+        return fitter.criterion(SubsetFits(rss, df), by)
 
-    gram = system.gram_of(np.arange(len(system.terms)))
-    return best_subsets(gram, system.xy, system.yy, fitter.features, criterion, known)
+    tick = fitter.problem.context.progress.tick
+    return best_subsets(squares.gram, squares.xy, squares.yy, fitter.features, criterion, known, tick)

@@ -1,21 +1,24 @@
 """Gradient-boosted trees, by LightGBM: the non-linear yardstick for the linear models."""
 
+import re
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from betahat.models.terms import families
-from betahat.models.tree_scores import raw_scores
+from betahat.models.fitted import Profile, Trees
+from betahat.models.trees import import_lightgbm, tree_matrix, tree_scores
 from betahat.settings import Settings
-from betahat.training.algorithms.base import Trained, TrainOptions, check_memory
-from betahat.training.design.design import Design
-from betahat.training.design.problem import TrainingProblem
-from betahat.training.design.profile import profile_of
+from betahat.training.context import Context, check_memory
+from betahat.training.design.design import term_groups
+from betahat.training.design.problem import Preparation, TrainingProblem
+from betahat.training.design.profile import accepted_variables, profile_of
 from betahat.training.diagnosis import column_warnings
-from betahat.training.linear.scoring import respond
-from betahat.training.plan import AlgorithmTraits, ColumnPlan
+from betahat.training.fit import Fit
+from betahat.training.options import TrainOptions
+from betahat.training.plan import ColumnPlan
 from betahat.training.rows.rows import TrainingRows
+from betahat.training.traits import AlgorithmTraits
 
 MOST_TREES = 10_000
 PATIENCE = 20
@@ -25,6 +28,10 @@ FEWEST_ROWS_TO_STOP_EARLY, TREES_OTHERWISE = 20, 100
 MOST_ROWS_TO_REFIT = 20_000
 # With fewer values than this, threads cost more than they give.
 FEWEST_THREADED_VALUES = 100_000
+# Measured: memory for each value of a feature, for each row's score of each class, for each leaf that is kept, and
+# for each leaf's histogram of a feature while a tree grows.
+BYTES_A_VALUE, BYTES_A_SCORE, BYTES_A_LEAF, BYTES_A_HISTOGRAM = 25, 64, 900, 4096
+OBJECTIVES = {"identity": "regression", "logit": "binary", "softmax": "multiclass"}
 
 
 class GradientBoosting(TrainOptions):
@@ -37,120 +44,165 @@ class GradientBoosting(TrainOptions):
     leaves: int = Field(31, ge=2, le=4096)
     """The most leaves in a tree."""
 
-    @property
-    def traits(self) -> AlgorithmTraits:
-        return AlgorithmTraits(classifies="zero or one", many_classes=True)
 
-    def check(self, plan: ColumnPlan, settings: Settings) -> None:
-        super().check(plan, settings)
-        columns = len(plan.features)
-        check_memory(25 * plan.rows * columns, f"Boosting on {plan.rows:,} rows of {columns:,} features", settings)
+class BoostingAlgorithm:
+    def traits(self, options: GradientBoosting) -> AlgorithmTraits:
+        return AlgorithmTraits(classifies="zero or one", gives_probabilities=True)
 
-    def fit(self, sample: TrainingRows) -> Trained:
-        design = Design(sample.inputs, families(sample.inputs, 1, []))
-        problem = TrainingProblem(sample, design, intercept=True, standardize=True, cross=False)
-        profile = profile_of(problem, list(range(len(sample.inputs))))
-        segments = sample.partition.segment_of_row[sample.used]
-        matrix = np.empty((len(segments), len(profile.inputs)))
-        for index, column in enumerate(profile.inputs):
-            matrix[:, index] = column.read_all(sample.table)[sample.used]
-        # LightGBM keeps targets in single precision, so they are centred, and the first tree shifts them back.
-        offset = 0.0 if sample.classes else problem.target_shift
-        actual = sample.actual[sample.used] - offset
-        weights = None if sample.weights is None else sample.weights[sample.used]
+    def check(self, options: GradientBoosting, plan: ColumnPlan, settings: Settings) -> None:
+        _most_rounds(options, plan, plan.likely_family.outputs, settings)
 
-        splits = sample.partition.splits
-        for number, split in enumerate(splits):
-            rows = np.flatnonzero(np.isin(segments, split.train))
-            booster = self._boost(sample, matrix, actual, weights, rows, number / len(splits))
-            if offset:
-                for leaf in range(booster.dump_model(1)["tree_info"][0]["num_leaves"]):
-                    booster.set_leaf_output(0, leaf, booster.get_leaf_output(0, leaf) + offset)
-            shares = {}
-            for index in profile.shares:
-                slots = len(profile.inputs[index].levels or ()) + 1
-                own = matrix[rows, index].astype(int) % slots
-                shares[index] = np.bincount(own, None if weights is None else weights[rows], slots)
-            scored = slice(None) if number == 0 else segments == split.test
-            raw = raw_scores(booster, matrix[scored], shares, sample.settings.threads)
-            predicted = respond(raw.T, bool(sample.classes)).T
-            predicted = predicted if sample.classes > 2 else predicted[:, 0]
-            if number == 0:
-                whole, fitted = booster, predicted
-                out_of_fold = fitted.copy() if len(splits) > 1 else None
-            elif out_of_fold is not None:
-                out_of_fold[scored] = predicted
+    def fit(self, options: GradientBoosting, rows: TrainingRows, context: Context) -> Fit:
+        most_rounds = _most_rounds(options, rows.plan, rows.family.outputs, context.settings)
+        context.progress.begin("summing", until=0.05)
+        problem = TrainingProblem(rows, term_groups(rows.variables, 1, []), Preparation(cross_products=False), context)
+        every = list(range(len(rows.variables)))
+        variables, profile = accepted_variables(problem, every), profile_of(problem, every)
+        boosting = Boosting(options, problem, most_rounds)
 
-        gains = whole.feature_importance("gain")
-        importances = [
-            {"feature": profile.inputs[index].name, "importance": gains[index] / (gains.sum() or 1)}
-            for index in np.argsort(-gains, kind="stable")
-        ]
+        splits, segments = rows.partition.splits, rows.partition.segments
+        context.progress.begin("boosting", until=0.05 + 0.9 / len(splits))
+        booster = boosting.boost(rows.partition.trains)
+        predicted = boosting.predict(booster, rows.partition.trains, slice(None))
+        out_of_fold = predicted.copy() if rows.partition.cv_splits else predicted
+        for done, split in enumerate(rows.partition.cv_splits, 2):
+            context.progress.begin("boosting", until=0.05 + 0.9 * done / len(splits))
+            trains, tested = np.isin(segments, split.train), segments == split.test
+            out_of_fold[tested] = boosting.predict(boosting.boost(trains), trains, tested)
+
+        gains = booster.feature_importance("gain")
         details = {
             "params": {
-                "trees": whole.current_iteration(),
-                "learning_rate": self.learning_rate,
-                "leaves": self.leaves,
+                "trees": booster.current_iteration(),
+                "learning_rate": options.learning_rate,
+                "leaves": options.leaves,
             },
-            "objective": "sum(log loss)" if sample.classes else "RSS",
-            "importances": importances,
+            "objective": rows.family.loss_name,
+            "importances": [
+                {"feature": variables[index].name, "importance": gains[index] / (gains.sum() or 1)}
+                for index in np.argsort(-gains, kind="stable")
+            ],
         }
         # This lets LightGBM's own Python package code a DataFrame's categories as they are coded here.
-        whole.pandas_categorical = [list(profile.inputs[index].levels or ()) for index in profile.shares] or None
-        predictor = {"type": "trees", "text": whole.model_to_string()}
-        return Trained(profile, predictor, bool(sample.classes), fitted, out_of_fold, details, column_warnings(problem))
+        booster.pandas_categorical = [list(v.levels) for v in variables if v.levels is not None] or None
+        trees = Trees(_with_missing_as_mean(booster.model_to_string(), profile))
+        return Fit(variables, [], profile, trees, predicted, out_of_fold, details, column_warnings(problem))
 
-    def _boost(
-        self,
-        sample: TrainingRows,
-        matrix: np.ndarray,
-        actual: np.ndarray,
-        weights: Any,
-        rows: np.ndarray,
-        done: float,
-    ) -> Any:
-        import lightgbm
 
-        classes = sample.classes
-        params = {
-            "objective": "multiclass" if classes > 2 else "binary" if classes else "regression",
-            "num_class": classes if classes > 2 else 1,
-            "learning_rate": self.learning_rate,
-            "num_leaves": self.leaves,
+def _most_rounds(options: GradientBoosting, plan: ColumnPlan, outputs: int, settings: Settings) -> int:
+    """The rounds that memory allows, each with a tree for each output. Too few are refused."""
+    features, leaves = len(plan.features), min(options.leaves, plan.rows)
+    fixed = plan.rows * (BYTES_A_VALUE * features + BYTES_A_SCORE * outputs) + BYTES_A_HISTOGRAM * leaves * features
+    a_round = BYTES_A_LEAF * leaves * outputs
+    what = f"Boosting on {plan.rows:,} rows of {features:,} features" + (
+        f" and {outputs} classes" if outputs > 1 else ""
+    )
+    check_memory(fixed + a_round * (options.trees or TREES_OTHERWISE), what, settings)
+    return min(MOST_TREES, (settings.max_training_bytes - fixed) // a_round)
+
+
+class Boosting:
+    """Fits trees to any of the problem's rows, which masks mark."""
+
+    def __init__(self, options: GradientBoosting, problem: TrainingProblem, most_rounds: int) -> None:
+        self._lightgbm = import_lightgbm()
+        self.options, self.rows, self.context, self.most_rounds = options, problem.rows, problem.context, most_rounds
+        self.layout = problem.design.layout
+        self.matrix = np.empty((len(self.rows.positions), len(self.layout.variables)))
+        for run, values in self.rows.values_by_block():
+            self.matrix[run] = tree_matrix(self.layout, values)
+        # LightGBM keeps targets in single precision, so numbers are centred, and the first tree shifts them back.
+        self.shift = problem.target_shift if problem.family.is_least_squares else 0.0
+
+    def _params(self, rows: int) -> dict[str, Any]:
+        family = self.rows.family
+        return {
+            "objective": OBJECTIVES[family.link.name],
+            "num_class": family.outputs,
+            "learning_rate": self.options.learning_rate,
+            "num_leaves": self.options.leaves,
             # LightGBM's own minimums would leave a small table without a single split.
-            "min_data_in_leaf": int(np.clip(len(rows) // 10, 1, 20)),
-            "min_data_per_group": int(np.clip(len(rows) // 20, 1, 100)),
-            "min_data_in_bin": 1 if len(rows) < 100 else 3,
-            "num_threads": sample.settings.threads if matrix.size >= FEWEST_THREADED_VALUES else 1,
-            "seed": self.seed,
+            "min_data_in_leaf": int(np.clip(rows // 10, 1, 20)),
+            "min_data_per_group": int(np.clip(rows // 20, 1, 100)),
+            "min_data_in_bin": 1 if rows < 100 else 3,
+            "num_threads": self.context.settings.threads if self.matrix.size >= FEWEST_THREADED_VALUES else 1,
+            "seed": self.options.seed,
             "deterministic": True,
             "force_col_wise": True,
             "feature_pre_filter": False,
             "verbosity": -1,
         }
-        categories = [index for index, column in enumerate(sample.inputs) if column.levels is not None]
 
-        def dataset(members: np.ndarray, like: Any = None) -> Any:
-            weight = None if weights is None else weights[members]
-            return lightgbm.Dataset(matrix[members], actual[members], like, weight, categorical_feature=categories)
+    def _dataset(self, members: np.ndarray, binned_like: Any = None) -> Any:
+        return self._lightgbm.Dataset(
+            self.matrix[members],
+            self.rows.actual[members] - self.shift,
+            reference=binned_like,
+            weight=None if self.rows.weights is None else self.rows.weights[members],
+            feature_name=_feature_names([variable.name for variable in self.layout.variables]),
+            categorical_feature=self.layout.categories,
+        )
 
-        def report(state: Any) -> None:
-            rounds = state.iteration / (self.trees or state.iteration + 100)
-            sample.progress("boosting", 0.1 + 0.8 * (done + rounds / len(sample.partition.splits)))
+    def _watched(self, members: np.ndarray) -> np.ndarray:
+        """Which of them tell when to stop: evenly spaced in the order of the target, so that rare classes are too."""
+        shuffled = np.random.default_rng(self.options.seed).permutation(len(members))
+        ordered = shuffled[np.argsort(self.rows.actual[members][shuffled], kind="stable")]
+        watched = np.zeros(len(members), bool)
+        watched[ordered[np.arange(0.5 / WATCHED_SHARE, len(members), 1 / WATCHED_SHARE).astype(int)]] = True
+        return watched
 
-        trees = self.trees or TREES_OTHERWISE
-        if self.trees is None and len(rows) >= FEWEST_ROWS_TO_STOP_EARLY:
-            # Evenly spaced in the order of the target, so that rare classes are watched too.
-            shuffled = np.random.default_rng(self.seed).permutation(len(rows))
-            ordered = shuffled[np.argsort(actual[rows][shuffled], kind="stable")]
-            watched = np.zeros(len(rows), bool)
-            watched[ordered[np.arange(0.5 / WATCHED_SHARE, len(rows), 1 / WATCHED_SHARE).astype(int)]] = True
-            training = dataset(rows[~watched])
-            callbacks: list[Any] = [report, lightgbm.early_stopping(PATIENCE, verbose=False)]
-            booster = lightgbm.train(
-                params, training, MOST_TREES, [dataset(rows[watched], training)], callbacks=callbacks
-            )
-            if len(rows) > MOST_ROWS_TO_REFIT:
+    def boost(self, trains: np.ndarray) -> Any:
+        booster = self._grow(np.flatnonzero(trains))
+        if self.shift:
+            for leaf in range(booster.dump_model(1)["tree_info"][0]["num_leaves"]):
+                booster.set_leaf_output(0, leaf, booster.get_leaf_output(0, leaf) + self.shift)
+        return booster
+
+    def _grow(self, members: np.ndarray) -> Any:
+        lightgbm, params, rounds = self._lightgbm, self._params(len(members)), self.options.trees
+        callbacks: list[Any] = [lambda _: self.context.progress.tick()]
+        if rounds is None and len(members) >= FEWEST_ROWS_TO_STOP_EARLY:
+            watched = self._watched(members)
+            training = self._dataset(members[~watched])
+            stopping = [*callbacks, lightgbm.early_stopping(PATIENCE, verbose=False)]
+            validation = [self._dataset(members[watched], binned_like=training)]
+            booster = lightgbm.train(params, training, self.most_rounds, validation, callbacks=stopping)
+            if len(members) > MOST_ROWS_TO_REFIT:
                 return booster
-            trees = max(booster.best_iteration, 1)
-        return lightgbm.train(params, dataset(rows), trees, callbacks=[report])
+            rounds = max(booster.best_iteration, 1)
+        return lightgbm.train(params, self._dataset(members), rounds or TREES_OTHERWISE, callbacks=callbacks)
+
+    def predict(self, booster: Any, trains: np.ndarray, wanted: np.ndarray | slice) -> np.ndarray:
+        """Shape (rows,) or (rows, classes). A level that the `trains` rows lack counts as their average."""
+        weights, shares = None if self.rows.weights is None else self.rows.weights[trains], {}
+        for index in self.layout.categories:
+            slots = len(self.layout.variables[index].levels or ()) + 2
+            shares[index] = np.bincount(self.matrix[trains, index].astype(int) % slots, weights, slots)
+        linear = tree_scores(booster, self.matrix[wanted], shares, self.context.settings.threads)
+        means = self.rows.family.link.inverse(linear.T)
+        return means[0] if len(means) == 1 else means.T
+
+
+def _feature_names(names: list[str]) -> list[str]:
+    """LightGBM refuses JSON's punctuation in a name, and separates names by white space."""
+    plain = [re.sub(r'[\s\x00-\x1f",:\[\]{}]', "_", name) for name in names]
+    return plain if len(set(plain)) == len(plain) else [f"{name}_{index}" for index, name in enumerate(plain)]
+
+
+def _with_missing_as_mean(text: str, profile: Profile) -> str:
+    """LightGBM's text, in which a number that had no missing values sends one the way that its mean goes.
+
+    LightGBM itself would take it for zero. In a split's decision type, bit 0 marks a category, bit 1 sends missing
+    values left, and the next two bits say what is missing: 2 for NaN.
+    """
+
+    def rewritten(tree: re.Match[str]) -> str:
+        features, thresholds, types = (tree[group].split() for group in (2, 3, 4))
+        for split, (feature, threshold) in enumerate(zip(map(int, features), thresholds, strict=True)):
+            if feature not in profile.shares and not profile.had_missing[feature]:
+                types[split] = "10" if profile.means[feature] <= float(threshold) else "8"
+        return tree[1] + " ".join(types)
+
+    splits = r"^(split_feature=(.*)\nsplit_gain=.*\nthreshold=(.*)\ndecision_type=)(.*)$"
+    # The trees' lengths in bytes only let them be parsed in parallel, and have now changed.
+    return re.sub(splits, rewritten, re.sub(r"^tree_sizes=.*\n", "", text, count=1, flags=re.M), flags=re.M)

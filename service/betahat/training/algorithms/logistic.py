@@ -1,25 +1,30 @@
 """Logistic and softmax regression: minimise C * sum(log loss) + the penalty, or the loss alone."""
 
-from typing import Literal, Self
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from betahat.errors import Invalid, Notice, listing
+from betahat.errors import Invalid, Notice
 from betahat.training.algorithms.lasso import l1_grid
+from betahat.training.algorithms.ridge import count_of
 from betahat.training.design.problem import TrainingProblem
-from betahat.training.linear.candidates import Candidates, Path, Report
-from betahat.training.linear.inference import likelihood_report
-from betahat.training.linear.least_squares import LeastSquaresProblem
-from betahat.training.linear.likelihood_fits import LogisticFits, wide_path
-from betahat.training.linear.results import columns_behind, term_names
-from betahat.training.linear.selection import By, Rule
-from betahat.training.linear.train import LinearOptions, Ratios, Strengths, as_list
-from betahat.training.plan import AlgorithmTraits, ColumnPlan
+from betahat.training.linear.candidates import Candidates, FinalFit, Path
+from betahat.training.linear.likelihood_fits import LikelihoodFits, PenalisedFits, WidePath
+from betahat.training.linear.maximum_likelihood import (
+    FALLBACK_C,
+    MaximumLikelihood,
+    MaximumLikelihoodFit,
+    separation,
+    separation_warning,
+)
+from betahat.training.linear.selection import Rule
+from betahat.training.linear.train import LinearAlgorithm
+from betahat.training.options import LinearOptions, Ratios, Strengths, as_list
+from betahat.training.traits import AlgorithmTraits
 
 L2_GRID_SIZE = 20
-# Where maximum likelihood fails and nothing can be tuned, as in one fold, L2 with this C stands in.
-FALLBACK_C = 1.0
 # Up to this many values of C, each is fitted exactly rather than only the chosen one.
 FEW_CANDIDATES = 5
 PENALTIES = {
@@ -48,145 +53,119 @@ class Logistic(LinearOptions):
             raise ValueError("`l1_ratio` goes with the `penalty` `elasticnet`")
         return self
 
-    @property
-    def _unpenalised(self) -> bool:
-        return self.penalty in ("auto", "none") and self.C is None
 
-    @property
-    def traits(self) -> AlgorithmTraits:
-        return AlgorithmTraits(self._unpenalised, "always", many_classes=True, keeps_constants=not self.intercept)
+def _is_unpenalised(options: Logistic) -> bool:
+    return options.penalty in ("auto", "none") and options.C is None
 
-    @property
-    def tunes(self) -> bool:
-        return not self._unpenalised and (self.C is None or len(as_list(self.C)) * len(self._ratios) > 1)
 
-    @property
-    def selects_by(self) -> tuple[By, ...]:
+def _l1_ratios(options: Logistic) -> list[float]:
+    if options.penalty == "elasticnet":
+        return as_list(0.5 if options.l1_ratio is None else options.l1_ratio)
+    return [1.0 if options.penalty == "l1" else 0.0]
+
+
+class LogisticAlgorithm(LinearAlgorithm[Logistic]):
+    def traits(self, options: Logistic) -> AlgorithmTraits:
+        traits = AlgorithmTraits(classifies="always", gives_probabilities=True)
+        if _is_unpenalised(options):
+            return replace(traits, drops_missing=True)
+        ratios = _l1_ratios(options)
+        traits = replace(traits, candidates=count_of(options.C) * len(ratios), needs_cross_products=False)
         # AIC and BIC count coefficients, which says nothing of how far an L2 penalty has shrunk them.
-        return super().selects_by if self._unpenalised or min(self._ratios) > 0 else ("cv", "holdout")
+        return traits if min(ratios) > 0 else replace(traits, selects_by=("cv", "holdout"))
 
-    @property
-    def needs_cross_products(self) -> bool:
-        return self._unpenalised
+    def pinned(self, options: Logistic, params: dict[str, Any]) -> Logistic:
+        if params["penalty"] != "none":
+            return super().pinned(options, params)
+        # A resample may be separable where the whole is not. With nothing to tune on, it gets the fallback.
+        return options.model_copy(update={"penalty": "auto", "cv": None, "select": None})
 
-    @property
-    def _ratios(self) -> list[float]:
-        if self.penalty == "elasticnet":
-            return as_list(0.5 if self.l1_ratio is None else self.l1_ratio)
-        return [float(self.penalty == "l1")]
-
-    def gives_probabilities(self, plan: ColumnPlan) -> bool:
-        return True
-
-    def searches(self, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
-        fits = LogisticFits(problem)
-        if not self._unpenalised:
-            cs = None if self.C is None else np.array(as_list(self.C))
-            penalty = "l2" if self.penalty == "auto" else self.penalty
-            return [_penalised(fits, penalty, ratio, cs, []) for ratio in self._ratios]
-        whole = problem.folds[0]
-        if problem.wide and len(whole.terms) >= whole.rows:
-            return [self._after_separation(fits, rule, whole.terms[:0])]
-        fit = MaximumLikelihood(fits, whole.terms)
-        if fit.separating is not None and problem.sample.draws is None:
-            return [self._after_separation(fits, rule, fit.separating)]
-        finals = fit.with_folds([fold.terms for fold in problem.folds[1:]])
+    def search(self, options: Logistic, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
+        fits, full_fit = LikelihoodFits(problem), problem.full_fit
+        if not _is_unpenalised(options):
+            cs = None if options.C is None else np.array(as_list(options.C))
+            penalty = "l2" if options.penalty == "auto" else options.penalty
+            return [_penalised(fits, penalty, ratio, cs, []) for ratio in _l1_ratios(options)]
+        if problem.wide and len(full_fit.terms) >= full_fit.rows:
+            return [_after_separation(options, fits, full_fit.terms[:0])]
+        maximum = MaximumLikelihood(fits, full_fit.terms)
+        if not maximum.exists:
+            return [_after_separation(options, fits, maximum.separating())]
+        finals = maximum.on_every_fold([fold.terms for fold in problem.cv_folds])
         paths = [Path(final[None], np.array([np.count_nonzero(final[:, 1:])])) for final in finals]
-        return [Candidates(problem, paths, [{"penalty": "none"}], lambda *_: fit.report(), probabilities=True)]
-
-    def _after_separation(self, fits: LogisticFits, rule: Rule, separating: np.ndarray) -> Candidates:
-        if self.penalty == "none":
-            cause = _separation(fits.problem, separating)
-            raise Invalid("separation", f"{cause} Use the `penalty` `auto` or `l2`.", "/penalty")
-        can_tune = rule.by == "holdout" or (rule.by == "cv" and fits.problem.partition.has_cv)
-        cs = None if can_tune else np.array([FALLBACK_C])
-        return _penalised(fits, "l2", 0.0, cs, [_separation_warning(fits.problem, separating)])
+        return [UnpenalisedCandidates(problem, paths, [{"penalty": "none"}], problem.family.loss_name, maximum=maximum)]
 
 
-def _separation(problem: TrainingProblem, positions: np.ndarray) -> str:
-    if not len(positions):
-        return "With more terms than rows, no maximum-likelihood fit exists."
-    return (
-        f"No maximum-likelihood fit was found. Chiefly {listing(term_names(problem, positions))} tells some rows' "
-        "classes apart perfectly, unless it has an outlier billions of times its usual spread."
-    )
+def _after_separation(options: Logistic, fits: LikelihoodFits, separating: np.ndarray) -> Candidates:
+    problem = fits.problem
+    if options.penalty == "none":
+        raise Invalid("separation", f"{separation(problem, separating)} Use the `penalty` `auto` or `l2`.", "/penalty")
+    by = options.select.by if options.select and options.select.by else "cv"
+    can_tune = by == "holdout" or (by == "cv" and problem.partition.has_cv)
+    cs = None if can_tune else np.array([FALLBACK_C])
+    return _penalised(fits, "l2", 0.0, cs, [separation_warning(problem, separating)])
 
 
-def _separation_warning(problem: TrainingProblem, positions: np.ndarray) -> Notice:
-    message = f"{_separation(problem, positions)} This fit has an L2 penalty, and so no p-values."
-    return Notice(code="separation", message=message, columns=columns_behind(problem, positions))
+@dataclass(frozen=True, kw_only=True)
+class UnpenalisedCandidates(Candidates):
+    maximum: MaximumLikelihood
+
+    def finish(self, chosen: list[int]) -> FinalFit:
+        return MaximumLikelihoodFit(self, chosen[0], self.coefficients_at(chosen), self.maximum)
 
 
-def _objective(penalty: str) -> str:
-    return f"C * sum(log loss) + {PENALTIES[penalty]}"
+@dataclass(frozen=True, kw_only=True)
+class PenalisedCandidates(Candidates):
+    fits: LikelihoodFits
+    # For each fold, with the strengths in the candidates' order.
+    wanted: list[PenalisedFits]
+    exact: bool
+
+    def finish(self, chosen: list[int]) -> FinalFit:
+        coefficients = self.coefficients_at(chosen)
+        if not self.exact:
+            at_chosen = [fit._replace(strengths=fit.strengths[[i]]) for fit, i in zip(self.wanted, chosen, strict=True)]
+            coefficients = self.fits.polish(at_chosen, coefficients)
+        return FinalFit(self, chosen[0], coefficients)
 
 
 def _penalised(
-    fits: LogisticFits, penalty: str, ratio: float, given: np.ndarray | None, warnings: list[Notice]
+    fits: LikelihoodFits, penalty: str, l1_ratio: float, given: np.ndarray | None, warnings: list[Notice]
 ) -> Candidates:
     problem = fits.problem
-    cs = _grid(fits, ratio) if given is None else given
+    cs = _grid(fits, l1_ratio) if given is None else given
+    # scikit-learn weighs the summed loss by C; here the loss is a mean.
+    wanted = [
+        PenalisedFits(fold, fold.terms, problem.penalty(fold, l1_ratio), 1 / (cs * fold.weight))
+        for fold in problem.folds
+    ]
     order = np.argsort(cs)
+    falling = [fit._replace(strengths=fit.strengths[order]) for fit in wanted]
     exact = problem.wide or len(cs) <= FEW_CANDIDATES
     if problem.wide:
-        rising = problem.each(lambda fold: wide_path(problem, fold, cs[order], ratio), problem.folds)
+        solved = problem.map_folds(lambda fit: WidePath(fits, fit).coefficients(), falling)
     else:
-        rising = fits.paths(problem.folds, [fold.terms for fold in problem.folds], cs[order], ratio, exact)
-    paths = []
-    for own in rising:
-        coefficients = own[np.argsort(order)]
-        paths.append(Path(coefficients, np.count_nonzero(coefficients[..., 1:], axis=(1, 2))))
-
-    def finish(chosen: list[int]) -> list[np.ndarray]:
-        return fits.polish([path.coefficients[i] for path, i in zip(paths, chosen, strict=True)], cs[chosen], ratio)
-
-    shown = {"l1_ratio": ratio} if penalty == "elasticnet" else {}
-    params = [{"penalty": penalty, "C": c, **shown} for c in cs.tolist()]
-    report = Report(_objective(penalty), warnings=warnings)
-    return Candidates(problem, paths, params, lambda *_: report, True, cs, finish=None if exact else finish, along="C")
-
-
-def _grid(fits: LogisticFits, ratio: float) -> np.ndarray:
-    whole = fits.problem.folds[0]
-    if ratio:
-        return 1 / (whole.weight * l1_grid(fits.strongest_l1(), ratio, whole, None))
-    squares = whole.sizes[whole.terms] ** 2 if len(whole.terms) else np.ones(1)
-    return 1 / (whole.weight * np.geomspace(10 * squares.sum(), 0.01 * squares.min() / whole.rows, L2_GRID_SIZE))
+        solved = fits.paths(falling, exact)
+    in_order = [coefficients[np.argsort(order)] for coefficients in solved]
+    paths = [Path(coefficients, np.count_nonzero(coefficients[..., 1:], axis=(1, 2))) for coefficients in in_order]
+    shown = {"l1_ratio": l1_ratio} if penalty == "elasticnet" else {}
+    return PenalisedCandidates(
+        problem,
+        paths,
+        params=[{"penalty": penalty, "C": c, **shown} for c in cs.tolist()],
+        objective=f"C * sum(log loss) + {PENALTIES[penalty]}",
+        complexity=cs,
+        along="C",
+        warnings=warnings,
+        fits=fits,
+        wanted=wanted,
+        exact=exact,
+    )
 
 
-class MaximumLikelihood:
-    """The unpenalised fit on the terms at `listed`, over all training rows."""
-
-    def __init__(self, fits: LogisticFits, listed: np.ndarray) -> None:
-        self.fits, self.listed = fits, listed
-        whole = fits.problem.folds[0]
-        [(self.objective, self.maximum)] = fits.maxima([whole], [self._independent(0, listed)])
-        self.separating: np.ndarray | None = None
-        if self.maximum.escape is not None:
-            escape = abs(self.objective.spread(self.maximum.escape)).max(axis=0)[1:]
-            strongest = np.argsort(-escape, kind="stable")[:8]
-            self.separating = strongest[escape[strongest] > 0.3 * escape.max(initial=0)] + 1
-
-    def _independent(self, fold: int, positions: np.ndarray) -> np.ndarray:
-        system = LeastSquaresProblem(self.fits.problem, self.fits.problem.folds[fold])
-        return system.terms[system.independent(np.searchsorted(system.terms, positions))]
-
-    def with_folds(self, listed: list[np.ndarray]) -> list[np.ndarray]:
-        """Its coefficients, then each fold's on that fold's own terms. Separable ones get a penalty."""
-        fits, folds = self.fits, self.fits.problem.folds
-        maxima = [(self.objective, self.maximum)]
-        if listed and self.separating is None:
-            maxima += fits.maxima(folds[1:], [self._independent(n, own) for n, own in enumerate(listed, 1)])
-        finals = {n: objective.spread(m.point.w) for n, (objective, m) in enumerate(maxima) if m.escape is None}
-        if failed := [number for number in range(len(folds)) if number not in finals]:
-            terms = [[self.listed, *listed][number] for number in failed]
-            paths = fits.paths([folds[number] for number in failed], terms, np.array([FALLBACK_C]), 0.0, True)
-            finals |= {number: path[0] for number, path in zip(failed, paths, strict=True)}
-        return [finals[number] for number in range(len(folds))]
-
-    def report(self) -> Report:
-        problem = self.fits.problem
-        if self.separating is None:
-            return likelihood_report(problem, self.objective, self.maximum.point, self.listed)
-        params, warning = {"penalty": "l2", "C": FALLBACK_C}, _separation_warning(problem, self.separating)
-        return Report(_objective("l2"), params, self.listed, warnings=[warning])
+def _grid(fits: LikelihoodFits, l1_ratio: float) -> np.ndarray:
+    fold = fits.problem.full_fit
+    if l1_ratio:
+        return 1 / (fold.weight * l1_grid(fits.strongest_l1(), l1_ratio, fold, None))
+    squares = fold.sizes[fold.terms] ** 2 if len(fold.terms) else np.ones(1)
+    return 1 / (fold.weight * np.geomspace(10 * squares.sum(), 0.01 * squares.min() / fold.rows, L2_GRID_SIZE))

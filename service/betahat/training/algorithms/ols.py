@@ -1,50 +1,68 @@
 """Ordinary least squares: minimise RSS."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from betahat.training.design.problem import TrainingProblem
-from betahat.training.linear.candidates import Candidates, Path, Report
-from betahat.training.linear.inference import least_squares_hat, least_squares_report
+from betahat.training.linear.candidates import Candidates, FinalFit, Hat, Path, Report
+from betahat.training.linear.inference import least_squares_report
 from betahat.training.linear.least_squares import LeastSquaresProblem
 from betahat.training.linear.selection import Rule
-from betahat.training.linear.train import LinearOptions
-from betahat.training.plan import AlgorithmTraits
+from betahat.training.linear.train import LinearAlgorithm
+from betahat.training.options import LinearOptions
+from betahat.training.traits import AlgorithmTraits
 
 
-class Unpenalised(LinearOptions):
-    @property
-    def traits(self) -> AlgorithmTraits:
-        return AlgorithmTraits(drops_gaps=True, keeps_constants=not self.intercept)
-
-    @property
-    def scales_terms(self) -> bool:
-        return True
-
-
-class Ols(Unpenalised):
+class Ols(LinearOptions):
     """Least squares with standard errors, tests and prediction intervals."""
 
     algorithm: Literal["ols"]
 
-    @property
-    def leaves_one_out(self) -> bool:
-        return True
 
-    def searches(self, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
-        systems = [LeastSquaresProblem(problem, fold) for fold in problem.folds]
+class OlsAlgorithm(LinearAlgorithm[Ols]):
+    def traits(self, options: Ols) -> AlgorithmTraits:
+        return AlgorithmTraits(drops_missing=True, ignores_scale=True, leaves_one_out=True)
 
-        def report(_: int, coefficients: np.ndarray) -> Report:
-            whole = systems[0]
-            return least_squares_report(whole, np.arange(len(whole.terms)), whole.factored, coefficients)
+    def search(self, options: Ols, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
+        full_fit = LeastSquaresProblem(problem, problem.full_fit)
 
-        return [Candidates(problem, problem.each(_solve, systems), [{}], report)]
+        def solve(number: int) -> Path:
+            return _solve(LeastSquaresProblem(problem, problem.folds[number]) if number else full_fit)
+
+        paths = problem.map_folds(solve, range(len(problem.folds)))
+        return [OlsCandidates(problem, paths, [{}], "RSS", squares=full_fit)]
 
 
-def _solve(system: LeastSquaresProblem) -> Path:
-    factored = system.factored
-    weights = np.zeros((1, len(system.terms)))
-    weights[0, factored.kept] = factored.solution()
-    hat = least_squares_hat(system, factored) if system.problem.partition.leave_one_out else None
-    return Path(system.coefficients(weights), np.array([len(factored.kept)]), hat)
+def _solve(squares: LeastSquaresProblem) -> Path:
+    factored = squares.factored
+    slopes = np.zeros((1, len(squares.terms)))
+    slopes[0, factored.kept] = factored.solution()
+    hat = None
+    if squares.problem.partition.leave_one_out:
+        root = squares.fold.to_raw(squares.error_root(squares.terms[factored.kept], factored.inverse()))
+        hat = Hat(root, np.ones((1, len(root))))
+    return Path(squares.coefficients(slopes), np.array([len(factored.kept)]), hat)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OlsCandidates(Candidates):
+    squares: LeastSquaresProblem
+
+    def finish(self, chosen: list[int]) -> FinalFit:
+        every = np.arange(len(self.squares.terms))
+        return LeastSquaresFit(self, chosen[0], self.coefficients_at(chosen), self.squares, every)
+
+
+@dataclass(frozen=True)
+class LeastSquaresFit(FinalFit):
+    """The unpenalised fit of a `subset` of the full fit's terms."""
+
+    squares: LeastSquaresProblem
+    subset: np.ndarray
+
+    def report(self) -> Report:
+        is_whole = len(self.subset) == len(self.squares.terms)
+        factored = self.squares.factored if is_whole else self.squares.factor_of(self.subset)
+        return least_squares_report(self.squares, self.subset, factored, self.full_fit)

@@ -1,25 +1,23 @@
 """Ridge regression: minimise RSS + alpha * |w|^2."""
 
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from betahat.training.design.fold import Fold
 from betahat.training.design.problem import TrainingProblem
-from betahat.training.linear.candidates import Candidates, Hat, Path, Report
-from betahat.training.linear.inference import error_root
+from betahat.training.linear.candidates import Candidates, FinalFit, Hat, Path, Report
 from betahat.training.linear.least_squares import LeastSquaresProblem
 from betahat.training.linear.selection import Rule
-from betahat.training.linear.train import GRID_SIZE, LinearOptions, Strengths, as_list
+from betahat.training.linear.train import LinearAlgorithm
+from betahat.training.options import LinearOptions, Strengths, as_list
+from betahat.training.traits import GRID_SIZE, AlgorithmTraits
 
 
 class Penalised(LinearOptions):
     alpha: Strengths | None = None
     """The penalty, on scikit-learn's scale for this algorithm. A list is tuned; so by default is a grid of 100."""
-
-    @property
-    def tunes(self) -> bool:
-        return self.alpha is None or len(as_list(self.alpha)) > 1
 
 
 class Ridge(Penalised):
@@ -27,19 +25,20 @@ class Ridge(Penalised):
 
     algorithm: Literal["ridge"]
 
-    @property
-    def leaves_one_out(self) -> bool:
-        return True
 
-    def searches(self, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
-        alphas = ridge_grid(problem.folds[0]) if self.alpha is None else np.array(as_list(self.alpha))
-        paths = problem.each(lambda fold: ridge_path(LeastSquaresProblem(problem, fold), alphas), problem.folds)
+def count_of(strengths: float | list[float] | None) -> int:
+    return GRID_SIZE if strengths is None else len(as_list(strengths))
 
-        def report(index: int, _: np.ndarray) -> Report:
-            return Report("RSS + alpha * |w|^2", statistics={"df_model": paths[0].df[index]})
 
+class RidgeAlgorithm(LinearAlgorithm[Ridge]):
+    def traits(self, options: Ridge) -> AlgorithmTraits:
+        return AlgorithmTraits(leaves_one_out=True, candidates=count_of(options.alpha))
+
+    def search(self, options: Ridge, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
+        alphas = ridge_grid(problem.full_fit) if options.alpha is None else np.array(as_list(options.alpha))
+        paths = problem.map_folds(lambda fold: ridge_path(LeastSquaresProblem(problem, fold), alphas), problem.folds)
         params = [{"alpha": alpha} for alpha in alphas.tolist()]
-        return [Candidates(problem, paths, params, report, complexity=-alphas, along="alpha")]
+        return [RidgeCandidates(problem, paths, params, "RSS + alpha * |w|^2", complexity=-alphas, along="alpha")]
 
 
 def ridge_grid(fold: Fold) -> np.ndarray:
@@ -48,11 +47,21 @@ def ridge_grid(fold: Fold) -> np.ndarray:
     return np.geomspace(100 * squares.sum(), squares.min() * min(1e-6, 0.01 / fold.rows), GRID_SIZE)
 
 
-def ridge_path(system: LeastSquaresProblem, alphas: np.ndarray) -> Path:
-    values, vectors, xy = system.spectrum(alphas.min())
-    shrinkage = 1 / (values + alphas[:, None])
+def ridge_path(squares: LeastSquaresProblem, alphas: np.ndarray) -> Path:
+    spectrum, fold = squares.spectrum(alphas.min()), squares.fold
     hat = None
-    if system.problem.partition.leave_one_out:
-        root = system.fold.to_raw(error_root(system, system.terms, vectors))
-        hat = Hat(root, np.hstack([np.ones((len(alphas), len(root) - len(values))), shrinkage]))
-    return Path(system.coefficients((shrinkage * xy) @ vectors.T), shrinkage @ values, hat)
+    if squares.problem.partition.leave_one_out:
+        root = fold.to_raw(squares.error_root(squares.terms, spectrum.vectors))
+        hat = Hat(root, np.hstack([np.ones((len(alphas), fold.intercepts)), spectrum.shrinkage(alphas)]))
+    return Path(squares.coefficients(spectrum.ridge(alphas)), spectrum.degrees_of_freedom(alphas), hat)
+
+
+class RidgeCandidates(Candidates):
+    def finish(self, chosen: list[int]) -> FinalFit:
+        return RidgeFit(self, chosen[0], self.coefficients_at(chosen))
+
+
+@dataclass(frozen=True)
+class RidgeFit(FinalFit):
+    def report(self) -> Report:
+        return replace(super().report(), statistics={"df_model": self.candidates.full_path.df[self.index]})

@@ -1,36 +1,29 @@
 """Stepwise selection: add or drop one feature at a time, by least squares or by logistic fits."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from betahat.errors import Invalid
-from betahat.training.algorithms.logistic import MaximumLikelihood
-from betahat.training.algorithms.ols import Unpenalised
+from betahat.training.algorithms.ols import LeastSquaresFit
 from betahat.training.design.problem import TrainingProblem
-from betahat.training.linear.candidates import Candidates, Path, Report, Step
-from betahat.training.linear.inference import least_squares_report
+from betahat.training.linear.candidates import Candidates, FinalFit, Path, SearchStep
 from betahat.training.linear.least_squares import LeastSquaresProblem
-from betahat.training.linear.likelihood_fits import LogisticFits
-from betahat.training.linear.selection import By, Rule
+from betahat.training.linear.likelihood_fits import LikelihoodFits
+from betahat.training.linear.maximum_likelihood import MaximumLikelihood, MaximumLikelihoodFit
+from betahat.training.linear.selection import Rule
 from betahat.training.linear.stepwise_search import Direction, StepwiseSearch
-from betahat.training.linear.subsets import Fitter, LikelihoodFitter, SquaresFitter, Subset
-from betahat.training.plan import AlgorithmTraits, ColumnPlan
+from betahat.training.linear.subsets import LikelihoodFitter, SquaresFitter, Subset, SubsetFitter
+from betahat.training.linear.train import LinearAlgorithm
+from betahat.training.options import LinearOptions
+from betahat.training.traits import GRID_SIZE, AlgorithmTraits
 
 
-class SubsetOptions(Unpenalised):
+class SubsetOptions(LinearOptions):
     max_features: int | None = Field(None, ge=1, le=100_000)
     """The most features to keep. A category counts as one."""
-
-    @property
-    def selects_by(self) -> tuple[By, ...]:
-        return "aic", "bic", "cv", "holdout"
-
-    @property
-    def tunes(self) -> bool:
-        return True
 
 
 class Stepwise(SubsetOptions):
@@ -40,73 +33,79 @@ class Stepwise(SubsetOptions):
     direction: Direction = "both"
     """`both` starts from the empty model."""
 
-    @property
-    def traits(self) -> AlgorithmTraits:
-        return replace(super().traits, classifies="zero or one", many_classes=True)
 
-    @property
-    def selects_by(self) -> tuple[By, ...]:
-        return *super().selects_by, "p_value"
+class StepwiseAlgorithm(LinearAlgorithm[Stepwise]):
+    def traits(self, options: Stepwise) -> AlgorithmTraits:
+        return AlgorithmTraits(
+            classifies="zero or one",
+            gives_probabilities=True,
+            drops_missing=True,
+            ignores_scale=True,
+            selects_by=("aic", "bic", "cv", "holdout", "p_value"),
+            candidates=GRID_SIZE,
+            wide_method="least squares",
+        )
 
-    def gives_probabilities(self, plan: ColumnPlan) -> bool:
-        return plan.classification
-
-    def has_wide_method(self, plan: ColumnPlan) -> bool:
-        return not plan.classification
-
-    def searches(self, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
-        whole = problem.folds[0]
-        cramped = len(whole.terms) + whole.intercept >= whole.rows and problem.sample.draws is None
-        if self.direction == "backward" and cramped:
-            detail = f"`backward` starts from all {len(whole.terms)} terms, which {whole.rows} rows cannot fit."
+    def check_problem(self, options: Stepwise, problem: TrainingProblem, rule: Rule) -> None:
+        fold = problem.full_fit
+        if options.direction == "backward" and len(fold.terms) + fold.intercepts >= fold.rows:
+            detail = f"`backward` starts from all {len(fold.terms)} terms, which {fold.rows} rows cannot fit."
             raise Invalid("too_few_rows", f"{detail} Use `forward` or `both`.", "/direction")
-        fits = LogisticFits(problem) if problem.sample.classes else None
 
-        def walk(index: int) -> Walked:
-            system = LeastSquaresProblem(problem, problem.folds[index])
-            fitter = LikelihoodFitter(system, fits) if fits else SquaresFitter(system)
-            walk = StepwiseSearch(fitter, rule, self.direction, self.max_features)
-            subsets = walk.by_size() if rule.validates else walk.to_a_stop()
-            return Walked.of(fitter, subsets, walk.steps, index)
+    def search(self, options: Stepwise, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
+        full_fit = LeastSquaresProblem(problem, problem.full_fit)
+        fits = None if problem.family.is_least_squares else LikelihoodFits(problem)
 
-        walks = problem.each(walk, range(len(problem.folds)))
-        return [_logistic_search(walks, fits) if fits else subset_search(problem, walks)]
+        def search_fold(number: int) -> FoundSubsets:
+            squares = LeastSquaresProblem(problem, problem.folds[number]) if number else full_fit
+            fitter = LikelihoodFitter(squares, fits) if fits else SquaresFitter(squares)
+            search = StepwiseSearch(fitter, rule, options.direction, options.max_features)
+            subsets = search.best_of_each_size() if rule.validates else search.until_no_gain()
+            return FoundSubsets.of(fitter, subsets, search.steps)
+
+        return [SubsetCandidates.of(problem.map_folds(search_fold, range(len(problem.folds))), full_fit, fits)]
 
 
-class Walked(NamedTuple):
-    """One fold's candidates, with each one's positions. Only the first fold keeps its system."""
+class FoundSubsets(NamedTuple):
+    """One fold's candidates, with each one's number of features and the positions of its terms."""
 
     path: Path
     sizes: list[int]
     positions: list[np.ndarray]
-    steps: list[Step]
-    system: LeastSquaresProblem | None
+    steps: list[SearchStep]
 
     @classmethod
-    def of(cls, fitter: Fitter, subsets: list[Subset], steps: list[Step], fold: int) -> "Walked":
-        positions = [fitter.system.terms[fitter.terms_of(subset)] for subset in subsets]
-        return cls(fitter.path(subsets), list(map(len, subsets)), positions, steps, None if fold else fitter.system)
+    def of(cls, fitter: SubsetFitter, subsets: list[Subset], steps: list[SearchStep]) -> "FoundSubsets":
+        positions = [fitter.squares.terms[fitter.terms_of(subset)] for subset in subsets]
+        return cls(fitter.path(subsets), list(map(len, subsets)), positions, steps)
 
 
-def subset_search(problem: TrainingProblem, walks: list[Walked]) -> Candidates:
-    whole = walks[0]
+@dataclass(frozen=True, kw_only=True)
+class SubsetCandidates(Candidates):
+    found: list[FoundSubsets]
+    # The full fit's, and for any family but least squares, the means to refit the chosen subset exactly.
+    squares: LeastSquaresProblem
+    fits: LikelihoodFits | None
 
-    def report(index: int, coefficients: np.ndarray) -> Report:
-        assert whole.system
-        subset = np.searchsorted(whole.system.terms, whole.positions[index])
-        return least_squares_report(whole.system, subset, whole.system.factor_of(subset), coefficients)
+    @classmethod
+    def of(cls, found: list[FoundSubsets], squares: LeastSquaresProblem, fits: LikelihoodFits | None) -> Candidates:
+        problem, (of_full_fit, *_) = squares.problem, found
+        return cls(
+            problem,
+            paths=[subsets.path for subsets in found],
+            params=[{"size": size} for size in of_full_fit.sizes],
+            objective=problem.family.loss_name,
+            steps=of_full_fit.steps,
+            along="size",
+            found=found,
+            squares=squares,
+            fits=fits,
+        )
 
-    params = [{"size": size} for size in whole.sizes]
-    return Candidates(problem, [walk.path for walk in walks], params, report, steps=whole.steps, along="size")
-
-
-def _logistic_search(walks: list[Walked], fits: LogisticFits) -> Candidates:
-    chosen_fits: dict[int, MaximumLikelihood] = {}
-
-    def finish(chosen: list[int]) -> list[np.ndarray]:
-        whole, *folds = (walk.positions[index] for walk, index in zip(walks, chosen, strict=True))
-        fit = chosen_fits[chosen[0]] = MaximumLikelihood(fits, whole)
-        return fit.with_folds(folds)
-
-    search = subset_search(fits.problem, walks)
-    return replace(search, report=lambda index, _: chosen_fits[index].report(), probabilities=True, finish=finish)
+    def finish(self, chosen: list[int]) -> FinalFit:
+        terms, *cv_terms = (subsets.positions[index] for subsets, index in zip(self.found, chosen, strict=True))
+        if self.fits:
+            maximum = MaximumLikelihood(self.fits, terms)
+            return MaximumLikelihoodFit(self, chosen[0], maximum.on_every_fold(cv_terms), maximum)
+        subset = np.searchsorted(self.squares.terms, terms)
+        return LeastSquaresFit(self, chosen[0], self.coefficients_at(chosen), self.squares, subset)

@@ -24,15 +24,15 @@ def _inner_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 class Block:
     """A matrix of `size` terms by rows. Term 0 is the constant and is not stored.
 
-    `dense` holds the terms at `dense_index`. The rest, at `coded_index`, are counted by their codes:
+    `dense` holds the terms at `dense_positions`. The rest, at `coded_positions`, are counted by their codes:
     `coded` is rows by terms, with one entry a row for each group.
     """
 
     size: int
     dense: np.ndarray
-    dense_index: np.ndarray
+    dense_positions: np.ndarray
     coded: sparse.csr_array | None = None
-    coded_index: np.ndarray | None = None
+    coded_positions: np.ndarray | None = None
 
     @classmethod
     def of(cls, dense: np.ndarray) -> "Block":
@@ -48,7 +48,7 @@ class Block:
         return self.dense.shape[1]
 
     @property
-    def own_bytes(self) -> int:
+    def heap_bytes(self) -> int:
         """Memory beyond the mapped file."""
         coded = 0 if self.coded is None else self.coded.data.nbytes + self.coded.indices.nbytes
         return coded + (self.dense.nbytes if self.dense.flags.writeable else 0)
@@ -58,20 +58,20 @@ class Block:
         return replace(self, dense=dense, coded=None if self.coded is None else self.coded[rows])
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
-        """Each row of `coefficients` applied to each row of data."""
-        result = coefficients[:, self.dense_index] @ self.dense
+        """From coefficients in the shape (fits, size) to their products with the terms: (fits, rows)."""
+        result = coefficients[:, self.dense_positions] @ self.dense
         result += coefficients[:, :1]
         if self.coded is not None:
-            result += (self.coded @ coefficients[:, self.coded_index].T).T
+            result += (self.coded @ coefficients[:, self.coded_positions].T).T
         return result
 
     def sums(self, weights: np.ndarray) -> np.ndarray:
-        """Every term's sum under each row of `weights`."""
+        """From weights in the shape (sets, rows) to each term's weighted sum: (sets, size)."""
         result = np.empty((len(weights), self.size))
         result[:, 0] = weights.sum(axis=1)
-        result[:, self.dense_index] = _inner_products(weights, self.dense)
+        result[:, self.dense_positions] = _inner_products(weights, self.dense)
         if self.coded is not None:
-            result[:, self.coded_index] = weights @ self.coded
+            result[:, self.coded_positions] = weights @ self.coded
         return result
 
     def squares(self, weights: np.ndarray | None) -> np.ndarray:
@@ -79,9 +79,9 @@ class Block:
         result = np.empty(self.size)
         weighted = self.dense if weights is None else self.dense * weights
         result[0] = self.rows if weights is None else weights.sum()
-        result[self.dense_index] = np.einsum("ij,ij->i", self.dense, weighted)
+        result[self.dense_positions] = np.einsum("ij,ij->i", self.dense, weighted)
         if self.coded is not None:
-            result[self.coded_index] = (np.ones(self.rows) if weights is None else weights) @ self.coded.power(2)
+            result[self.coded_positions] = (np.ones(self.rows) if weights is None else weights) @ self.coded.power(2)
         return result
 
     def cross(self, weights: np.ndarray | None, sums: np.ndarray | None = None) -> np.ndarray:
@@ -93,27 +93,27 @@ class Block:
         roots = None if weights is None else np.sqrt(weights)
         # With the same array on both sides NumPy computes only one triangle.
         dense = self.dense if roots is None else self.dense * roots
-        result[self.dense_index[:, None], self.dense_index] = dense @ dense.T
-        if self.coded is not None and self.coded_index is not None:
+        result[self.dense_positions[:, None], self.dense_positions] = dense @ dense.T
+        if self.coded is not None and self.coded_positions is not None:
             coded = self.coded
             if roots is not None:
                 scaled = (coded.data.reshape(self.rows, -1) * roots[:, None]).ravel()
                 coded = sparse.csr_array((scaled, coded.indices, coded.indptr), coded.shape)
             by_term = coded.T.tocsr()
             mixed = by_term @ dense.T
-            result[self.coded_index[:, None], self.dense_index] = mixed
-            result[self.dense_index[:, None], self.coded_index] = mixed.T
-            result[self.coded_index[:, None], self.coded_index] = (by_term @ coded).toarray()
+            result[self.coded_positions[:, None], self.dense_positions] = mixed
+            result[self.dense_positions[:, None], self.coded_positions] = mixed.T
+            result[self.coded_positions[:, None], self.coded_positions] = (by_term @ coded).toarray()
         return result
 
     def quadratic(self, form: np.ndarray) -> np.ndarray:
         """x' form x for each row x of a coded block, at a cost that does not grow with the levels."""
-        assert self.coded is not None and self.coded_index is not None
-        others = np.r_[0, self.dense_index]
+        assert self.coded is not None and self.coded_positions is not None
+        others = np.r_[0, self.dense_positions]
         doubled = form[others] * np.where(np.isin(np.arange(self.size), others), 1, 2)
         halves = self.times(doubled)
         result = halves[0] + (halves[1:] * self.dense).sum(axis=0)
-        terms = self.coded_index[self.coded.indices.reshape(self.rows, -1).T]
+        terms = self.coded_positions[self.coded.indices.reshape(self.rows, -1).T]
         values = self.coded.data.reshape(self.rows, -1).T.copy()
         for i in range(len(terms)):
             offsets = terms[i] * self.size
@@ -122,9 +122,10 @@ class Block:
         return result
 
     def full(self) -> np.ndarray:
+        """Every term, the constant included: shape (size, rows)."""
         result = np.empty((self.size, self.rows))
         result[0] = 1
-        result[self.dense_index] = self.dense
+        result[self.dense_positions] = self.dense
         if self.coded is not None:
-            result[self.coded_index] = self.coded.T.toarray()
+            result[self.coded_positions] = self.coded.T.toarray()
         return result

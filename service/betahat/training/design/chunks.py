@@ -1,40 +1,47 @@
-"""Stored blocks to chunks: runs of usable rows, small enough to stay in the processor's cache."""
+"""Stored blocks to chunks: runs of rows small enough to stay in the processor's cache."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from betahat.models.columns import NumberColumns
-from betahat.models.variables import Variable
-from betahat.tables.stored import as_numbers
 from betahat.training.design.block import Block
 from betahat.training.design.design import Design
-from betahat.training.rows.splits import DROPPED
+from betahat.training.rows.columns import StoredBlock
 
 CHUNK_VALUES = 1 << 20
 FEWEST_CHUNK_ROWS = 2048
+# The most values that a task should hold at once for the rows of one chunk.
+MOST_WORKING_VALUES = 1 << 21
 
 
 @dataclass(frozen=True)
 class Chunk:
+    """Some rows: their raw terms, and arrays with an entry for each."""
+
     x: Block
     y: np.ndarray
-    weights: np.ndarray | None
     segments: np.ndarray
+    weights: np.ndarray | None = None
+
+    def _arrays(self) -> list[np.ndarray | None]:
+        return [getattr(self, field.name) for field in fields(self)[1:]]
 
     @classmethod
     def join(cls, chunks: Sequence["Chunk"]) -> "Chunk":
-        y, segments = (np.concatenate([getattr(chunk, name) for chunk in chunks]) for name in ("y", "segments"))
-        parts = [chunk.weights for chunk in chunks if chunk.weights is not None]
-        weights = np.concatenate(parts) if parts else None
-        return cls(Block.join([chunk.x for chunk in chunks]), y, weights, segments)
+        by_field = zip(*(chunk._arrays() for chunk in chunks), strict=True)
+        joined = [None if parts[0] is None else np.concatenate(parts) for parts in by_field]
+        return cls(Block.join([chunk.x for chunk in chunks]), *joined)  # type: ignore[arg-type]
+
+    @property
+    def rows(self) -> int:
+        return len(self.y)
 
     def take(self, rows: np.ndarray | slice) -> "Chunk":
-        weights = None if self.weights is None else self.weights[rows]
-        return Chunk(self.x.take(rows), self.y[rows], weights, self.segments[rows])
+        taken = [None if array is None else array[rows] for array in self._arrays()]
+        return Chunk(self.x.take(rows), *taken)  # type: ignore[arg-type]
 
     def within(self, segments: tuple[int, ...]) -> "Chunk":
         wanted = np.zeros(int(self.segments.max(initial=max(segments))) + 1, bool)
@@ -53,47 +60,46 @@ class Chunk:
         for segment in present:
             yield segment, ordered.take(slice(ends[segment] - counts[segment], ends[segment]))
 
+    def pieces(self, values_a_row: int) -> list["Chunk"]:
+        """The chunk, cut up so that a task which holds that many values for each row stays small."""
+        step = max(64, MOST_WORKING_VALUES // max(values_a_row, 1))
+        if self.rows <= step:
+            return [self]
+        return [self.take(slice(start, start + step)) for start in range(0, self.rows, step)]
+
     def weigh(self, values: np.ndarray) -> np.ndarray:
         return values if self.weights is None else values * self.weights
 
+    def linear_predictors(self, coefficients: np.ndarray) -> np.ndarray:
+        """From raw coefficients in the shape (..., positions) to the shape (..., rows)."""
+        return self.x.times(coefficients.reshape(-1, self.x.size)).reshape(*coefficients.shape[:-1], self.rows)
 
-@dataclass(frozen=True)
-class Recipe:
-    """All that a thread or a worker needs, beside a stored block and its rows' segments, to make chunks."""
 
-    design: Design
-    target: Variable
-    weights: str | None
+class BlockRows(NamedTuple):
+    """The rows to use of one stored block, and what training has decided for each."""
 
-    @property
-    def chunk_rows(self) -> int:
-        # A chunk's cross-products cost size^2 to allocate and merge, so many terms call for many rows.
-        return max(FEWEST_CHUNK_ROWS, CHUNK_VALUES // self.design.values_a_row, 64 * self.design.size)
+    block: int
+    # Their places in the block, or None for all of its rows, which can then be read in place.
+    places: np.ndarray | None
+    segments: np.ndarray
+    weights: np.ndarray | None
 
 
 class ChunkReader:
-    """One stored block."""
+    """Makes the chunks of one stored block."""
 
-    def __init__(self, recipe: Recipe, batch: pa.RecordBatch, segments: np.ndarray, draws: np.ndarray | None):
-        self.design = design = recipe.design
-        self.segments = segments
-        numbers = [as_numbers(batch.column(design.inputs[index].name)) for index in design.numbers]
-        self.numbers = NumberColumns(numbers, len(segments))
-        self.codes = {i: design.inputs[i].read(batch.column(design.inputs[i].name)) for i in design.categories}
-        self.y = recipe.target.read(batch.column(recipe.target.name))
-        self.weights = None if recipe.weights is None else as_numbers(batch.column(recipe.weights))
-        if draws is not None:
-            self.weights = draws * (1.0 if self.weights is None else self.weights)
-        size = recipe.chunk_rows
-        pieces = -(-len(segments) // size)
-        edges = np.linspace(0, len(segments), pieces + 1).astype(int).tolist()
-        self.runs = [slice(a, b) for a, b in pairwise(edges) if segments[a:b].max() != DROPPED]
-
-    def columns(self, rows: slice | np.ndarray) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-        return self.numbers[rows], {index: codes[rows] for index, codes in self.codes.items()}
+    def __init__(self, design: Design, stored: StoredBlock, rows: BlockRows) -> None:
+        self._design = design
+        self._rows = rows
+        self._values, self._y = stored
+        # A chunk's cross-products cost size^2 to allocate and merge, so many terms call for many rows.
+        most_rows = max(FEWEST_CHUNK_ROWS, CHUNK_VALUES // max(design.values_a_row, 1), 64 * design.size)
+        count = len(rows.segments)
+        edges = np.linspace(0, count, -(-count // most_rows) + 1).astype(int).tolist()
+        self.runs = [slice(start, stop) for start, stop in pairwise(edges)]
 
     def chunk(self, run: slice) -> Chunk:
-        usable = self.segments[run] != DROPPED
-        rows = run if usable.all() else np.flatnonzero(usable) + run.start
-        weights = None if self.weights is None else self.weights[rows]
-        return Chunk(self.design.block(*self.columns(rows)), self.y[rows], weights, self.segments[rows])
+        rows = self._rows
+        places = run if rows.places is None else rows.places[run]
+        weights = None if rows.weights is None else rows.weights[run]
+        return Chunk(self._design.block(self._values[places]), self._y[places], rows.segments[run], weights)

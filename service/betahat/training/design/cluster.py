@@ -4,25 +4,28 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from copy import deepcopy
 from functools import cache, reduce
-from itertools import pairwise
+from pathlib import Path
+from time import monotonic
 from typing import Any, TypeVar
 from uuid import uuid4
 
-import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
-from distributed import Client, KilledWorker
+from distributed import Client, Future, KilledWorker
 from threadpoolctl import ThreadpoolController
 
 from betahat.errors import Unavailable
+from betahat.models.variables import Variable
 from betahat.tables.stored import read_block
-from betahat.training.design.chunks import ChunkReader, Recipe
+from betahat.training.context import Progress
+from betahat.training.design.chunks import BlockRows, ChunkReader
+from betahat.training.design.design import Design
 from betahat.training.design.passes import Merge, add
-from betahat.training.rows.rows import TrainingRows
-from betahat.training.rows.splits import DROPPED
+from betahat.training.rows.columns import StoredBlock
 
 T = TypeVar("T")
 
 CONNECT_SECONDS = 3
+# How long a training waits for a worker, at its start or after losing them all.
 WORKER_SECONDS = 30
 MERGE_WIDTH = 8
 
@@ -56,10 +59,13 @@ def _use_one_blas_thread() -> None:
 
 def _run_block(recipe: _Parcel, rows: _Parcel, work: _Parcel) -> Any:
     _use_one_blas_thread()
-    path, index, segments, draws = rows.contents
+    path, design, target = recipe.contents
+    [block_rows] = rows.contents
     task, arguments, merge = work.contents
     # Mapped for this task alone, as Dask counts mapped pages against a worker's memory limit.
-    reader = ChunkReader(recipe.contents[0], read_block(path, index), segments, draws)
+    reader = ChunkReader(
+        design, StoredBlock.read(read_block(path, block_rows.block), design.layout, target), block_rows
+    )
     return reduce(merge, (task(reader.chunk(run), *arguments) for run in reader.runs))
 
 
@@ -68,19 +74,15 @@ def _merge(work: _Parcel, first: Any, *rest: Any) -> Any:
     return reduce(work.contents[2], rest, deepcopy(first))
 
 
-class ClusterRows:
-    def __init__(self, sample: TrainingRows, recipe: Recipe, address: str) -> None:
+class ClusterPasses:
+    def __init__(
+        self, address: str, path: Path, design: Design, target: Variable, blocks: list[BlockRows], progress: Progress
+    ) -> None:
         self.client = _connect(address)
-        table, self.path = sample.table, sample.table.path.resolve()
-        parcels = []
-        for index, (start, stop) in enumerate(pairwise(table.starts)):
-            segments = sample.partition.segment_of_row[start:stop]
-            draws = None if sample.draws is None else sample.draws[start:stop]
-            if np.any(segments != DROPPED):
-                parcels.append(_Parcel(self.path, index, segments, draws))
+        self.progress = progress
         # Sent once, and as tasks: the scheduler can repeat a task when a worker dies, but not a scatter.
-        self.recipe = self.client.submit(_hold, _Parcel(recipe), pure=False)
-        self.blocks = [self.client.submit(_hold, parcel, pure=False) for parcel in parcels]
+        self.recipe = self.client.submit(_hold, _Parcel(path.resolve(), design, target), pure=False)
+        self.blocks = [self.client.submit(_hold, _Parcel(rows), pure=False) for rows in blocks]
 
     def run(self, task: Callable[..., T], *arguments: Any, merge: Merge = add) -> T:
         name = f"{task.__name__}-{uuid4().hex}"
@@ -97,8 +99,21 @@ class ClusterRows:
             for key, group in zip(level, groups, strict=True):
                 graph[key] = Task(key, _merge, work, *map(TaskRef, group))
         try:
-            return self.client.get(graph, level[0])
+            return self._result(self.client.get(graph, level[0], sync=False))
         except (OSError, KilledWorker, CancelledError) as error:
             detail = f"The Dask cluster could not finish a pass ({type(error).__name__})."
             remedy = "Check that it is up, and that its workers see the home at the same path."
             raise Unavailable("cluster_unavailable", f"{detail} {remedy}") from error
+
+    def _result(self, future: Future) -> Any:
+        """Dask itself would wait for ever on a cluster that has lost all its workers."""
+        deadline = monotonic() + WORKER_SECONDS
+        while monotonic() < deadline:
+            self.progress.tick()
+            try:
+                return future.result(timeout=1)
+            except TimeoutError:
+                if self.client.nthreads():
+                    deadline = monotonic() + WORKER_SECONDS
+        detail = f"The Dask cluster lost all its workers, and none came back in {WORKER_SECONDS} seconds."
+        raise Unavailable("cluster_unavailable", f"{detail} Start some, and train again.")

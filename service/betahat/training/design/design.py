@@ -1,20 +1,23 @@
 """The raw terms that passes over the rows compute, once for all folds.
 
-A fold's own terms depend on its training rows: their means fill the gaps, and a level they lack counts
-as their average. Each such term is a linear combination of raw terms, so no fold needs a pass of its own.
-For that the raw terms hold every level, baseline included, fill gaps with a fixed value, and include
-each product again with gap indicators in place of its numbers.
+A fold's own terms depend on its training rows: their means fill missing values, and a level they lack counts as their
+average. Each such term is a linear combination of raw terms, so no fold needs a pass of its own. For that the raw terms
+hold every level, baseline included, fill missing values with a fixed number, and include each product again with
+indicators of missing values in place of its numbers.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
-from itertools import product
+from itertools import combinations_with_replacement, product
+from math import prod
 
 import numpy as np
 from scipy import sparse
 
-from betahat.models.terms import Factor, Term, TermGroup, categories_of, terms_of, width_of
-from betahat.models.variables import MISSING, Variable
+from betahat.models.terms import Factor, Term, TermEvaluator, TermGroup, categories_of, name_of
+from betahat.models.variables import MISSING, Values, Variable, VariableLayout
 from betahat.training.design.block import Block
 
 # Up to this many dummies, one dense product beats counting codes.
@@ -23,43 +26,84 @@ MOST_DENSE_DUMMIES = 32
 FAR_FROM_ZERO = 8
 
 
+def term_groups(variables: Sequence[Variable], degree: int, interactions: Sequence[Sequence[str]]) -> list[TermGroup]:
+    """Each variable with its indicator of missing values, then powers and products by degree, then interactions."""
+    groups: list[TermGroup] = []
+    for index, variable in enumerate(variables):
+        groups.append((Factor(index),))
+        if variable.nullable and not variable.is_category:
+            groups.append((Factor(index, level=MISSING),))
+    numbers = [index for index, variable in enumerate(variables) if not variable.is_category]
+    products = [c for power in range(2, degree + 1) for c in combinations_with_replacement(numbers, power)]
+    if interactions:
+        index_of = {variable.name: index for index, variable in enumerate(variables)}
+        products += [tuple(index_of[name] for name in pair) for pair in interactions]
+    distinct: dict[tuple[int, ...], tuple[int, ...]] = {}
+    for members in products:
+        distinct.setdefault(tuple(sorted(members)), members)
+    return groups + [tuple(Factor(*power) for power in Counter(members).items()) for members in distinct.values()]
+
+
 class Design:
-    def __init__(self, inputs: Sequence[Variable], families: list[TermGroup]) -> None:
-        self.inputs = inputs
-        self.numbers = [index for index, column in enumerate(inputs) if column.levels is None]
-        self.categories = [index for index, column in enumerate(inputs) if column.levels is not None]
-        self.has_gaps = any(inputs[index].gaps for index in self.numbers)
-        self.families = families
-        raw = dict.fromkeys(families)
-        if self.has_gaps:
-            raw |= dict.fromkeys(variant for group in families for variant in self.gap_variants(group))
+    """Each raw term has a position. Position 0 is the constant, and the model's own terms follow it."""
+
+    def __init__(self, variables: Sequence[Variable], groups: list[TermGroup]) -> None:
+        self.variables = variables
+        self.layout = layout = VariableLayout(variables)
+        self.groups = groups
+        self.imputes_numbers = any(variables[index].nullable for index in layout.numbers)
+        raw = dict.fromkeys(groups)
+        if self.imputes_numbers:
+            raw |= dict.fromkeys(variant for group in groups for variant in self.missing_variants(group))
+        # The positions of each group's terms, in which the last category's level changes fastest.
         self.spans: dict[TermGroup, range] = {}
         self.size = 1
         for group in raw:
-            width = width_of(group, inputs) if self.categories else 1
+            width = prod(self.widths_of(group)) if layout.categories else 1
             self.spans[group] = range(self.size, self.size + width)
             self.size += width
-        self.with_levels = [group for group in raw if self.categories and categories_of(group, inputs)]
-        dummies = sum(len(self.spans[group]) for group in self.with_levels)
-        self._coded = self.with_levels if dummies > MOST_DENSE_DUMMIES else []
-        plain = [(Factor(index),) for index in self.numbers]
+        self.groups_with_levels = [group for group in raw if layout.categories and categories_of(group, variables)]
+        dummies = sum(len(self.spans[group]) for group in self.groups_with_levels)
+        self._coded = self.groups_with_levels if dummies > MOST_DENSE_DUMMIES else []
+        plain = [(Factor(index),) for index in layout.numbers]
         placed = {*plain, *self._coded}
         self._computed = [group for group in raw if group not in placed]
-        self._dense_index = self.positions(plain + self._computed)
-        self._coded_index = self.positions(self._coded)
-        self._row_of = {index: row for row, index in enumerate(self.numbers)}
-        self.fills = np.zeros(len(inputs))
+        self._dense_positions = self.positions(plain + self._computed)
+        self._coded_positions = self.positions(self._coded)
+        # What stands in for a missing value of each numeric variable, and what is subtracted from each raw term.
+        self.fills = np.zeros(len(layout.numbers))
         self.shift = np.zeros(self.size)
 
-    def positions(self, families: Sequence[TermGroup]) -> np.ndarray:
-        return np.array([position for group in families for position in self.spans[group]], np.intp)
+    def widths_of(self, group: TermGroup) -> list[int]:
+        return [self.variables[category].width for category in categories_of(group, self.variables)]
+
+    def positions(self, groups: Sequence[TermGroup]) -> np.ndarray:
+        return np.array([position for group in groups for position in self.spans[group]], np.intp)
+
+    def position_of(self, factor: Factor) -> int:
+        """The position of a plain number, or of its indicator of missing values."""
+        return self.spans[(factor,)].start
 
     @cached_property
     def terms(self) -> list[Term]:
-        """The term at each position that a model can use. Position 0, the constant, has no factors."""
-        if not self.categories:
-            return [(), *self.families]
-        return [(), *(term for group in self.families for term in terms_of(group, self.inputs))]
+        """The term at each position that a model can use. The constant has no factors."""
+        if not self.layout.categories:
+            return [(), *self.groups]
+        return [(), *(term for group in self.groups for term in product(*map(self._at_each_level, group)))]
+
+    def _at_each_level(self, factor: Factor) -> list[Factor]:
+        variable = self.variables[factor.variable]
+        if variable.levels is None:
+            return [factor]
+        levels = [*range(len(variable.levels)), *([MISSING] if variable.nullable else [])]
+        return [Factor(factor.variable, level=level) for level in levels]
+
+    def names(self, positions: np.ndarray) -> list[str]:
+        return [name_of(self.terms[position], self.variables) for position in positions.tolist()]
+
+    def columns_behind(self, positions: np.ndarray) -> list[str]:
+        used = (self.variables[factor.variable].name for position in positions for factor in self.terms[position])
+        return list(dict.fromkeys(used))
 
     @property
     def is_coded(self) -> bool:
@@ -67,77 +111,74 @@ class Design:
 
     @property
     def values_a_row(self) -> int:
-        return len(self._dense_index) + len(self._coded)
+        return len(self._dense_positions) + len(self._coded)
 
-    def gap_variants(self, group: TermGroup) -> Iterator[TermGroup]:
-        """The group, then the same with gap indicators in place of each subset of its imputed numbers."""
+    def missing_variants(self, group: TermGroup) -> Iterator[TermGroup]:
+        """The group, then the same with indicators of missing values in place of each subset of its imputed numbers."""
         choices = []
         for factor in group:
-            column = self.inputs[factor.input]
-            imputed = column.gaps and column.levels is None and factor.level is None
-            choices.append([factor, Factor(factor.input, level=MISSING)] if imputed else [factor])
+            variable = self.variables[factor.variable]
+            imputed = variable.nullable and not variable.is_category and factor.level is None
+            choices.append([factor, Factor(factor.variable, level=MISSING)] if imputed else [factor])
         return product(*choices)
 
-    def centre_on(self, numbers: np.ndarray, codes: dict[int, np.ndarray], means: list[float], shift: bool) -> None:
-        """Take fills and shifts from a few rows. They change no answer, and keep digits from cancelling.
+    def with_fills(self, typical: Values, means: Sequence[float]) -> "Design":
+        """The design with each variable's median in a few typical rows as its fill, or its mean if they have none.
 
-        Medians resist outliers; the dataset's `means` serve where these rows have only gaps.
+        Fills and shifts change no answer. They keep digits from cancelling, and medians do so despite outliers.
         """
-        for index, values in zip(self.numbers, numbers, strict=True) if self.has_gaps else ():
-            present = np.sort(values[~np.isnan(values)])
-            self.fills[index] = present[len(present) // 2] if len(present) else means[index]
-        if shift:
-            values = np.sort(self.block(numbers, codes).dense, axis=1)
-            low, median, high = (values[:, (values.shape[1] - 1) * tenth // 10] for tenth in (1, 5, 9))
-            self.shift[self._dense_index] = np.where(abs(median) > FAR_FROM_ZERO * (high - low), median, 0)
-            indicators = [f for f in self._computed if any(factor.level == MISSING for factor in f)]
-            self.shift[self.positions(self.with_levels + indicators)] = 0
+        filled = copy(self)
+        filled.fills = np.array(means, float)
+        for row, numbers in enumerate(typical.numbers if self.imputes_numbers else ()):
+            if len(present := np.sort(numbers[~np.isnan(numbers)])):
+                filled.fills[row] = present[len(present) // 2]
+        return filled
 
-    def block(self, numbers: np.ndarray, codes: dict[int, np.ndarray]) -> Block:
-        """`numbers` has a row for each numeric input. With nothing to add or shift it is used in place."""
-        rows = numbers.shape[1]
-        shift = self.shift[self._dense_index, None]
-        gaps = np.isnan(numbers) if self.has_gaps else None
-        dense = numbers
-        if self._computed:
-            dense = np.empty((len(self._dense_index), rows))
-            dense[: len(numbers)] = numbers
-            if gaps is not None:
-                np.copyto(dense[: len(numbers)], self.fills[self.numbers, None], where=gaps)
+    def with_shift(self, typical: Values) -> "Design":
+        """The design with each term that lies far from zero shifted by its median in a few typical rows."""
+        ordered = np.sort(self.block(typical).dense, axis=1)
+        low, median, high = (ordered[:, (typical.rows - 1) * tenth // 10] for tenth in (1, 5, 9))
+        shifted = copy(self)
+        shifted.shift = np.zeros(self.size)
+        shifted.shift[self._dense_positions] = np.where(abs(median) > FAR_FROM_ZERO * (high - low), median, 0)
+        indicators = [group for group in self._computed if any(factor.level == MISSING for factor in group)]
+        shifted.shift[self.positions(self.groups_with_levels + indicators)] = 0
+        return shifted
 
-        def evaluate(group: TermGroup) -> tuple[np.ndarray | float, np.ndarray | None]:
-            value: np.ndarray | float = 1.0
-            slot = None
-            for index, power, level in group:
-                if index in codes:
-                    width = self.inputs[index].width
-                    own = codes[index] % width if self.inputs[index].gaps else codes[index]
-                    slot = own if slot is None else slot * width + own
-                elif level == MISSING and gaps is not None:
-                    value = value * gaps[self._row_of[index]]
-                else:
-                    value = value * dense[self._row_of[index]] ** power
-            return value, slot
-
-        filled = len(numbers)
-        for group in self._computed:
-            value, slot = evaluate(group)
-            width = len(self.spans[group])
-            dense[filled : filled + width] = value if slot is None else (np.arange(width)[:, None] == slot) * value
-            filled += width
-        coded = None
-        if self._coded:
-            values, slots = np.ones((rows, len(self._coded))), np.empty((len(self._coded), rows), np.int32)
-            filled = 0
-            for column, group in enumerate(self._coded):
-                value, slot = evaluate(group)
-                assert slot is not None
-                np.add(slot, filled, out=slots[column], casting="unsafe")
-                if isinstance(value, np.ndarray):
-                    values[:, column] = value
-                filled += len(self.spans[group])
-            starts = np.arange(0, slots.size + 1, len(self._coded), dtype=np.int32)
-            coded = sparse.csr_array((values.ravel(), slots.T.ravel(), starts), (rows, filled))
+    def block(self, values: Values) -> Block:
+        """The raw terms of some rows. With nothing to add, fill or shift, the numbers are used in place."""
+        evaluator = TermEvaluator(self.layout, values, self.fills, self.imputes_numbers)
+        dense = self._dense_terms(evaluator) if self._computed else evaluator.numbers
+        shift = self.shift[self._dense_positions, None]
         if shift.any():
-            dense = np.subtract(dense, shift, out=None if dense is numbers else dense)
-        return Block(self.size, dense, self._dense_index, coded, self._coded_index)
+            dense = np.subtract(dense, shift, out=None if dense is values.numbers else dense)
+        coded = self._coded_terms(evaluator) if self._coded else None
+        return Block(self.size, dense, self._dense_positions, coded, self._coded_positions)
+
+    def _slots(self, evaluator: TermEvaluator, group: TermGroup) -> np.ndarray:
+        return evaluator.slots(categories_of(group, self.variables), self.widths_of(group))
+
+    def _dense_terms(self, evaluator: TermEvaluator) -> np.ndarray:
+        dense = np.empty((len(self._dense_positions), evaluator.rows))
+        start = len(evaluator.numbers)
+        dense[:start] = evaluator.numbers
+        for group in self._computed:
+            width, values = len(self.spans[group]), evaluator.product(group)
+            if width > 1:
+                values = np.where(np.arange(width)[:, None] == self._slots(evaluator, group), values, 0.0)
+            dense[start : start + width] = values
+            start += width
+        return dense
+
+    def _coded_terms(self, evaluator: TermEvaluator) -> sparse.csr_array:
+        """Shape (rows, coded terms), with one entry in each row for each group."""
+        groups = len(self._coded)
+        values, columns = np.ones((evaluator.rows, groups)), np.empty((groups, evaluator.rows), np.int32)
+        start = 0
+        for place, group in enumerate(self._coded):
+            np.add(self._slots(evaluator, group), start, out=columns[place], casting="unsafe")
+            if isinstance(numbers := evaluator.product(group), np.ndarray):
+                values[:, place] = numbers
+            start += len(self.spans[group])
+        row_starts = np.arange(0, columns.size + 1, groups, dtype=np.int32)
+        return sparse.csr_array((values.ravel(), columns.T.ravel(), row_starts), (evaluator.rows, start))

@@ -4,10 +4,10 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
+from betahat.solvers.factor import triangle
 from betahat.training.design.chunks import Chunk
-from betahat.training.design.passes import Rows, merge_keys
+from betahat.training.design.passes import Passes, merge_keys
 
 
 class Moments(NamedTuple):
@@ -32,19 +32,15 @@ def _moments(chunk: Chunk, target_shift: float, with_cross: bool) -> dict[int, t
     return found
 
 
-def gather_moments(rows: Rows, target_shift: float, with_cross: bool) -> dict[int, Moments]:
-    return {segment: Moments(*sums) for segment, sums in rows.run(_moments, target_shift, with_cross).items()}
+def gather_moments(passes: Passes, target_shift: float, with_cross: bool) -> dict[int, Moments]:
+    return {segment: Moments(*sums) for segment, sums in passes.run(_moments, target_shift, with_cross).items()}
 
 
 def total(parts: list[Moments]) -> Moments:
+    if len(parts) == 1:
+        return parts[0]
     # Subtracting a fold from the whole would be quicker, but loses digits when the fold holds an outlier.
     return Moments(*(None if values[0] is None else sum(values) for values in zip(*parts, strict=True)))  # type: ignore[arg-type]
-
-
-def triangle(matrix: np.ndarray) -> np.ndarray:
-    """The R of a QR decomposition."""
-    packed, _, _ = lapack.dgeqrt(min(32, *matrix.shape), matrix)
-    return np.triu(packed[: matrix.shape[1]])
 
 
 def join_triangles(triangles: list[np.ndarray]) -> np.ndarray:
@@ -70,6 +66,6 @@ def _triangle_of(rows: Chunk, target_shift: float) -> np.ndarray:
     return triangle((matrix if rows.weights is None else matrix * np.sqrt(rows.weights)).T)
 
 
-def gather_triangles(rows: Rows, target_shift: float) -> dict[int, np.ndarray]:
+def gather_triangles(passes: Passes, target_shift: float) -> dict[int, np.ndarray]:
     """Each segment's QR factor of [1, terms, target]: its moments, without the squared condition number."""
-    return rows.run(_triangles, target_shift, merge=partial(merge_keys, _stack))
+    return passes.run(_triangles, target_shift, merge=partial(merge_keys, _stack))

@@ -1,11 +1,12 @@
 """Passes over the rows: a pure function of one chunk, and an associative merge of its results."""
 
 from collections.abc import Callable, Iterable
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, Protocol, TypeVar
 
 from betahat.tables.parallel import ordered_map
-from betahat.training.design.chunks import Chunk, ChunkReader
+from betahat.training.context import Progress
+from betahat.training.design.chunks import Chunk
 
 T = TypeVar("T")
 Merge = Callable[[Any, Any], Any]
@@ -29,34 +30,35 @@ def merge_keys(merge: Merge, left: dict[Any, Any], right: dict[Any, Any]) -> dic
     return left | {key: merge(left[key], value) if key in left else value for key, value in right.items()}
 
 
-class Rows(Protocol):
+class Passes(Protocol):
     def run(self, task: Callable[..., T], *arguments: Any, merge: Merge = add) -> T:
         """`task(chunk, *arguments)` for every chunk, merged in row order. The merge may reuse its left side."""
 
 
-class LocalRows:
-    """Passes on this process's threads."""
+class LocalPasses:
+    """Passes on this process's threads, over chunks or the functions that make them."""
 
-    def __init__(self, sources: Iterable[Chunk | Callable[[], Chunk]], threads: int) -> None:
-        self.sources = list(sources)
-        self.threads = threads
-        self.room = KEPT_BYTES
-
-    @classmethod
-    def reading(cls, readers: Iterable[ChunkReader], threads: int) -> "LocalRows":
-        return cls((partial(reader.chunk, run) for reader in readers for run in reader.runs), threads)
+    def __init__(
+        self, sources: Iterable[Chunk | Callable[[], Chunk]], threads: int, progress: Progress, room: int = KEPT_BYTES
+    ) -> None:
+        self._sources = list(sources)
+        self._threads = threads
+        self._progress = progress
+        self._room = room
 
     def _chunk(self, index: int) -> Chunk:
-        source = self.sources[index]
+        source = self._sources[index]
         if isinstance(source, Chunk):
             return source
         chunk = source()
-        if chunk.x.own_bytes <= self.room or len(self.sources) == 1:
-            self.room -= chunk.x.own_bytes
-            self.sources[index] = chunk
+        if chunk.x.heap_bytes <= self._room or len(self._sources) == 1:
+            self._room -= chunk.x.heap_bytes
+            self._sources[index] = chunk
         return chunk
 
     def run(self, task: Callable[..., T], *arguments: Any, merge: Merge = add) -> T:
-        indices = range(len(self.sources))
-        results = ordered_map(lambda i: task(self._chunk(i), *arguments), indices, self.threads, self.threads)
-        return reduce(merge, results)
+        def work(index: int) -> T:
+            self._progress.tick()
+            return task(self._chunk(index), *arguments)
+
+        return reduce(merge, ordered_map(work, range(len(self._sources)), self._threads, self._threads))

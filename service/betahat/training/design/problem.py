@@ -1,21 +1,29 @@
-"""A sample under one set of terms: its passes, its moments and each split's preprocessing."""
+"""Training rows under one set of terms: the passes over them, their moments and each split's preprocessing."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import pairwise
 from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
 
+from betahat.errors import Invalid, quote
+from betahat.families import AnyFamily, Totals
+from betahat.models.terms import TermGroup
+from betahat.solvers.penalty import Penalty
 from betahat.tables.parallel import ordered_map
-from betahat.training.design.chunks import ChunkReader, Recipe
+from betahat.training.context import Context
+from betahat.training.design.chunks import BlockRows, ChunkReader
 from betahat.training.design.design import Design
 from betahat.training.design.fold import Fold
-from betahat.training.design.moments import gather_moments, gather_triangles, join_triangles, total
-from betahat.training.design.passes import LocalRows, Rows
+from betahat.training.design.imputation import Imputation
+from betahat.training.design.moments import Moments, gather_moments, gather_triangles, join_triangles, total
+from betahat.training.design.passes import KEPT_BYTES, LocalPasses, Passes
 from betahat.training.design.wide import AllRows, FoldRows
 from betahat.training.rows.rows import TrainingRows
-from betahat.training.rows.splits import Split
+from betahat.training.rows.splits import Partition, Split
 
 T = TypeVar("T")
 
@@ -23,7 +31,9 @@ T = TypeVar("T")
 FEWEST_WIDE_TERMS = 256
 # With fewer terms than this, work on one fold is mostly Python's, which threads only slow.
 FEWEST_THREADED_TERMS = 150
-CENTRING_ROWS = 65
+TYPICAL_ROWS = 65
+# A deviance below this share of the target's sum of squares is rounding.
+EXACT_FIT = 1e-20
 
 
 def is_wide(terms: int, rows: int) -> bool:
@@ -31,89 +41,143 @@ def is_wide(terms: int, rows: int) -> bool:
     return terms > max(rows, FEWEST_WIDE_TERMS)
 
 
-class TrainingProblem:
-    """`folds[0]` holds every training row; the others are those of cross-validation."""
+@dataclass(frozen=True)
+class Preparation:
+    """How the terms are prepared for an algorithm."""
 
-    def __init__(
-        self, sample: TrainingRows, design: Design, *, intercept: bool, standardize: bool, cross: bool
-    ) -> None:
-        self.sample = sample
-        self.design = design
-        self.partition = sample.partition
-        self.wide = is_wide(design.size, self.partition.training_rows)
-        self._recipe = Recipe(design, sample.target, sample.weights_column)
-        self._readers: dict[int, ChunkReader] = {}
+    # The degree of the polynomial that the terms form.
+    degree: int = 1
+    intercept: bool = True
+    standardize: bool = True
+    cross_products: bool = True
+
+
+class TrainingProblem:
+    """Making one takes a pass over the rows, which sums the moments of each segment."""
+
+    def __init__(self, rows: TrainingRows, groups: list[TermGroup], preparation: Preparation, context: Context) -> None:
+        self.rows = rows
+        self.context = context
+        self.preparation = preparation
+        self.degree = preparation.degree
         self._lock = Lock()
         self._triangles: dict[int, np.ndarray] = {}
-        self._all_rows: AllRows | None = None
-        self._centre(intercept)
-        self.rows = self._open_rows()
-        self.moments = gather_moments(self.rows, self.target_shift, (cross or design.has_gaps) and not self.wide)
-        self.folds = [self._fold(split, intercept, standardize) for split in self.partition.splits]
 
-    def _reader(self, index: int) -> ChunkReader:
-        if index not in self._readers:
-            sample = self.sample
-            rows = slice(*sample.table.starts[index : index + 2])
-            draws = None if sample.draws is None else sample.draws[rows]
-            segments = self.partition.segment_of_row[rows]
-            self._readers[index] = ChunkReader(self._recipe, sample.table.blocks[index], segments, draws)
-        return self._readers[index]
+        blocks = _by_block(rows)
+        self.design, self.target_shift = _shifted_design(rows, groups, preparation.intercept)
+        self.wide = is_wide(self.design.size, int(np.count_nonzero(self.partition.trains)))
+        self.passes = self._open_passes(blocks)
+        self._all_rows = AllRows(self.passes) if self.wide else None
+        with_cross = (preparation.cross_products or self.design.imputes_numbers) and not self.wide
+        self.moments = gather_moments(self.passes, self.target_shift, with_cross)
+        # The fit to every training row comes first, then the folds of cross-validation.
+        self.folds = [self._fold(split) for split in self.partition.splits]
+        self.full_fit, *self.cv_folds = self.folds
 
-    def _centre(self, intercept: bool) -> None:
-        found, count = [], 0
-        for index, (start, stop) in enumerate(pairwise(self.sample.table.starts)):
-            rows = np.flatnonzero(self.partition.trains[start:stop])[: CENTRING_ROWS - count]
-            if len(rows):
-                found.append((*self._reader(index).columns(rows), self._reader(index).y[rows]))
-            if (count := count + len(rows)) == CENTRING_ROWS:
-                break
-        numbers, codes, targets = zip(*found, strict=True)
-        joined = {index: np.concatenate([part[index] for part in codes]) for index in codes[0]}
-        means = [self.sample.plan.columns[column.name].mean or 0.0 for column in self.design.inputs]
-        self.design.centre_on(np.hstack(numbers), joined, means, shift=intercept)
-        self.target_shift = float(np.sort(np.concatenate(targets))[count // 2]) if intercept else 0.0
+    @property
+    def partition(self) -> Partition:
+        return self.rows.partition
 
-    def _open_rows(self) -> Rows:
-        settings, table = self.sample.settings, self.sample.table
-        if settings.dask_scheduler and table.rows >= settings.dask_min_rows and not self.wide:
-            from betahat.training.design.cluster import ClusterRows
+    @property
+    def family(self) -> AnyFamily:
+        return self.rows.family
 
-            return ClusterRows(self.sample, self._recipe, settings.dask_scheduler)
-        return LocalRows.reading(map(self._reader, range(len(table.blocks))), settings.threads)
+    def _open_passes(self, blocks: list[BlockRows]) -> Passes:
+        rows, settings, progress = self.rows, self.context.settings, self.context.progress
+        if settings.dask_scheduler and rows.table.rows >= settings.dask_min_rows and not self.wide:
+            from betahat.training.design.cluster import ClusterPasses
 
-    def _fold(self, split: Split, intercept: bool, standardize: bool) -> Fold:
-        moments = total([self.moments[segment] for segment in split.train if segment in self.moments])
-        rows = int(self.partition.counts[list(split.train)].sum())
-        fold = Fold(self.design, split, rows, moments, intercept)
+            return ClusterPasses(settings.dask_scheduler, rows.table.path, self.design, rows.target, blocks, progress)
+        readers = [ChunkReader(self.design, rows.readers[part.block], part) for part in blocks]
+        sources = (partial(reader.chunk, run) for reader in readers for run in reader.runs)
+        return LocalPasses(sources, settings.threads, progress, min(KEPT_BYTES, settings.max_training_bytes // 8))
+
+    def _fold(self, split: Split) -> Fold:
+        moments = self.moments_of(split.train)
+        self._check_finite(moments)
+        imputation = Imputation(self.design, moments.sums)
         squares = moments.squares
-        if fold.fills and moments.cross is not None:
-            squares = fold.mixed(fold.mixed(moments.cross).T).diagonal()
-        elif fold.fills:
-            squares = self.rows_of(fold).unscaled_squares()
-        fold.set_scales(squares, standardize)
-        return fold
+        if imputation.fills and self._all_rows:
+            squares = self._all_rows.imputed_squares(split, imputation)
+        elif imputation.fills and moments.cross is not None:
+            squares = imputation.mixed(imputation.mixed(moments.cross).T).diagonal()
+        rows = int(self.partition.counts[list(split.train)].sum())
+        intercept, standardize = self.preparation.intercept, self.preparation.standardize
+        return Fold(split, rows, moments, imputation, squares, intercept=intercept, standardize=standardize)
+
+    def _check_finite(self, moments: Moments) -> None:
+        if not np.isfinite(moments.squares).all() or not np.isfinite(moments.target_squares):
+            worst = min(int(np.argmin(np.isfinite(moments.squares))), len(self.design.terms) - 1)
+            what = quote(self.design.names(np.array([worst]))[0]) if worst else "the target or the weights"
+            raise Invalid("values_too_large", f"The squares of {what} overflow. Use larger units.")
+
+    def moments_of(self, segments: Sequence[int]) -> Moments:
+        return total([self.moments[segment] for segment in segments if segment in self.moments])
+
+    @cached_property
+    def segment_weights(self) -> np.ndarray:
+        segments = range(self.partition.holdout_segment + 1)
+        return np.array([self.moments[segment].sums[0] if segment in self.moments else 0.0 for segment in segments])
+
+    def target_mean(self, fold: Fold) -> float:
+        return self.target_shift + fold.moments.with_target[0] / fold.weight
+
+    def totals(self, fold: Fold) -> Totals:
+        """What the family's likelihood needs. Its constant is the full fit's, as it cannot change a fold's choice."""
+        negligible = EXACT_FIT * fold.moments.target_squares or np.finfo(float).tiny * fold.rows
+        return Totals(fold.rows, fold.weight, self.rows.likelihood_constant, negligible)
+
+    def information_criterion(self, fold: Fold, deviance: np.ndarray, slopes: np.ndarray, by: str) -> np.ndarray:
+        """AIC or BIC of fits on that fold, from their deviances and their numbers of slopes."""
+        rank = slopes + fold.intercepts * self.family.free_outputs
+        return self.family.information_criterion(deviance, rank, self.totals(fold), by)
+
+    def penalty(self, fold: Fold, l1_ratio: float) -> Penalty:
+        """A penalty of strength 1 on the fold's scaled terms, by position. The intercept has none."""
+        factors = np.r_[0, np.ones(self.design.size - 1)]
+        return Penalty.none(self.design.size)._replace(l1=l1_ratio * factors, l2=(1 - l1_ratio) * factors)
 
     def rows_of(self, fold: Fold) -> FoldRows:
-        """For a wide problem."""
-        with self._lock:
-            self._all_rows = self._all_rows or AllRows(self.rows)
+        """The fold's rows, which only a wide problem holds."""
+        assert self._all_rows
         return FoldRows(self._all_rows, fold)
 
     def triangle(self, fold: Fold) -> np.ndarray:
         """The QR factor of the fold's raw terms and target. The first call makes a pass."""
         with self._lock:
-            self._triangles = self._triangles or gather_triangles(self.rows, self.target_shift)
-        return join_triangles([self._triangles[s] for s in fold.split.train if s in self._triangles])
+            self._triangles = self._triangles or gather_triangles(self.passes, self.target_shift)
+        return join_triangles([self._triangles[segment] for segment in fold.split.train if segment in self._triangles])
 
-    def each(self, work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-        """`work` for each fold, or for something that stands for each, with progress."""
-        threads = self.sample.settings.threads if self.design.size >= FEWEST_THREADED_TERMS else 1
+    def map_folds(self, fit: Callable[[Any], T], folds: Sequence[Any]) -> list[T]:
+        """Call `fit` on each fold, or on what stands for each, and report progress. With many terms, on threads."""
+        threads = self.context.settings.threads if self.design.size >= FEWEST_THREADED_TERMS else 1
         results: list[T] = []
-        for result in ordered_map(work, items, threads, threads):
+        for result in ordered_map(fit, folds, threads, threads):
             results.append(result)
-            self.report(len(results) / len(items))
+            self.context.progress.reach(len(results) / (len(folds) + 1))
         return results
 
-    def report(self, fraction: float) -> None:
-        self.sample.progress("fitting", 0.2 + 0.6 * fraction)
+
+def _by_block(rows: TrainingRows) -> list[BlockRows]:
+    """The rows of each stored block that has any."""
+    starts = rows.table.starts
+    blocks = []
+    for block, (first, last) in enumerate(pairwise(np.searchsorted(rows.positions, starts).tolist())):
+        if last > first:
+            places = rows.positions[first:last] - starts[block]
+            is_whole = np.array_equal(places, np.arange(starts[block + 1] - starts[block]))
+            weights = None if rows.weights is None else rows.weights[first:last]
+            blocks.append(BlockRows(block, None if is_whole else places, rows.partition.segments[first:last], weights))
+    return blocks
+
+
+def _shifted_design(rows: TrainingRows, groups: list[TermGroup], intercept: bool) -> tuple[Design, float]:
+    """The design with its fills and shifts, and the target's shift, all from the first few training rows."""
+    design = Design(rows.variables, groups)
+    first = np.flatnonzero(rows.partition.trains)[:TYPICAL_ROWS]
+    typical = rows.values(first)
+    means = [rows.plan.columns[rows.variables[index].name].mean or 0.0 for index in design.layout.numbers]
+    design = design.with_fills(typical, means)
+    if not intercept:
+        return design, 0.0
+    return design.with_shift(typical), float(np.sort(rows.actual[first])[len(first) // 2])

@@ -7,7 +7,9 @@ from scipy import sparse
 
 from betahat.training.design.chunks import Chunk
 from betahat.training.design.fold import Fold
-from betahat.training.design.passes import Rows
+from betahat.training.design.imputation import Imputation
+from betahat.training.design.passes import Passes
+from betahat.training.rows.splits import Split
 
 # BLAS multiplies a stack of matrices this short without repacking them, which is twice as quick.
 TERMS_A_SLAB = 200
@@ -20,11 +22,21 @@ def _terms_by_rows(chunk: Chunk) -> tuple[list[np.ndarray], ...]:
 
 
 class AllRows:
-    def __init__(self, rows: Rows) -> None:
-        parts = (own[0] if len(own) == 1 else np.hstack(own) for own in rows.run(_terms_by_rows))
-        self.raw, self.y, self.weights, self.segments = parts
+    """`raw` holds the raw terms, in the shape (positions, rows)."""
+
+    def __init__(self, passes: Passes) -> None:
+        arrays = (parts[0] if len(parts) == 1 else np.hstack(parts) for parts in passes.run(_terms_by_rows))
+        self.raw, self.y, self.weights, self.segments = arrays
         self.lengths = np.sqrt(np.einsum("ij,ij->i", self.raw, self.raw))
         self.lengths[self.lengths == 0] = 1
+
+    def training(self, split: Split) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.segments, split.train))
+
+    def imputed_squares(self, split: Split, imputation: Imputation) -> np.ndarray:
+        """Each term's weighted sum of squares over the split's training rows, once its missing values are filled."""
+        rows = self.training(split)
+        return imputation.mixed(self.raw.take(rows, axis=1)) ** 2 @ self.weights[rows]
 
     @cached_property
     def slabs(self) -> np.ndarray:
@@ -40,18 +52,15 @@ class FoldRows:
 
     def __init__(self, every: AllRows, fold: Fold) -> None:
         self._every, self._fold = every, fold
-        self._rows = np.flatnonzero(np.isin(every.segments, fold.split.train))
+        self._rows = every.training(fold.split)
         self.y, self.weights = every.y[self._rows], every.weights[self._rows]
 
     @cached_property
     def _from_raw(self) -> sparse.csr_array:
         return sparse.csr_array(self._fold.basis.T)[self._fold.terms]
 
-    def unscaled_squares(self) -> np.ndarray:
-        return self._fold.mixed(self._every.raw.take(self._rows, axis=1)) ** 2 @ self.weights
-
     def terms(self, subset: np.ndarray | None = None) -> np.ndarray:
-        """The usable terms, or some of them, by rows."""
+        """The usable terms, or some of them: shape (terms, rows)."""
         chosen = self._from_raw if subset is None else self._from_raw[subset]
         return (chosen @ self._every.raw).take(self._rows, axis=1)
 

@@ -1,1 +1,1 @@
-"""What all linear algorithms share: searching, choosing, and reporting the chosen fit."""
+"""What all linear algorithms share: fitting candidates, choosing one, and reporting it."""

@@ -1,12 +1,13 @@
 """One fold's least-squares problem, reduced to matrices that do not grow with the rows."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
+from betahat.solvers.active_set import WideColumns
 from betahat.solvers.factor import Factored, factor_columns, factor_cross, solve_upper
+from betahat.solvers.spectrum import Spectrum, row_spectrum
 from betahat.training.design.chunks import Chunk
 from betahat.training.design.fold import ROUNDING, Fold
 from betahat.training.design.problem import TrainingProblem
@@ -14,8 +15,6 @@ from betahat.training.design.wide import FoldRows
 
 # A term is collinear when this share of its length, or less, is its own. Filip's least is 6e-8.
 COLLINEAR = 1e-9
-# The same as a share of its sum of squares, which is as fine as cross-products can tell.
-COLLINEAR_IN_CROSS = 1e-12
 # Cross-products give coefficients to about 1e-16 times their condition number. Past this QR takes over,
 SAFE_CONDITION = 1e6
 # or past this where QR would take more than so many multiplications.
@@ -24,18 +23,11 @@ SAFE_CONDITION_OF_LARGE, LARGE_QR = 1e9, 1e10
 NEARLY_EXACT = 1e-8
 
 
-class Spectrum(NamedTuple):
-    """The Gram matrix's eigenvalues and eigenvectors (columns), with the target's cross-products on each."""
-
-    values: np.ndarray
-    vectors: np.ndarray
-    xy: np.ndarray
-
-
 class LeastSquaresProblem:
-    """Centred, scaled and weighted sums over the fold's usable terms.
+    """X is the fold's usable terms and y the target: both centred and weighted, and X scaled.
 
-    A tall system has their `gram` matrix. A wide one has `columns` instead: the terms themselves.
+    Its vectors and matrices have an entry for each of `terms`, and a subset is a list of indices into those.
+    A tall problem has the `gram` matrix X'X. A wide one has X's `columns` instead.
     """
 
     def __init__(self, problem: TrainingProblem, fold: Fold) -> None:
@@ -51,73 +43,86 @@ class LeastSquaresProblem:
         # Rounding in a column far from zero is large beside its spread.
         offsets = abs(fold.centres / fold.scales)[terms] * np.sqrt(fold.weight)
         self.negligible = np.maximum(COLLINEAR * self.lengths, ROUNDING * offsets)
-        self.used_qr = False
 
     @cached_property
     def gram(self) -> np.ndarray:
+        if self.problem.wide:
+            return self.gram_of(np.arange(len(self.terms)))
         assert self.fold.moments.cross is not None
         return self.fold.scaled_cross(self.fold.moments.cross)[self.terms[:, None], self.terms]
 
     @cached_property
-    def rows(self) -> FoldRows:
+    def _rows(self) -> FoldRows:
         return self.problem.rows_of(self.fold)
 
     @cached_property
-    def root_weights(self) -> np.ndarray:
-        return np.sqrt(self.rows.weights)
+    def _root_weights(self) -> np.ndarray:
+        return np.sqrt(self._rows.weights)
 
     @cached_property
-    def target(self) -> np.ndarray:
-        return (self.rows.y - self.target_mean) * self.root_weights
+    def _target(self) -> np.ndarray:
+        return (self._rows.y - self.target_mean) * self._root_weights
 
-    def columns_of(self, subset: np.ndarray | None) -> np.ndarray:
-        """Some terms, or all, one to a row."""
-        columns = self.rows.terms(subset)
-        return columns if (self.root_weights == 1).all() else np.multiply(columns, self.root_weights, out=columns)
+    def _columns_of(self, subset: np.ndarray | None) -> np.ndarray:
+        columns = self._rows.terms(subset)
+        return columns if (self._root_weights == 1).all() else np.multiply(columns, self._root_weights, out=columns)
 
     @cached_property
     def columns(self) -> np.ndarray:
-        """All the terms, and then the target."""
-        return np.vstack([self.columns_of(None), self.target])
+        """X's columns and then y, in the shape (terms + 1, rows)."""
+        return np.vstack([self._columns_of(None), self._target])
+
+    def wide_columns(self) -> WideColumns:
+        def bound_products(residuals: np.ndarray) -> np.ndarray:
+            return self._rows.largest_products(residuals * self._root_weights)
+
+        return WideColumns(self.xy, self._target, self._columns_of, bound_products)
 
     def gram_row(self, index: int) -> np.ndarray:
         if not self.problem.wide:
             return self.gram[index]
-        return self.rows.products(self.columns_of(np.array([index])) * self.root_weights)[:, 0]
+        return self._rows.products(self._columns_of(np.array([index])) * self._root_weights)[:, 0]
 
     def gram_of(self, subset: np.ndarray) -> np.ndarray:
         if not self.problem.wide:
             return self.gram[subset[:, None], subset]
-        columns = self.columns_of(subset)
+        columns = self._columns_of(subset)
         return columns @ columns.T
 
     @cached_property
-    def factored(self) -> Factored:
+    def _trusted_cross_factor(self) -> Factored | None:
+        """The factor from cross-products, unless they have lost too many digits."""
         if self.problem.wide:
-            return factor_columns(self.columns, self.negligible)
+            return None
         if not len(self.terms):
             return Factored(np.empty((0, 1)), np.empty(0, int), self.yy)
-        factored = factor_cross(self.gram, self.xy, self.yy, COLLINEAR_IN_CROSS)
-        if self._can_trust(factored):
-            return factored
-        self.used_qr = True
-        raw = self.problem.triangle(self.fold)
-        scaled = (self.fold.basis.T @ raw[:, :-1].T)[self.terms]
-        if not self.fold.intercept:
-            return factor_columns(np.vstack([scaled, raw[:, -1]]), self.negligible)
-        # The constant is the first raw term, so leaving out the factor's first row centres the rest.
-        centred = np.vstack([scaled, raw[:, -1]])[:, 1:]
-        return factor_columns(centred if centred.size else np.zeros((len(centred), 1)), self.negligible)
-
-    def _can_trust(self, factored: Factored) -> bool:
-        kept = factored.kept
+        factored = factor_cross(self.gram, self.xy, self.yy)
         if factored.rss < NEARLY_EXACT * self.yy:
-            return False
+            return None
+        kept = factored.kept
         norm = (abs(self.gram_of(kept)) @ (1 / self.lengths[kept]) / self.lengths[kept]).max()
-        reciprocal, _ = lapack.dpocon(factored.upper[:, kept] / self.lengths[kept], norm)
+        reciprocal_condition, _ = lapack.dpocon(factored.upper[:, kept] / self.lengths[kept], norm)
         large = self.fold.rows * self.problem.design.size**2 > LARGE_QR
-        safe = SAFE_CONDITION_OF_LARGE if large else SAFE_CONDITION
-        return reciprocal * safe > 1 and self._rest_are_collinear(factored)
+        well_conditioned = reciprocal_condition * (SAFE_CONDITION_OF_LARGE if large else SAFE_CONDITION) > 1
+        return factored if well_conditioned and self._rest_are_collinear(factored) else None
+
+    @property
+    def is_well_conditioned(self) -> bool:
+        return self._trusted_cross_factor is not None
+
+    @cached_property
+    def factored(self) -> Factored:
+        """The QR factor of all the terms."""
+        if self.problem.wide:
+            return factor_columns(self.columns, self.negligible)
+        if self._trusted_cross_factor is not None:
+            return self._trusted_cross_factor
+        raw = self.problem.triangle(self.fold)
+        columns = np.vstack([(self.fold.basis.T @ raw[:, :-1].T)[self.terms], raw[:, -1]])
+        if self.fold.intercept:
+            # The constant is the first raw term, so leaving out the factor's first row centres the rest.
+            columns = columns[:, 1:] if len(raw) > 1 else np.zeros((len(columns), 1))
+        return factor_columns(columns, self.negligible)
 
     def _rest_are_collinear(self, factored: Factored) -> bool:
         """Cross-products cannot tell collinear from nearly so; what the kept terms leave of each row can."""
@@ -128,12 +133,12 @@ class LeastSquaresProblem:
         remainders = np.zeros((len(rest), self.problem.design.size))
         remainders[:, self.terms[kept]] = -solve_upper(upper[:, kept], upper[:, rest]).T
         remainders[np.arange(len(rest)), self.terms[rest]] = 1
-        squares = self.problem.rows.run(_sums_of_squares, self.fold.split.train, self.fold.to_raw(remainders))
+        squares = self.problem.passes.run(_sums_of_squares, self.fold.split.train, self.fold.to_raw(remainders))
         return bool((squares <= self.negligible[rest] ** 2).all())
 
     @cached_property
     def root(self) -> np.ndarray:
-        """Short columns with the cross-products of the terms and the target, one to a row."""
+        """Short columns that have the same cross-products as X's and y: shape (terms + 1, length)."""
         if self.problem.wide:
             return self.columns
         upper, _, rss = self.factored
@@ -148,7 +153,7 @@ class LeastSquaresProblem:
         """The members of `subset` that its cross-products can tell from the earlier ones."""
         if not len(subset):
             return subset
-        return subset[factor_cross(self.gram_of(subset), self.xy[subset], self.yy, COLLINEAR_IN_CROSS).kept]
+        return subset[factor_cross(self.gram_of(subset), self.xy[subset], self.yy).kept]
 
     def spectrum(self, least_ridge: float) -> Spectrum:
         """Accurate enough for any ridge penalty from `least_ridge` up."""
@@ -164,20 +169,22 @@ class LeastSquaresProblem:
         vectors, lengths, rotation = np.linalg.svd(self.root[:-1], full_matrices=False)
         return Spectrum(lengths**2, vectors, lengths * (rotation @ self.root[-1]))
 
-    def coefficients(self, weights: np.ndarray) -> np.ndarray:
-        """Rows of weights on the usable terms as a path: candidates by one output by all positions."""
-        path = np.zeros((len(weights), 1, self.problem.design.size))
+    def coefficients(self, slopes: np.ndarray) -> np.ndarray:
+        """From slopes in the shape (candidates, terms) to a path's coefficients: (candidates, 1, positions)."""
+        path = np.zeros((len(slopes), 1, self.problem.design.size))
         path[:, 0, 0] = self.target_mean
-        path[:, 0, self.terms] = weights
+        path[:, 0, self.terms] = slopes
         return path
+
+    def error_root(self, positions: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """Shape (sources of error, positions): a row for the intercept, if any, then one for each column of `vectors`.
+
+        The terms are centred, so the intercept's error is independent of the slopes'.
+        """
+        root = np.zeros((1 + vectors.shape[1], self.problem.design.size))
+        root[0, 0], root[1:, positions] = self.fold.weight**-0.5, vectors.T
+        return root if self.fold.intercept else root[1:]
 
 
 def _sums_of_squares(chunk: Chunk, segments: tuple[int, ...], coefficients: np.ndarray) -> np.ndarray:
-    return chunk.x.times(coefficients) ** 2 @ chunk.weigh(np.isin(chunk.segments, segments))
-
-
-def row_spectrum(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The non-zero eigenvalues, and their vectors, of the rows' inner products."""
-    values, vectors = np.linalg.eigh(columns.T @ columns)
-    real = values > values[-1] * len(values) * np.finfo(float).eps
-    return values[real], vectors[:, real]
+    return chunk.x.times(coefficients) ** 2 @ chunk.weigh(np.isin(chunk.segments, segments).astype(float))

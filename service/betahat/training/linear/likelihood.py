@@ -1,73 +1,57 @@
-"""The logistic and softmax loss of many fits at once: one pass serves every fold and every candidate."""
+"""A family's loss over the rows, for many fits at once: one pass serves every fold and every candidate."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
-from itertools import combinations
-from typing import Any
+from copy import copy
+from functools import reduce
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy import special
 
+from betahat.families import Family
+from betahat.solvers.newton import Fitting, together
 from betahat.training.design.chunks import Chunk
-from betahat.training.design.passes import LocalRows, Rows
+from betahat.training.design.passes import LocalPasses, Passes, add
+from betahat.training.design.problem import TrainingProblem
+
+T = TypeVar("T")
 
 # A Hessian from this many rows a term is good to a few per cent, which is enough to steer by.
 SUBSAMPLE_ROWS_A_TERM = 320
 FEWEST_SUBSAMPLE_ROWS, MOST_SUBSAMPLE_ROWS = 8_000, 120_000
-# exp() overflows a little past this.
-LARGEST_EXPONENT = 700.0
+# Many classes have thousands of directions of curvature. Taking a few at a time bounds a pass's memory.
+DIRECTIONS_A_PASS = 128
 
 
-def outputs_for(classes: int) -> int:
-    """Two classes need one linear predictor; more need one each."""
-    return classes if classes > 2 else 1
+def _losses_and_gradients(
+    chunk: Chunk, family: Family, coefficients: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`coefficients` is (fits, outputs, positions), and `shares` weighs each segment for each fit."""
+
+    def of_piece(rows: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        losses, slopes = family.losses_and_slopes(rows.linear_predictors(coefficients), rows.y)
+        weights = rows.weigh(shares.take(rows.segments, axis=1))
+        slopes *= weights[:, None]
+        return np.vecdot(losses, weights), rows.x.sums(slopes.reshape(-1, rows.rows)).reshape(coefficients.shape)
+
+    return reduce(add, map(of_piece, chunk.pieces(len(coefficients) * family.outputs)))
 
 
-def apply(chunk: Chunk, coefficients: np.ndarray) -> np.ndarray:
-    """Linear predictors: fits by outputs by rows."""
-    return chunk.x.times(coefficients.reshape(-1, chunk.x.size)).reshape(*coefficients.shape[:2], -1)
+def _curved_cross_products(
+    chunk: Chunk, family: Family, coefficients: np.ndarray, shares: np.ndarray, directions: slice
+) -> np.ndarray:
+    """The raw terms' cross-products, weighted by the rows' curvature in each direction: (directions, size, size)."""
 
+    def of_piece(rows: Chunk) -> np.ndarray:
+        curvatures = family.curvatures(rows.linear_predictors(coefficients), rows.y, directions)
+        weights = rows.weigh(shares.take(rows.segments))
+        return np.array([rows.x.cross(weights * curvature) for curvature in curvatures])
 
-def losses_and_slopes(linear: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's log loss, and its derivative by each linear predictor, which takes `linear`'s memory."""
-    if linear.shape[1] == 1:
-        signs = 1.0 - 2.0 * y
-        linear *= signs
-        odds_against = np.exp(np.minimum(linear, LARGEST_EXPONENT, out=linear), out=linear)
-        totals = odds_against + 1
-        odds_against /= totals
-        odds_against *= signs
-        return np.log(totals, out=totals)[:, 0], odds_against
-    rows = np.arange(len(y))
-    linear -= linear.max(axis=1, keepdims=True)
-    of_actual = linear[:, y, rows]
-    totals = np.exp(linear, out=linear).sum(axis=1)
-    linear /= totals[:, None]
-    linear[:, y, rows] -= 1
-    return np.log(totals) - of_actual, linear
-
-
-def _evaluate(chunk: Chunk, coefficients: np.ndarray, membership: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    losses, slopes = losses_and_slopes(apply(chunk, coefficients), chunk.y)
-    weights = chunk.weigh(membership.take(chunk.segments, axis=1))
-    slopes *= weights[:, None]
-    gradients = chunk.x.sums(slopes.reshape(-1, len(chunk.y))).reshape(coefficients.shape)
-    return np.vecdot(losses, weights), gradients
-
-
-def _curvature(chunk: Chunk, coefficients: np.ndarray, membership: np.ndarray) -> np.ndarray:
-    """Cross-products weighted by the product of two classes' probabilities, for each pair of classes."""
-    linear = chunk.x.times(coefficients)
-    weights = chunk.weigh(membership.take(chunk.segments))
-    if len(linear) == 1:
-        odds = np.exp(-abs(linear[0]))
-        return chunk.x.cross(weights * odds / (1 + odds) ** 2)[None]
-    pairs = combinations(special.softmax(linear, axis=0), 2)
-    return np.array([chunk.x.cross(weights * first * second) for first, second in pairs])
+    return reduce(add, map(of_piece, chunk.pieces(family.outputs + 2 * len(family.contrasts[directions]))))
 
 
 def _head(chunk: Chunk, fraction: float) -> list[Chunk]:
-    return [chunk.take(slice(0, int(np.ceil(fraction * len(chunk.y)))))]
+    return [chunk.take(slice(0, int(np.ceil(fraction * chunk.rows))))]
 
 
 def _segment_weights(chunk: Chunk, segments: int) -> np.ndarray:
@@ -75,74 +59,105 @@ def _segment_weights(chunk: Chunk, segments: int) -> np.ndarray:
 
 
 class Likelihood:
-    """The rows, and where they are many, a subsample that gives cheap starts and Hessians."""
+    """The rows and, where they are many, a subsample that gives cheap starts and Hessians."""
 
-    def __init__(self, rows: Rows, segment_weights: np.ndarray, subsample: "Likelihood | None" = None) -> None:
-        self.rows = rows
+    def __init__(
+        self, family: Family, passes: Passes, segment_weights: np.ndarray, subsample: "Likelihood | None" = None
+    ) -> None:
+        self.family = family
+        self.passes = passes
         self.segment_weights = segment_weights
         self.subsample = subsample
 
     @classmethod
-    def with_subsample(cls, rows: Rows, weights: np.ndarray, count: int, terms: int, threads: int) -> "Likelihood":
-        fraction = np.clip(SUBSAMPLE_ROWS_A_TERM * terms, FEWEST_SUBSAMPLE_ROWS, MOST_SUBSAMPLE_ROWS) / count
+    def of(cls, problem: TrainingProblem, family: Family) -> "Likelihood":
+        weights, context = problem.segment_weights, problem.context
+        wanted = np.clip(SUBSAMPLE_ROWS_A_TERM * problem.design.size, FEWEST_SUBSAMPLE_ROWS, MOST_SUBSAMPLE_ROWS)
+        fraction = wanted / np.count_nonzero(problem.partition.trains)
         if fraction > 0.4:
-            return cls(rows, weights)
-        heads = rows.run(_head, fraction)
-        few = LocalRows([Chunk.join(part) for part in (heads[::2], heads[1::2]) if part], threads)
-        return cls(rows, weights, cls(few, few.run(_segment_weights, len(weights))))
+            return cls(family, problem.passes, weights)
+        heads = problem.passes.run(_head, fraction)
+        halves = [Chunk.join(half) for half in (heads[::2], heads[1::2]) if half]
+        few = LocalPasses(halves, context.settings.threads, context.progress)
+        return cls(family, problem.passes, weights, cls(family, few, few.run(_segment_weights, len(weights))))
 
-    def evaluate(self, requests: Sequence[tuple["Objective", np.ndarray]]) -> list[tuple[float, np.ndarray]]:
+    def run(self, fits: Sequence[Fitting[T]]) -> list[T]:
+        return together(self.evaluate, fits)
+
+    def evaluate(self, requests: Sequence[tuple["FoldObjective", np.ndarray]]) -> list[tuple[float, np.ndarray]]:
         """The mean loss and its gradient for each objective at its point."""
         coefficients = np.array([objective.to_raw(w) for objective, w in requests])
         shares = np.array([self.shares(objective) for objective, _ in requests])
-        losses, gradients = self.rows.run(_evaluate, coefficients, shares)
+        losses, gradients = self.passes.run(_losses_and_gradients, self.family, coefficients, shares)
         return [
             (loss, objective.from_raw(gradient))
             for (objective, _), loss, gradient in zip(requests, losses.tolist(), gradients, strict=True)
         ]
 
-    def shares(self, objective: "Objective") -> np.ndarray:
+    def shares(self, objective: "FoldObjective") -> np.ndarray:
         """What a unit of weight in each segment counts for in the objective's mean."""
         return objective.membership / (objective.membership @ self.segment_weights or 1)
 
-    def hessian(self, objective: "Objective", w: np.ndarray) -> np.ndarray:
-        crosses = self.rows.run(_curvature, objective.to_raw(w), self.shares(objective))
-        maps, spans = objective.maps, objective.spans
-        if len(maps) == 1:
-            return maps[0].T @ (maps[0].T @ crosses[0]).T
-        hessian = np.empty((len(w), len(w)))
-        own = np.zeros((len(maps), *crosses.shape[1:]))
-        for (first, second), cross in zip(combinations(range(len(maps)), 2), crosses, strict=True):
+    def hessian(self, objective: "FoldObjective", w: np.ndarray) -> np.ndarray:
+        """The sum over the family's contrasts c of c c' times (as a Kronecker product) that direction's X'WX."""
+        contrasts, raw, shares = self.family.contrasts, objective.to_raw(w), self.shares(objective)
+        blocks: dict[tuple[int, int], Any] = defaultdict(float)
+        for start in range(0, len(contrasts), DIRECTIONS_A_PASS):
+            directions = slice(start, start + DIRECTIONS_A_PASS)
+            crosses = self.passes.run(_curved_cross_products, self.family, raw, shares, directions)
+            for contrast, cross in zip(contrasts[directions], crosses, strict=True):
+                outputs = np.flatnonzero(contrast).tolist()
+                for place, first in enumerate(outputs):
+                    for second in outputs[place:]:
+                        blocks[first, second] += contrast[first] * contrast[second] * cross
+        maps, spans, hessian = objective.maps, objective.spans, np.empty((len(w), len(w)))
+        for (first, second), cross in blocks.items():
             block = maps[first].T @ (maps[second].T @ cross).T
-            hessian[spans[first], spans[second]], hessian[spans[second], spans[first]] = -block, -block.T
-            # p (1 - p) is the sum of p times each other class's probability.
-            own[first] += cross
-            own[second] += cross
-        for to_raw, span, cross in zip(maps, spans, own, strict=True):
-            hessian[span, span] = to_raw.T @ (to_raw.T @ cross).T
+            hessian[spans[second], spans[first]], hessian[spans[first], spans[second]] = block.T, block
         return hessian
 
 
-class Objective:
-    """One fit's view of a likelihood: the segments it trains on, and the coefficients that are `free`.
+class FoldObjective:
+    """One fit's view of a likelihood: the segments that it trains on, and the coefficients that are `free`.
 
-    `free` is outputs by positions, `basis` takes scaled coefficients to raw ones, and `sizes` are the scaled
-    terms' root mean squares. Points are the free coefficients, flattened.
+    `free` is a mask in the shape (outputs, positions), `basis` takes scaled coefficients to raw ones, and `sizes` are
+    the scaled terms' root mean squares. A point is the free coefficients, flattened.
     """
 
-    def __init__(self, basis: Any, sizes: np.ndarray, membership: np.ndarray, free: np.ndarray) -> None:
+    def __init__(
+        self, likelihood: Likelihood, basis: Any, sizes: np.ndarray, membership: np.ndarray, free: np.ndarray
+    ) -> None:
+        self.likelihood = likelihood
         self.free = free
         self.membership = membership
         self.maps = [basis[:, np.flatnonzero(row)] for row in free]
         self._transposed = [to_raw.T for to_raw in self.maps]
         ends = np.cumsum(free.sum(axis=1)).tolist()
         self.spans = [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
-        self._positions = np.nonzero(free)[1]
-        self.sizes = sizes[self._positions]
+        # The position of each entry of a point.
+        self.positions = np.nonzero(free)[1]
+        self.sizes = sizes[self.positions]
 
-    @cached_property
-    def penalised(self) -> np.ndarray:
-        return (self._positions > 0).astype(float)
+    def on(self, likelihood: Likelihood) -> "FoldObjective":
+        """The same fit to other rows."""
+        moved = copy(self)
+        moved.likelihood = likelihood
+        return moved
+
+    @property
+    def has_rough_hessian(self) -> bool:
+        return self.likelihood.subsample is not None
+
+    def hessian(self, w: np.ndarray, rough: bool = False) -> np.ndarray:
+        subsample = self.likelihood.subsample
+        if not rough or subsample is None:
+            return self.likelihood.hessian(self, w)
+        hessian = subsample.hessian(self, w)
+        # A rare level that the subsample lacks has no curvature there: lend it the average.
+        relative = hessian.diagonal() / self.sizes**2
+        flat = np.flatnonzero(relative < 0.02 * np.median(relative))
+        hessian[flat, flat] += np.median(relative) * self.sizes[flat] ** 2
+        return hessian
 
     def to_raw(self, w: np.ndarray) -> np.ndarray:
         return np.array([to_raw @ w[span] for to_raw, span in zip(self.maps, self.spans, strict=True)])
@@ -150,8 +165,8 @@ class Objective:
     def from_raw(self, gradient: np.ndarray) -> np.ndarray:
         return np.concatenate([back @ row for back, row in zip(self._transposed, gradient, strict=True)])
 
-    def spread(self, w: np.ndarray) -> np.ndarray:
-        """The point as outputs by positions."""
+    def coefficients(self, w: np.ndarray) -> np.ndarray:
+        """The point in the shape (outputs, positions)."""
         coefficients = np.zeros(self.free.shape)
         coefficients[self.free] = w
         return coefficients

@@ -4,9 +4,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from betahat.training.linear.candidates import Step
+from betahat.training.linear.candidates import SearchStep
 from betahat.training.linear.selection import Rule, first_best
-from betahat.training.linear.subsets import Fits, Fitter, Subset, toggled
+from betahat.training.linear.subsets import Subset, SubsetFits, SubsetFitter, toggled
 
 P_TO_ENTER, P_TO_LEAVE = 0.05, 0.10
 # A move must improve the score by more than this share, so that rounding cannot cause a cycle.
@@ -25,27 +25,28 @@ class Move(NamedTuple):
 class StepwiseSearch:
     """One fold's search. Moves are ranked by the holdout's metric when that chooses, else by AIC or BIC."""
 
-    def __init__(self, fitter: Fitter, rule: Rule, direction: Direction, max_features: int | None) -> None:
+    def __init__(self, fitter: SubsetFitter, rule: Rule, direction: Direction, max_features: int | None) -> None:
         self.fitter, self.rule, self.direction = fitter, rule, direction
         self.most = max_features or len(fitter.features)
-        fold, terms = fitter.fold, len(fitter.system.terms)
+        fold, terms = fitter.fold, len(fitter.squares.terms)
         # Near an exact fit every criterion runs to minus infinity, so a search that could get there stops at half.
-        room = fold.rows - fold.intercept - 1
+        room = fold.rows - fold.intercepts - 1
         self.most_df = room if terms <= room or max_features else min(room, fold.rows // 2)
-        self.most_df *= max(fitter.problem.sample.classes - 1, 1)
-        self.steps: list[Step] = []
+        self.most_df *= fitter.problem.family.free_outputs
+        self.steps: list[SearchStep] = []
         self.current: Subset = ()
         if direction == "backward":
             independent = np.zeros(terms, bool)
-            independent[fitter.system.factored.kept] = True
-            self.current = tuple(f for f, own in enumerate(fitter.features) if independent[own].any())
+            independent[fitter.squares.factored.kept] = True
+            self.current = tuple(f for f, members in enumerate(fitter.features) if independent[members].any())
         self._arrive()
 
     def _arrive(self) -> None:
+        self.fitter.problem.context.progress.tick()
         self.fits = self.fitter.fit(self.current)
         self.score = float(self._scores([self.current], self.fits)[0])
 
-    def _scores(self, subsets: list[Subset], fits: Fits) -> np.ndarray:
+    def _scores(self, subsets: list[Subset], fits: SubsetFits) -> np.ndarray:
         if self.rule.by == "holdout":
             return self.fitter.holdout_scores(subsets, self.rule)
         return self.fitter.criterion(fits, self.rule.by)
@@ -81,9 +82,9 @@ class StepwiseSearch:
         self._arrive()
         if self.rule.by != "cv":
             fields["score"] = move.p_value if self.rule.by == "p_value" else self.rule.sign * self.score
-        self.steps.append(Step(fields, candidate))
+        self.steps.append(SearchStep(fields, candidate))
 
-    def to_a_stop(self) -> list[Subset]:
+    def until_no_gain(self) -> list[Subset]:
         """Move while the criterion improves or a p-value calls for it. Gives the subsets on the way."""
         trail = [self.current]
         while (move := self._next()) and set(toggled(self.current, move.feature)) not in map(set, trail):
@@ -101,7 +102,7 @@ class StepwiseSearch:
         best = min(filter(None, (drop, add)), key=lambda move: move.score, default=None)
         return best if best and _improves(best.score, self.score) else None
 
-    def by_size(self) -> list[Subset]:
+    def best_of_each_size(self) -> list[Subset]:
         """Run to the end, and give the best subset found of each size.
 
         `both` floats: after each addition it drops for as long as that beats the best of the smaller size.

@@ -10,23 +10,25 @@ from scipy.linalg import blas
 
 from betahat.models.terms import Factor, TermGroup, name_of
 from betahat.models.variables import MISSING
-from betahat.solvers.factor import factor_columns
-from betahat.solvers.newton import Fitting, Penalty, Point, Tolerance, minimise, together, visit
+from betahat.solvers.factor import COLLINEAR_IN_CROSS, factor_columns
+from betahat.solvers.newton import Fitting, Tolerance, minimise, visit
+from betahat.solvers.penalty import Penalty
 from betahat.training.linear.candidates import Path
-from betahat.training.linear.least_squares import COLLINEAR_IN_CROSS, LeastSquaresProblem
-from betahat.training.linear.likelihood import Objective
-from betahat.training.linear.likelihood_fits import LogisticFits
-from betahat.training.linear.scoring import Trial, deviance_of_squares, information_criterion, score
+from betahat.training.linear.least_squares import LeastSquaresProblem
+from betahat.training.linear.likelihood_fits import LikelihoodFits
+from betahat.training.linear.scoring import Trial, score
 from betahat.training.linear.selection import Rule
 
 # Features by their index, in the order they entered.
 Subset = tuple[int, ...]
 
 FITS_A_PASS = 64
+# A fit with a larger scaled coefficient is separated: far out along a ray, and no place to start others from.
+LARGEST_START = 50
 
 
-class Fits(NamedTuple):
-    """Minus twice the log-likelihood, and the independent coefficients but intercepts, of some subsets."""
+class SubsetFits(NamedTuple):
+    """The deviance of each of some subsets, and its independent coefficients but the intercepts."""
 
     deviance: np.ndarray
     df: np.ndarray
@@ -36,206 +38,204 @@ def toggled(current: Subset, feature: int) -> Subset:
     return tuple(f for f in current if f != feature) if feature in current else (*current, feature)
 
 
-class Fitter:
-    """One fold's features, each a group of its system's terms. A number's gap indicator goes with it."""
+class SubsetFitter:
+    """One fold's features, each a list of indices into `squares.terms`. A number's indicator goes with it."""
 
-    probabilities = False
-
-    def __init__(self, system: LeastSquaresProblem) -> None:
-        self.system, self.problem, self.fold = system, system.problem, system.fold
+    def __init__(self, squares: LeastSquaresProblem) -> None:
+        self.squares, self.problem, self.fold = squares, squares.problem, squares.fold
         design = self.problem.design
-        place = np.where(self.fold.usable, np.cumsum(self.fold.usable) - 1 - self.fold.intercept, -1).tolist()
-        groups: dict[TermGroup, list[int]] = defaultdict(list)
-        for group in design.families:
-            owner = (Factor(group[0].input),) if group[0].level == MISSING else group
-            groups[owner] += [place[position] for position in design.spans[group] if place[position] >= 0]
-        self.families = [group for group, terms in groups.items() if terms]
-        self.features = [np.array(groups[group]) for group in self.families]
+        index_of = {position: index for index, position in enumerate(squares.terms.tolist())}
+        members: dict[TermGroup, list[int]] = defaultdict(list)
+        for group in design.groups:
+            owner = (Factor(group[0].variable),) if group[0].level == MISSING else group
+            members[owner] += [index_of[position] for position in design.spans[group] if position in index_of]
+        self._groups = [group for group, terms in members.items() if terms]
+        self.features = [np.array(members[group]) for group in self._groups]
 
     def name(self, feature: int) -> str:
-        return name_of(self.families[feature], self.problem.design.inputs)
+        return name_of(self._groups[feature], self.problem.design.variables)
 
     def terms_of(self, subset: Sequence[int]) -> np.ndarray:
         return np.sort(np.concatenate([np.empty(0, int), *(self.features[feature] for feature in subset)]))
 
-    def fit(self, subset: Subset) -> Fits:
+    def fit(self, subset: Subset) -> SubsetFits:
         raise NotImplementedError
 
-    def moves(self, current: Subset, features: list[int]) -> Fits:
+    def moves(self, current: Subset, features: list[int]) -> SubsetFits:
         """The fits after adding, or else dropping, each of the features alone."""
         raise NotImplementedError
 
     def coefficients(self, subsets: Sequence[Subset]) -> np.ndarray:
-        """Close enough to rank the subsets: candidates by outputs by positions."""
+        """Close enough to rank the subsets: shape (subsets, outputs, positions)."""
         raise NotImplementedError
 
     def path(self, subsets: Sequence[Subset]) -> Path:
         raise NotImplementedError
 
-    def p_values(self, smaller: Fits, larger: Fits) -> np.ndarray:
-        raise NotImplementedError
+    def criterion(self, fits: SubsetFits, by: str) -> np.ndarray:
+        return self.problem.information_criterion(self.fold, fits.deviance, fits.df, by)
 
-    def criterion(self, fits: Fits, by: str) -> np.ndarray:
-        return information_criterion(self.problem, self.fold, *fits, by, self.probabilities)
+    def p_values(self, smaller: SubsetFits, larger: SubsetFits) -> np.ndarray:
+        """F tests where the dispersion is estimated, else likelihood-ratio tests."""
+        added = larger.df - smaller.df
+        floor = self.problem.totals(self.fold).negligible_deviance
+        gain = np.maximum(np.maximum(smaller.deviance, floor) - np.maximum(larger.deviance, floor), 0)
+        if not self.problem.family.estimates_dispersion:
+            return np.where(added > 0, special.chdtrc(added, gain), 1.0)
+        left = self.fold.rows - self.fold.intercepts - larger.df
+        f = gain / np.maximum(larger.deviance, floor) * left / np.maximum(added, 1)
+        return np.nan_to_num(special.fdtrc(added, left, f), nan=1.0)
 
     def holdout_scores(self, subsets: Sequence[Subset], rule: Rule) -> np.ndarray:
         """Lower is better."""
-        scores = []
+        scores, holdout = [], (self.problem.partition.holdout_segment,)
         batch = max(16, (1 << 20) // self.problem.design.size)
         for start in range(0, len(subsets), batch):
             raw = self.fold.to_raw(self.coefficients(subsets[start : start + batch]))
-            scores += score(
-                self.problem, [Trial(raw, (self.problem.partition.holdout,))], rule.metric, self.probabilities
-            )
+            scores += score(self.problem, [Trial(raw, holdout)], rule.metric)
         return np.nan_to_num(rule.sign * np.concatenate(scores))
 
 
-class SquaresFitter(Fitter):
-    def __init__(self, system: LeastSquaresProblem) -> None:
-        super().__init__(system)
+class SquaresFitter(SubsetFitter):
+    """Least squares, for which a move's RSS follows from the present fit with no refit."""
+
+    def __init__(self, squares: LeastSquaresProblem) -> None:
+        super().__init__(squares)
         self._widths = np.array([len(terms) for terms in self.features], int)
         self._firsts = np.array([terms[0] for terms in self.features], int)
         # What is left of every column, and of the target, after the features in `_swept`.
         self._swept: Subset = ()
-        self._rest, self._rank = system.root.copy(), 0
+        self._rest, self._rank = squares.root.copy(), 0
 
     def _sweep(self, subset: Subset) -> None:
         if subset[: len(self._swept)] != self._swept:
-            self._swept, self._rest, self._rank = (), self.system.root.copy(), 0
+            self._swept, self._rest, self._rank = (), self.squares.root.copy(), 0
         for feature in subset[len(self._swept) :]:
             terms = self.features[feature]
-            terms = terms[factor_columns(self._rest[np.r_[terms, -1]], self.system.negligible[terms]).kept]
+            terms = terms[factor_columns(self._rest[np.r_[terms, -1]], self.squares.negligible[terms]).kept]
             directions = np.linalg.qr(self._rest[terms].T)[0]
             shares = self._rest @ directions
             self._rest = blas.dgemm(-1.0, directions, shares.T, 1.0, self._rest.T, overwrite_c=True).T
             self._rank += len(terms)
         self._swept = subset
 
-    def _fits(self, rss: np.ndarray, df: np.ndarray) -> Fits:
-        return Fits(deviance_of_squares(self.fold, rss), df)
+    def fit(self, subset: Subset) -> SubsetFits:
+        factored = self.squares.factor_of(self.terms_of(subset))
+        return SubsetFits(np.array([factored.rss]), np.array([len(factored.kept)]))
 
-    def fit(self, subset: Subset) -> Fits:
-        factored = self.system.factor_of(self.terms_of(subset))
-        return self._fits(np.array([factored.rss]), np.array([len(factored.kept)]))
-
-    def moves(self, current: Subset, features: list[int]) -> Fits:
+    def moves(self, current: Subset, features: list[int]) -> SubsetFits:
         return self._drops(current, features) if features[0] in current else self._adds(current, features)
 
-    def _adds(self, current: Subset, features: list[int]) -> Fits:
+    def _adds(self, current: Subset, features: list[int]) -> SubsetFits:
         self._sweep(current)
-        rest, target, negligible = self._rest, self._rest[-1], self.system.negligible
+        rest, target, negligible = self._rest, self._rest[-1], self.squares.negligible
         firsts = self._firsts[features]
-        squares = np.vecdot(rest, rest)[firsts]
-        new = squares > negligible[firsts] ** 2
-        rss = target @ target - (rest @ target)[firsts] ** 2 / np.where(new, squares, np.inf)
-        df = self._rank + new
+        lengths = np.vecdot(rest, rest)[firsts]
+        is_new = lengths > negligible[firsts] ** 2
+        rss = target @ target - (rest @ target)[firsts] ** 2 / np.where(is_new, lengths, np.inf)
+        df = np.where(is_new, self._rank + 1, self._rank)
         for place in np.flatnonzero(self._widths[features] > 1):
             terms = self.features[features[place]]
             factored = factor_columns(rest[np.r_[terms, -1]], negligible[terms])
             rss[place], df[place] = factored.rss, self._rank + len(factored.kept)
-        return self._fits(rss, df)
+        return SubsetFits(rss, df)
 
-    def _drops(self, current: Subset, features: list[int]) -> Fits:
+    def _drops(self, current: Subset, features: list[int]) -> SubsetFits:
         terms = self.terms_of(current)
-        factored = self.system.factor_of(terms)
+        factored = self.squares.factor_of(terms)
         if len(factored.kept) < len(terms):
             # Dropping a feature may let an aliased term in, which only a refit shows.
             refits = [self.fit(toggled(current, feature)) for feature in features]
-            return Fits(*map(np.concatenate, zip(*refits, strict=True)))
-        inverse, weights = factored.inverse(), factored.solution()
+            return SubsetFits(*map(np.concatenate, zip(*refits, strict=True)))
+        # Dropping coefficients b, whose block of the inverse Gram matrix is V, adds b' V^-1 b to the RSS.
+        inverse, slopes = factored.inverse(), factored.solution()
         places = np.searchsorted(terms, self._firsts[features])
-        costs = weights[places] ** 2 / np.vecdot(inverse, inverse)[places]
+        costs = slopes[places] ** 2 / np.vecdot(inverse, inverse)[places]
         for place in np.flatnonzero(self._widths[features] > 1):
-            own = np.searchsorted(terms, self.features[features[place]])
-            costs[place] = weights[own] @ np.linalg.solve(inverse[own] @ inverse[own].T, weights[own])
-        return self._fits(factored.rss + costs, len(terms) - self._widths[features])
+            block = np.searchsorted(terms, self.features[features[place]])
+            costs[place] = slopes[block] @ np.linalg.solve(inverse[block] @ inverse[block].T, slopes[block])
+        return SubsetFits(factored.rss + costs, len(terms) - self._widths[features])
 
     def coefficients(self, subsets: Sequence[Subset]) -> np.ndarray:
-        system = self.system
-        lists = [self.features[feature].tolist() for feature in range(len(self.features))]
+        """Subsets with the same number of terms are solved in one batch."""
+        squares, lists = self.squares, [terms.tolist() for terms in self.features]
         by_count: dict[int, list[tuple[int, list[int]]]] = defaultdict(list)
         for row, subset in enumerate(subsets):
-            terms = [term for feature in subset for term in lists[feature]]
-            by_count[len(terms)].append((row, terms))
-        weights = np.zeros((len(subsets), len(system.terms)))
+            if terms := [term for feature in subset for term in lists[feature]]:
+                by_count[len(terms)].append((row, terms))
+        slopes = np.zeros((len(subsets), len(squares.terms)))
         for count, members in by_count.items():
-            batch = max(1, (1 << 21) // max(count, 1) ** 2)
-            for start in range(0, len(members) if count else 0, batch):
+            batch = max(1, (1 << 21) // count**2)
+            for start in range(0, len(members), batch):
                 rows, chosen = map(np.array, zip(*members[start : start + batch], strict=True))
                 used, places = np.unique(chosen, return_inverse=True)
-                grams = system.gram_of(used)[places[:, :, None], places[:, None, :]]
+                grams = squares.gram_of(used)[places[:, :, None], places[:, None, :]]
                 grams *= 1 + COLLINEAR_IN_CROSS * np.eye(count)
-                weights[rows[:, None], chosen] = np.linalg.solve(grams, system.xy[chosen][..., None])[..., 0]
-        return system.coefficients(weights)
+                slopes[rows[:, None], chosen] = np.linalg.solve(grams, squares.xy[chosen][..., None])[..., 0]
+        return squares.coefficients(slopes)
 
     def path(self, subsets: Sequence[Subset]) -> Path:
-        weights, df = np.zeros((len(subsets), len(self.system.terms))), np.zeros(len(subsets), int)
+        slopes, df = np.zeros((len(subsets), len(self.squares.terms))), np.zeros(len(subsets), int)
         for row, subset in enumerate(subsets):
             terms = self.terms_of(subset)
-            factored = self.system.factor_of(terms)
-            weights[row, terms[factored.kept]], df[row] = factored.solution(), len(factored.kept)
-        return Path(self.system.coefficients(weights), df)
-
-    def p_values(self, smaller: Fits, larger: Fits) -> np.ndarray:
-        """F tests."""
-        added, left = larger.df - smaller.df, self.fold.rows - self.fold.intercept - larger.df
-        growth = np.expm1(np.maximum(smaller.deviance - larger.deviance, 0) / self.fold.rows)
-        return np.nan_to_num(special.fdtrc(added, left, growth * left / np.maximum(added, 1)), nan=1.0)
+            factored = self.squares.factor_of(terms)
+            slopes[row, terms[factored.kept]], df[row] = factored.solution(), len(factored.kept)
+        return Path(self.squares.coefficients(slopes), df)
 
 
-class LikelihoodFitter(Fitter):
-    probabilities = True
+class _Solved(NamedTuple):
+    coefficients: np.ndarray
+    deviance: float
+    df: int
 
-    def __init__(self, system: LeastSquaresProblem, fits: LogisticFits) -> None:
-        super().__init__(system)
+
+class LikelihoodFitter(SubsetFitter):
+    """Any other family, for which each move is refitted."""
+
+    def __init__(self, squares: LeastSquaresProblem, fits: LikelihoodFits) -> None:
+        super().__init__(squares)
         self.fits = fits
-        every = np.arange(len(system.terms))
-        self._full_rank = not self.problem.wide and len(system.independent(every)) == len(every)
-        self._whole = fits.objective(self.fold, system.terms, penalised=False)
+        every = np.arange(len(squares.terms))
+        self._full_rank = not self.problem.wide and len(squares.independent(every)) == len(every)
+        self._whole = fits.objective(self.fold, squares.terms)
         self._near = np.zeros(self._whole.free.shape)
-        self._solved: dict[frozenset[int], tuple[np.ndarray, float, int]] = {}
+        self._solved: dict[frozenset[int], _Solved] = {}
 
-    def _solve(self, subsets: Sequence[Subset]) -> list[tuple[np.ndarray, float, int]]:
-        """Coefficients, deviance and df. All start from one nearby fit, and share its Hessian."""
-        likelihood, whole = self.fits.likelihood, self._whole
+    def _solve(self, subsets: Sequence[Subset]) -> list[_Solved]:
+        """All start from one nearby fit, and share its Hessian."""
+        whole = self._whole
         new = [subset for subset in subsets if frozenset(subset) not in self._solved]
-        hessian = likelihood.hessian(whole, self._near[whole.free]) if new else np.empty(0)
+        hessian = whole.hessian(self._near[whole.free]) if new else np.empty(0)
 
         def fit(subset: Subset) -> Fitting[None]:
             terms = self.terms_of(subset)
-            terms = terms if self._full_rank else self.system.independent(terms)
-            objective: Objective = self.fits.objective(self.fold, self.system.terms[terms], penalised=False)
+            terms = terms if self._full_rank else self.squares.independent(terms)
+            objective = self.fits.objective(self.fold, self.squares.terms[terms])
             inside = np.flatnonzero(objective.free[whole.free])
-            point: Point = yield from visit(objective, self._near[objective.free], hessian[inside][:, inside])
-            point = yield from minimise(likelihood, objective, point, Penalty(), Tolerance(1e-6))
-            df = len(terms) * (self.problem.sample.classes - 1)
-            self._solved[frozenset(subset)] = objective.spread(point.w), 2 * self.fold.weight * point.loss, df
+            start = yield from visit(objective, self._near[objective.free], hessian[inside][:, inside])
+            point = yield from minimise(objective, start, Penalty.none(len(inside)), Tolerance(1e-6))
+            deviance, df = 2 * self.fold.weight * point.loss, len(terms) * self.problem.family.free_outputs
+            self._solved[frozenset(subset)] = _Solved(objective.coefficients(point.w), deviance, df)
 
         for start in range(0, len(new), FITS_A_PASS):
-            together(likelihood, [fit(subset) for subset in new[start : start + FITS_A_PASS]])
+            self.fits.likelihood.run([fit(subset) for subset in new[start : start + FITS_A_PASS]])
         return [self._solved[frozenset(subset)] for subset in subsets]
 
-    def _fits(self, subsets: Sequence[Subset]) -> Fits:
+    def _fits(self, subsets: Sequence[Subset]) -> SubsetFits:
         _, deviance, df = zip(*self._solve(subsets), strict=True)
-        return Fits(np.array(deviance), np.array(df))
+        return SubsetFits(np.array(deviance), np.array(df))
 
-    def fit(self, subset: Subset) -> Fits:
-        coefficients = self._solve([subset])[0][0]
-        # A separated fit is far out along a ray, and no place to start from.
-        if abs(coefficients).max() < 50:
-            self._near = coefficients
+    def fit(self, subset: Subset) -> SubsetFits:
+        [solved] = self._solve([subset])
+        if abs(solved.coefficients).max() < LARGEST_START:
+            self._near = solved.coefficients
         return self._fits([subset])
 
-    def moves(self, current: Subset, features: list[int]) -> Fits:
+    def moves(self, current: Subset, features: list[int]) -> SubsetFits:
         return self._fits([toggled(current, feature) for feature in features])
 
     def coefficients(self, subsets: Sequence[Subset]) -> np.ndarray:
-        return np.array([coefficients for coefficients, _, _ in self._solve(subsets)])
+        return np.array([solved.coefficients for solved in self._solve(subsets)])
 
     def path(self, subsets: Sequence[Subset]) -> Path:
         return Path(self.coefficients(subsets), self._fits(subsets).df)
-
-    def p_values(self, smaller: Fits, larger: Fits) -> np.ndarray:
-        """Likelihood-ratio tests."""
-        added = larger.df - smaller.df
-        return np.where(added > 0, special.chdtrc(added, np.maximum(smaller.deviance - larger.deviance, 0)), 1.0)

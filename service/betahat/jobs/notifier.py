@@ -1,6 +1,6 @@
 """Wake-ups between a server's API workers and its supervisor.
 
-The database holds the truth, and both sides poll it, which is how other hosts learn of a change. The bell
+The database holds the truth, and both sides poll it, which is how other hosts learn of a change. The notifier
 only saves the wait: to ring is to send the supervisor a job's id and a socket on which to answer.
 """
 
@@ -10,7 +10,7 @@ from contextlib import suppress
 POLL_SECONDS = 0.25
 
 
-class Bell:
+class JobNotifier:
     """Can be passed to a process as it is spawned."""
 
     def __init__(self) -> None:
@@ -18,7 +18,7 @@ class Bell:
         self._sender.setblocking(False)
 
     def fileno(self) -> int:
-        """Readable when the bell has rung."""
+        """Readable when the notifier has rung."""
         return self._receiver.fileno()
 
     def ring(self, job_id: str) -> socket.socket:

@@ -1,0 +1,83 @@
+"""What every family supplies. A new one is a subclass, and the rest of training and serving follows from it."""
+
+from typing import ClassVar, NamedTuple
+
+import msgspec
+import numpy as np
+
+from betahat.families.links import Link
+
+
+class Totals(NamedTuple):
+    """Sums over a fit's rows that its likelihood needs beside the deviance."""
+
+    rows: float
+    weight: float
+    # The sum of `Family.likelihood_constants`.
+    constant: float
+    # A deviance this small is rounding, and must not favour one exact fit over another.
+    negligible_deviance: float = 0.0
+
+
+class Family(msgspec.Struct, frozen=True, tag_field="name"):
+    """A row's loss is half its deviance. `linear` holds linear predictors, and `y` has the shape (rows,)."""
+
+    # Whether the loss is a sum of squares, so that cross-products of the terms are all that a fit needs.
+    is_least_squares: ClassVar[bool] = False
+    # Whether the spread around the mean is estimated, which calls for t and F tests in place of z and chi-square.
+    estimates_dispersion: ClassVar[bool] = False
+    gives_probabilities: ClassVar[bool] = False
+    # The metric that chooses among candidates by default, and the loss as an objective states it.
+    metric: ClassVar[str]
+    loss_name: ClassVar[str]
+
+    @property
+    def link(self) -> Link:
+        raise NotImplementedError
+
+    @property
+    def outputs(self) -> int:
+        """The number of linear predictors."""
+        return 1
+
+    @property
+    def contrasts(self) -> np.ndarray:
+        """Shape (directions, outputs). A row's Hessian is the sum over directions c of its curvature times c c'."""
+        return np.ones((1, 1))
+
+    @property
+    def free_outputs(self) -> int:
+        """The number of linear predictors that the data can tell apart."""
+        return 1
+
+    def losses_and_slopes(self, linear: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's loss, shape (fits, rows), and its gradient, which may overwrite `linear`.
+
+        `linear` and the gradient have the shape (fits, outputs, rows).
+        """
+        raise NotImplementedError
+
+    def curvatures(self, linear: np.ndarray, y: np.ndarray, directions: slice = slice(None)) -> np.ndarray:
+        """Each row's curvature along some of the `contrasts`: from shape (outputs, rows) to (directions, rows)."""
+        raise NotImplementedError
+
+    def start(self, mean: float) -> np.ndarray:
+        """Intercepts, shape (outputs,), from which to fit a target that has this mean."""
+        return self.link.forward(np.array([mean]))
+
+    def likelihood_constants(self, y: np.ndarray, weights: np.ndarray | float) -> np.ndarray | float:
+        """What each row adds to minus twice the log-likelihood, whatever the fit."""
+        return 0.0
+
+    def minus_twice_log_likelihood(self, deviance: np.ndarray, totals: Totals) -> np.ndarray:
+        return deviance + totals.constant
+
+    @property
+    def extra_parameters(self) -> int:
+        """The parameters that AIC and BIC count beside the coefficients."""
+        return int(self.estimates_dispersion)
+
+    def information_criterion(self, deviance: np.ndarray, rank: np.ndarray, totals: Totals, by: str) -> np.ndarray:
+        """R's `AIC` or, when `by` is "bic", its `BIC`, for fits of `rank` coefficients."""
+        cost = np.log(totals.rows) if by == "bic" else 2
+        return self.minus_twice_log_likelihood(deviance, totals) + cost * (rank + self.extra_parameters)

@@ -1,0 +1,130 @@
+"""A fitted model as a typed record. Nothing in it grows with the training rows."""
+
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from betahat.families import AnyFamily
+from betahat.metrics.evaluation import DEFAULT_THRESHOLD, Outcome
+from betahat.metrics.scored import Scored
+from betahat.models.spec import ModelSpec
+from betahat.options import Label
+
+On = Literal["holdout", "cv", "train"]
+
+
+class Record(msgspec.Struct, frozen=True):
+    pass
+
+
+class Profile(Record, frozen=True):
+    """How the variables were distributed in the rows of the fit. Arrays have an entry for each variable."""
+
+    means: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
+    # Whether any of those rows had a missing value.
+    had_missing: np.ndarray
+    # For each category, the share of the weight at each level, then at UNSEEN (always 0), then at MISSING.
+    shares: dict[int, np.ndarray]
+
+
+class Uncertainty(Record, frozen=True):
+    """The covariance of the coefficients of z, which is 1 followed by (terms - centres) / scales.
+
+    It is root' diag(variances) root, plus `isotropic` for each slope.
+    """
+
+    centres: np.ndarray
+    scales: np.ndarray
+    # Shape (sources of error, outputs, 1 + terms).
+    root: np.ndarray
+    variances: np.ndarray
+    # The variance of a row around its mean.
+    dispersion: float
+    isotropic: float = 0.0
+    # With degrees of freedom, intervals use Student's t.
+    df: float | None = None
+
+
+class Coefficients(Record, frozen=True, tag="linear"):
+    # Shapes (outputs,), (outputs, terms) and (terms,).
+    intercepts: np.ndarray
+    slopes: np.ndarray
+    term_means: np.ndarray
+    uncertainty: Uncertainty | None
+
+
+class Trees(Record, frozen=True, tag="trees"):
+    # LightGBM's own format, with a feature for each variable.
+    text: str
+
+
+class CoefficientPath(Record, frozen=True):
+    """The coefficients at each of the `values` of a `parameter`, such as a penalty."""
+
+    parameter: str
+    values: np.ndarray
+    chosen: int
+    terms: list[str]
+    # Each term's SD, and its estimates in the shape (values, outputs, terms).
+    spreads: np.ndarray
+    estimates: np.ndarray
+
+
+class DegreeCurve(Record, frozen=True):
+    """The best fit of one degree, over the range of a model's only input."""
+
+    degree: int
+    chosen: bool
+    x: np.ndarray
+    y: np.ndarray
+
+
+class FittedModel(Record, frozen=True):
+    dataset: str
+    # How the dataset's file was read: a `ReadAs` in plain values.
+    read_as: dict[str, Any]
+    spec: ModelSpec
+    family: AnyFamily
+    profile: Profile
+    predictor: Coefficients | Trees
+    # What a model with no inputs would predict: the training mean, or the share of each of many classes.
+    constant: np.ndarray
+    # Whether a numeric target held only 0 and 1, so that it can also be judged as two classes.
+    zero_or_one: bool = False
+    # The positive class is predicted at or above this.
+    threshold: float = DEFAULT_THRESHOLD
+    path: CoefficientPath | None = None
+    curves: list[DegreeCurve] = []
+
+    @property
+    def classes(self) -> list[Label] | None:
+        return None if self.spec.target.levels is None else list(self.spec.target.levels)
+
+    @property
+    def output_labels(self) -> list[dict[str, Label]]:
+        """For each linear predictor, the fields that say which class its coefficients belong to."""
+        return [{"class": label} for label in self.classes or ()] if self.family.outputs > 1 else [{}]
+
+    @property
+    def outcome(self) -> Outcome:
+        labels = self.classes or ([0, 1] if self.zero_or_one else [])
+        probabilities = self.family.gives_probabilities
+        return Outcome(labels, probabilities, numeric=not probabilities)
+
+
+class PredictedRows(Record, frozen=True):
+    """Rows of a table, by their `positions` in it, with a model's predictions for them."""
+
+    positions: np.ndarray
+    scored: Scored
+
+
+class RowResults(Record, frozen=True):
+    """What a training leaves for each row. It is stored apart from the model, and read only to evaluate it."""
+
+    training_positions: np.ndarray
+    # The holdout, then the out-of-fold rows, where the model has them. So its evaluation outlives its dataset.
+    validation: dict[On, PredictedRows]

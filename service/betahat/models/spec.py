@@ -1,0 +1,18 @@
+"""A model's specification: from a table's columns to its variables, its terms and its target."""
+
+import msgspec
+
+from betahat.models.terms import Term
+from betahat.models.variables import Variable
+
+
+class ModelSpec(msgspec.Struct, frozen=True):
+    """All that is needed to turn rows into what a model works on. It holds nothing that was fitted."""
+
+    variables: list[Variable]
+    # Factors name a variable by its index. Trees have no terms.
+    terms: list[Term]
+    # A classifier's target has its classes as levels. Of two, the positive one is last.
+    target: Variable
+    # The column of row weights.
+    weights: str | None

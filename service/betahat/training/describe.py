@@ -1,0 +1,84 @@
+"""A new model's description: its metrics, its inputs and its warnings."""
+
+from typing import Any
+
+from betahat.errors import Notice
+from betahat.metrics.evaluation import metrics
+from betahat.metrics.scored import Scored
+from betahat.models.fitted import FittedModel, RowResults
+from betahat.training.fit import Fit
+from betahat.training.options import TrainOptions
+from betahat.training.rows.rows import TrainingRows
+
+MOST_LISTED_LEVELS = 1000
+# How far the training metric may exceed the validated one without a warning.
+OVERFIT_MARGINS = {"auc": 0.1, "r2": 0.15}
+
+
+def describe(
+    options: TrainOptions, rows: TrainingRows, fit: Fit, model: FittedModel, fitted: Scored, results: RowResults
+) -> dict[str, Any]:
+    sides: dict[str, Scored] = {
+        "train": fitted,
+        **{on: predicted.scored for on, predicted in results.validation.items()},
+    }
+    measured = {on: metrics(scored, model.outcome) for on, scored in sides.items()}
+    on: str = next(on for on in ("holdout", "cv", "train") if on in measured)
+    metric = _headline_metric(model, measured[on])
+    partition, classes = rows.partition, model.classes
+    warnings = [*rows.plan.warnings, *rows.warnings, *fit.warnings, *_overfit(measured, metric)]
+    return {
+        "algorithm": options.algorithm,
+        "task": "classification" if classes else "regression",
+        "target": model.spec.target.name,
+        "rows": {
+            "train": partition.training_rows,
+            "holdout": partition.counts[-1],
+            "dropped": rows.table.rows - partition.counts.sum(),
+        },
+        "headline": {"on": on, "metric": metric, "value": measured[on][metric]},
+        "classes": classes,
+        "positive_class": classes[1] if classes and len(classes) == 2 else None,
+        "inputs": [_described_input(model, index) for index in range(len(model.spec.variables))],
+        "request": options.model_dump(),
+        "params": {},
+        "objective": "",
+        "coefficients": [],
+        "importances": None,
+        "statistics": {},
+        "metrics": measured,
+        "tuning": None,
+        "steps": None,
+        **fit.details,
+        "warnings": [warning.model_dump() for warning in warnings],
+    }
+
+
+def _headline_metric(model: FittedModel, measured: dict[str, Any]) -> str:
+    if model.classes is None:
+        return "r2"
+    return "auc" if measured["auc"] is not None and len(model.classes) == 2 else "accuracy"
+
+
+def _overfit(measured: dict[str, dict[str, Any]], headline: str) -> list[Notice]:
+    metric = "r2" if headline == "r2" else "auc"
+    trained = measured["train"][metric]
+    for on, rows in (("holdout", "the holdout"), ("cv", "out-of-fold rows")):
+        validated = measured.get(on, {}).get(metric)
+        if None not in (trained, validated) and trained - validated > OVERFIT_MARGINS[metric]:
+            message = f"{metric.upper()} is {trained:.3g} on the training rows but {validated:.3g} on {rows}. "
+            return [Notice(code="overfit", message=message + "A simpler model, or more rows, would narrow the gap.")]
+    return []
+
+
+def _described_input(model: FittedModel, index: int) -> dict[str, Any]:
+    variable = model.spec.variables[index]
+    if variable.levels is None:
+        return {"name": variable.name, "kind": variable.kind, "nullable": variable.nullable}
+    fitted = [level for level, share in zip(variable.levels, model.profile.shares[index], strict=False) if share]
+    return {
+        "name": variable.name,
+        "kind": "boolean" if variable.kind == "boolean" else "categorical",
+        "levels": fitted[:MOST_LISTED_LEVELS],
+        "nullable": variable.nullable,
+    }

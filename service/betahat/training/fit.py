@@ -1,0 +1,29 @@
+"""What an algorithm hands back to be stored and described."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from betahat.errors import Notice
+from betahat.models.fitted import CoefficientPath, Coefficients, DegreeCurve, Profile, Trees
+from betahat.models.terms import Term
+from betahat.models.variables import Variable
+
+
+@dataclass(frozen=True)
+class Fit:
+    # Only the variables that the predictor needs.
+    variables: list[Variable]
+    terms: list[Term]
+    profile: Profile
+    predictor: Coefficients | Trees
+    # The full fit's prediction for each of the training rows and the holdout: (rows,), or (rows, classes).
+    predicted: np.ndarray
+    # The same from the fold that left each row out. For a row that none did, it is the full fit's.
+    out_of_fold: np.ndarray
+    # The algorithm's own fields of the model's description.
+    details: dict[str, Any]
+    warnings: list[Notice]
+    path: CoefficientPath | None = None
+    curves: list[DegreeCurve] = field(default_factory=list)

@@ -1,0 +1,95 @@
+"""Refusals of a linear fit: options that do not go together, and more terms than memory allows."""
+
+from math import comb, prod
+
+from betahat.errors import Invalid, did_you_mean, quote
+from betahat.families import Family
+from betahat.settings import Settings
+from betahat.training.context import check_memory
+from betahat.training.design.problem import is_wide
+from betahat.training.linear.selection import Rule, nothing_to_tune_on
+from betahat.training.options import DEFAULT_FOLDS, LinearOptions, Select, as_list
+from betahat.training.plan import ColumnPlan
+from betahat.training.rows.rows import TrainingRows
+
+# The copies of each row's predictions that exist while they are measured and stored.
+PREDICTION_COPIES = 5
+
+
+def check_options(options: LinearOptions, plan: ColumnPlan, settings: Settings) -> None:
+    features = {column.name for column in plan.features}
+    for index, pair in enumerate(options.interactions):
+        for name in pair:
+            if name not in features:
+                detail = f"{quote(name)} is not among the features in use.{did_you_mean(name, features)}"
+                raise Invalid("unknown_column", detail, f"/interactions/{index}")
+        if pair[0] == pair[1] and pair[0] in plan.categories:
+            detail = f"The category {quote(pair[0])} cannot interact with itself."
+            raise Invalid("invalid_option", detail, f"/interactions/{index}")
+    rule = selection_rule(options, plan, plan.likely_family)
+    if rule.by == "cv" and options.cv is None and (plan.traits.candidates > 1 or len(as_list(options.degree)) > 1):
+        raise nothing_to_tune_on(plan.traits, options.holdout is not None)
+    # The levels of a numeric category and the folds of a column are not counted yet. `check_size` checks again.
+    widths = {column.name: column.distinct or 1 for column in plan.features}
+    imputed = [c for c in plan.features if c.missing and c.name not in plan.categories and plan.missing == "impute"]
+    fits = 1 if options.cv is None or options.cv.folds == "loo" else (options.cv.folds or DEFAULT_FOLDS) + 1
+    _check_memory(options, plan, _count_terms(options, plan, widths, len(imputed)), plan.likely_family, fits, settings)
+
+
+def check_size(options: LinearOptions, rows: TrainingRows, settings: Settings) -> None:
+    widths = {variable.name: variable.width if variable.is_category else 1 for variable in rows.variables}
+    imputed = [variable for variable in rows.variables if variable.nullable and not variable.is_category]
+    terms = _count_terms(options, rows.plan, widths, len(imputed))
+    _check_memory(options, rows.plan, terms, rows.family, len(rows.partition.splits), settings)
+
+
+def selection_rule(options: LinearOptions, plan: ColumnPlan, family: Family) -> Rule:
+    """The request's `select` with its defaults filled in."""
+    select, ways = options.select or Select(), plan.traits.selects_by
+    by = select.by or ("cv" if select.metric or select.rule == "1se" else ways[0])
+    rule = Rule(by, select.metric or family.metric, select.rule == "1se")
+    has_classes = plan.classification or plan.zero_or_one
+    leave_one_out = by == "cv" and options.cv is not None and options.cv.folds == "loo"
+    for wrong, field, detail in (
+        (by not in ways, "by", f"`{options.algorithm}` chooses by {', '.join(ways)}."),
+        (by == "holdout" and not options.holdout, "by", "Choosing by `holdout` needs a `holdout`."),
+        (rule.one_se and by != "cv", "rule", "The one-standard-error rule needs `by` to be `cv`."),
+        (select.metric and not rule.validates, "metric", "A `metric` goes with `cv` or `holdout`."),
+        (rule.metric == "log_loss" and not family.gives_probabilities, "metric", "`log_loss` needs a logistic fit."),
+        (rule.metric == "auc" and not has_classes, "metric", "`auc` needs a target with classes."),
+        (rule.metric == "auc" and leave_one_out, "metric", "Leave-one-out has no AUC. Use folds."),
+        (
+            rule.metric in ("mse", "mae") and family.outputs > 1,
+            "metric",
+            "More than two classes need `log_loss` or `auc`.",
+        ),
+    ):
+        if wrong:
+            raise Invalid("invalid_option", detail, f"/select/{field}")
+    return rule
+
+
+def _count_terms(options: LinearOptions, plan: ColumnPlan, widths: dict[str, int], imputed: int) -> int:
+    """The raw terms at the highest degree, counted without listing them."""
+    numbers = sum(column.name not in plan.categories for column in plan.features)
+    degree = max(as_list(options.degree))
+    polynomial = comb(numbers + imputed + degree, degree)
+    dummies = sum(widths.values()) - numbers
+    interactions = sum(prod(widths[name] for name in pair) for pair in options.interactions)
+    return min(polynomial + dummies + interactions, 10**30)
+
+
+def _check_memory(
+    options: LinearOptions, plan: ColumnPlan, terms: int, family: Family, fits: int, settings: Settings
+) -> None:
+    outputs, threads, degrees = family.outputs, settings.threads, len(as_list(options.degree))
+    has_wide_method = plan.traits.wide_method == "every family" or family.is_least_squares
+    if is_wide(terms, plan.rows) and has_wide_method:
+        matrices = (2 + 2 * threads) * terms * plan.rows + 4 * (outputs * plan.rows) ** 2
+    else:
+        # Moments by segment and by fold, those of the chunks in progress, and each fit's Hessians.
+        matrices = fits * (2 + 2 * degrees + 2 * threads + 3 * outputs**2) * terms**2
+    coefficients = (3 * fits * plan.traits.candidates * degrees + options.bootstrap) * outputs * terms
+    predictions = PREDICTION_COPIES * outputs * plan.rows
+    what = f"{terms:,} terms on {plan.rows:,} rows" + (f", in {fits - 1} folds," if fits > DEFAULT_FOLDS + 1 else "")
+    check_memory(8 * (matrices + coefficients + predictions), what, settings)

@@ -1,0 +1,58 @@
+"""Reading a stored table, by column or by block."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from betahat.models.labels import as_label
+from betahat.models.variables import BatchReader, Variable, VariableLayout
+from betahat.tables.stored import StoredTable
+
+
+class StoredBlock(NamedTuple):
+    """The variables and the target in one block of a stored table."""
+
+    values: BatchReader
+    y: np.ndarray
+
+    @classmethod
+    def read(cls, batch: pa.RecordBatch, layout: VariableLayout, target: Variable) -> "StoredBlock":
+        return cls(BatchReader(layout, batch), target.read(batch.column(target.name)))
+
+
+class BlockReaders(dict[int, StoredBlock]):
+    """Each block of a table by its index, read when it is first asked for."""
+
+    def __init__(self, table: StoredTable, layout: VariableLayout, target: Variable) -> None:
+        self._table, self._layout, self._target = table, layout, target
+
+    def __missing__(self, block: int) -> StoredBlock:
+        return self.setdefault(block, StoredBlock.read(self._table.blocks[block], self._layout, self._target))
+
+
+def read_column(table: StoredTable, variable: Variable) -> np.ndarray:
+    return np.concatenate([variable.read(cells) for cells in table.chunks(variable.name)])
+
+
+def as_category(table: StoredTable, name: str, nullable: bool = False) -> Variable:
+    """The column with each of its values as a level. Text sorts by code point and numbers by value."""
+    kind = table.kinds[name]
+    first = table.blocks[0].column(name)
+    levels: list[Any]
+    if kind == "boolean":
+        levels = [False, True]
+    elif pa.types.is_dictionary(first.type):
+        levels = first.dictionary.to_pylist()
+    elif kind == "categorical":
+        levels = sorted(pa.chunked_array(table.chunks(name)).unique().drop_null().to_pylist())
+    else:
+        values = np.unique(table.numbers(name))
+        levels = [as_label(value) for value in values[~np.isnan(values)].tolist()]
+    return Variable(name, kind, tuple(levels), nullable)
+
+
+def missing_in(table: StoredTable, name: str) -> np.ndarray:
+    if table.kinds[name] == "numeric":
+        return np.isnan(table.numbers(name))
+    return np.concatenate([cells.is_null().to_numpy(zero_copy_only=False) for cells in table.chunks(name)])

@@ -1,0 +1,133 @@
+"""The rows that a model is evaluated on, with its predictions beside the truth."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from betahat.errors import Conflict, Invalid, NotFound, Notice, listing, quote
+from betahat.metrics.scored import Scored
+from betahat.models.artifact import load_row_results
+from betahat.models.fitted import On, RowResults
+from betahat.models.labels import find_label
+from betahat.models.scorer import Scorer, expectation
+from betahat.models.variables import MISSING, UNSEEN, Variable
+from betahat.serving.cache import ModelCache
+from betahat.serving.rows import file_inputs, json_columns, typed_table
+from betahat.store.datasets import StoredDataset
+from betahat.tables.inputs import Expected
+from betahat.tables.schema import ReadOptions
+from betahat.tables.stored import as_numbers
+
+
+@dataclass(frozen=True)
+class EvaluatedRows:
+    """`positions` says where the rows are in their source, which `on` names."""
+
+    on: str
+    positions: np.ndarray
+    scored: Scored
+    warnings: list[Notice]
+
+
+class RowFinder:
+    """Finds one model's rows and predictions: those that it stored, or those of a table."""
+
+    def __init__(self, models: ModelCache, scorer: Scorer) -> None:
+        self._store = models.store
+        self._settings = models.settings
+        self._scorer = scorer
+
+    def _row_results(self) -> RowResults:
+        models, model_id = self._store.models, self._scorer.id
+        return load_row_results(models.rows(model_id) or models.artifact(model_id))
+
+    def training_dataset(self) -> StoredDataset:
+        dataset = self._scorer.model.dataset
+        try:
+            return self._store.datasets.get(dataset)
+        except NotFound:
+            detail = f"This needs the model's training rows, but dataset {dataset} has been deleted."
+            raise Conflict("dataset_deleted", detail) from None
+
+    def stored(self, on: On | None) -> EvaluatedRows:
+        """The training rows, the holdout or the out-of-fold rows: by default the holdout, if there is one."""
+        results = self._row_results()
+        if on == "train":
+            table = self._table(self.training_dataset())
+            return replace(self._scored(table, on, results.training_positions), warnings=[])
+        on = on or next(iter(results.validation), None)
+        if on is None or on not in results.validation:
+            lacking = {"holdout": "no holdout", "cv": "no cross-validation", None: "neither holdout nor folds"}[on]
+            remedy = "Give a `dataset` or `rows`, set `on` to `train`, or train it again with one."
+            raise Invalid("nothing_to_evaluate", f"The model was trained with {lacking}. {remedy}", "/on")
+        predicted = results.validation[on]
+        return EvaluatedRows(on, predicted.positions, predicted.scored, [])
+
+    def of_dataset(self, dataset: StoredDataset) -> EvaluatedRows:
+        evaluated = self._scored(self._table(dataset), "dataset")
+        if dataset.id == self._scorer.model.dataset:
+            message = "The model was trained on this dataset, so these metrics are optimistic. Leave `dataset` out."
+            evaluated.warnings.append(Notice(code="optimistic", message=message))
+        return evaluated
+
+    def of_json(self, rows: list, columns: list[str] | None) -> EvaluatedRows:
+        expected = self._expected(columns or (rows[0] if isinstance(rows[0], dict) else ()))
+        cells = json_columns(rows, columns, expected)
+        return self._scored(typed_table(cells, len(rows), expected, self._scorer.read_as), "rows")
+
+    def _expected(self, available: Collection[str]) -> dict[str, Expected]:
+        model = self._scorer.model
+        target, weights = model.spec.target, model.spec.weights
+        expected = self._scorer.expected | {target.name: expectation(target, model.zero_or_one)}
+        if weights is not None and weights in available:
+            expected.setdefault(weights, Expected("numeric"))
+        return expected
+
+    def _table(self, dataset: StoredDataset) -> pa.Table:
+        expected = self._expected([column.name for column in dataset.info.columns])
+        return file_inputs(dataset, expected, [], ReadOptions(), self._scorer.read_as, self._settings).values
+
+    def _scored(self, table: pa.Table, on: str, positions: np.ndarray | None = None) -> EvaluatedRows:
+        """The rows at `positions`, or else each row that has a target and a weight."""
+        spec = self._scorer.model.spec
+        target, actual = spec.target, _read_target(spec.target, table)
+        usable = actual != MISSING if target.is_category else ~np.isnan(actual)
+        scores = self._scorer.score(table, "average")
+        warnings, weights = scores.warnings, None
+        if not usable.all():
+            message = f"Left out {(~usable).sum()} rows with no {quote(target.name)}."
+            warnings.append(Notice(code="missing_target", message=message, columns=[target.name]))
+        if spec.weights in table.column_names:
+            weights = np.concatenate([as_numbers(chunk) for chunk in table.column(spec.weights).chunks])
+            if positions is None and (wrong := usable & ~(weights >= 0)).any():
+                detail = f"Weights must be 0 or more, but {quote(spec.weights)} is not in row {wrong.argmax()}."
+                raise Invalid("invalid_weights", detail)
+            usable &= weights > 0
+        positions = np.flatnonzero(usable) if positions is None else positions
+        if not len(positions):
+            raise Invalid("nothing_to_evaluate", f"No row has both a {quote(target.name)} and a weight.")
+        if target.levels and (strange := positions[actual[positions] == UNSEEN]).size:
+            value = quote(table.column(target.name)[strange[0]].as_py())
+            detail = (
+                f"{quote(target.name)} is {value} in row {strange[0]}, but the classes are {listing(target.levels)}."
+            )
+            raise Invalid("unknown_class", detail)
+        scored = Scored(actual, scores.predicted, weights)
+        return EvaluatedRows(
+            on, positions, scored if len(positions) == len(table) else scored.take(positions), warnings
+        )
+
+
+def _read_target(target: Variable, table: pa.Table) -> np.ndarray:
+    """Numbers, or the indices of classes. Text names a class if it can only mean that one."""
+    column = table.column(target.name)
+    actual = np.concatenate([target.read(chunk) for chunk in column.chunks])
+    if target.kind == "categorical" and (strange := np.flatnonzero(actual == UNSEEN)).size:
+        spellings = column.take(strange).cast(pa.string()).combine_chunks().dictionary_encode()
+        # More spellings than this are not other names for the classes.
+        if len(spellings.dictionary) <= 4 * target.width:
+            found = [find_label(text, target.positions) for text in spellings.dictionary.to_pylist()]
+            actual[strange] = np.array([target.positions.get(label, UNSEEN) for label in found])[spellings.indices]
+    return actual
