@@ -1,4 +1,4 @@
-"""Ids, and the names that users give to datasets, models and aliases."""
+"""Ids, and the names that users give to datasets, models, aliases and tags."""
 
 import re
 import secrets
@@ -8,6 +8,8 @@ from pydantic import AfterValidator, Field
 
 _ID = re.compile(r"(ds|mdl|job)_[0-9a-f]{16}")
 _NAME = re.compile(r"[^:@/\x00-\x1f\x7f\ud800-\udfff]{1,100}")
+_TAG_NAME = re.compile(r"[^:=\x00-\x1f\x7f\ud800-\udfff]{1,100}")
+_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
 def new_id(prefix: Literal["ds", "mdl", "job"]) -> str:
@@ -34,3 +36,20 @@ Name = Annotated[
     Field(min_length=1, max_length=100, json_schema_extra={"pattern": "^[^:@/]+$"}),
     AfterValidator(_checked),
 ]
+
+
+def _storable(text: str) -> str:
+    if _UNSTORABLE.search(text):
+        raise ValueError("the text holds a NUL or half of a \\u character")
+    return text
+
+
+def _checked_tags(tags: dict[str, str]) -> dict[str, str]:
+    if not all(map(_TAG_NAME.fullmatch, tags)):
+        raise ValueError("a tag's name has 1 to 100 characters, and no ':', '=' or control character")
+    return tags
+
+
+# Text that both kinds of database can store and compare.
+ShortText = Annotated[str, Field(max_length=1000), AfterValidator(_storable)]
+Tags = Annotated[dict[str, ShortText], Field(max_length=50), AfterValidator(_checked_tags)]

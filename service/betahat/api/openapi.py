@@ -40,7 +40,7 @@ def _defaults_in_words(document: Document) -> None:
         waiting |= set(_references(schemas[name])) - done
         for field in schemas[name].get("properties", {}).values():
             default = field.pop("default", None)
-            if default not in (None, []):
+            if default not in (None, [], {}):
                 field["description"] = f"{field.get('description', '')} Default: `{json.dumps(default)}`.".lstrip()
 
 

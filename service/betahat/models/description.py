@@ -130,6 +130,7 @@ class ModelSummary(Described):
     name: str | None
     version: int | None
     aliases: list[str]
+    tags: dict[str, str] = Field({})
     dataset: str
     created_at: str
     algorithm: str

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from betahat.names import Name
+from betahat.names import Name, Tags
 from betahat.options import ColumnName, ColumnNames, Label, Options
 
 T = TypeVar("T")
@@ -125,6 +125,8 @@ class TrainOptions(Options):
     algorithm: str
     name: Name | None = None
     """Training again under a name makes its next version."""
+    tags: Tags = Field({})
+    """Text labels to find the model by, such as `{"team": "growth"}`."""
     target: ColumnName
     """The column to predict."""
     features: ColumnNames | None = None

@@ -19,6 +19,9 @@ router = APIRouter(tags=["Prediction"])
 
 class Predictions(Described):
     model: str
+    """The id of the model that answered."""
+    name: str | None = None
+    version: int | None = None
     predictions: list[Label | None]
     """Numbers, or labels. Null for a skipped row."""
     classes: list[Label] | None = None
