@@ -4,6 +4,7 @@ from sqlalchemy import create_engine
 
 from tests.calls import upload
 from tests.models.exported import CASES, FRAME, TABLE, assert_agrees, export_sql, fit
+from tests.models.odd_values import assert_sql_follows_predict, fit_marked
 from tests.server import fresh_database
 from tests.shared import require
 
@@ -26,3 +27,8 @@ def test_sql_runs_on_postgresql(client, connection, case):
     assert_agrees(
         client, model, pd.DataFrame(cursor.fetchall(), columns=[column.name for column in cursor.description])
     )
+
+
+def test_sql_follows_predict_on_postgresql_outside_utc(client, connection):
+    connection.execute("SET TIME ZONE 'Asia/Tokyo'")
+    assert_sql_follows_predict(client, fit_marked(client, alpha=1, degree=2), connection, "postgresql")

@@ -1,14 +1,19 @@
 """How each database spells literals, and reads a column of any type as a number or a date."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from betahat.metrics.plain import label_text
 
 Dialect = Literal["sqlite", "postgresql", "duckdb"]
 
-_DECIMAL = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$'"
-_DATE = "'^[0-9]{4}-[0-9]{2}-[0-9]{2}'"
-_ENDS_IN_OFFSET = "':[0-9.]+ ?(Z|[-+][0-9:]+)$'"
+# PostgreSQL fails the whole query on a cast that it cannot make, so these admit only what it can.
+_DECIMAL = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})? *$'"
+_MONTH_AND_DAY = "(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
+_LEAP_YEAR = "[1-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00"
+_DAY = f"([1-9][0-9]{{3}}-({_MONTH_AND_DAY})|({_LEAP_YEAR})-02-29)"
+_TIME = "[ T]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]{1,9})?)?"
+_OFFSET = "(Z|[-+](0[0-9]|1[0-5])(:?[0-5][0-9]){0,2})"
 
 
 def identifier(name: str) -> str:
@@ -31,46 +36,48 @@ class Sql:
     # What keeps the database from copying a subquery's expressions into each place that uses them.
     fence = ""
     greatest = "greatest"
+    cast = "CAST"
 
     def literal(self, value: Any) -> str:
         if isinstance(value, str):
             return "'" + value.replace("'", "''") + "'"
         return label_text(value).upper() if isinstance(value, int) else number(value)
 
+    def among(self, text: str, words: Iterable[str]) -> str:
+        return f"{text} IN ({', '.join(map(self.literal, sorted(words)))})"
+
     def matches(self, text: str, pattern: str) -> str:
         raise NotImplementedError
 
-    def has_digit(self, text: str) -> str:
-        return self.matches(text, "'[0-9]'")
-
-    def as_number(self, column: str) -> str:
+    def as_number(self, column: str, largest: float) -> str:
+        """A number that is smaller in size than `largest`."""
         raise NotImplementedError
 
     def as_days(self, column: str) -> str:
         """Days since 1970. A time with an offset is taken to UTC, whatever the connection's time zone."""
         text = as_text(column)
-        with_offset, without = (f"EXTRACT(EPOCH FROM CAST({text} AS {kind}))" for kind in ("TIMESTAMPTZ", "TIMESTAMP"))
-        seconds = (
-            f"CASE WHEN NOT {self.matches(text, _DATE)} THEN NULL "
-            f"WHEN {self.matches(text, _ENDS_IN_OFFSET)} THEN {with_offset} ELSE {without} END"
+        patterns = {"TIMESTAMP": f"'^{_DAY}({_TIME})?$'", "TIMESTAMPTZ": f"'^{_DAY}{_TIME}{_OFFSET}$'"}
+        cases = " ".join(
+            f"WHEN {self.matches(text, pattern)} THEN EXTRACT(EPOCH FROM {self.cast}({text} AS {kind}))"
+            for kind, pattern in patterns.items()
         )
-        return f"CAST({seconds} AS DOUBLE PRECISION) / 86400e0"
+        return f"CAST(CASE {cases} END AS DOUBLE PRECISION) / 86400e0"
 
 
 class Sqlite(Sql):
     fence = " LIMIT -1 OFFSET 0"
     greatest = "max"
 
-    def has_digit(self, text: str) -> str:
-        return f"({text} GLOB '*[0-9]*')"
-
-    def as_number(self, column: str) -> str:
+    def as_number(self, column: str, largest: float) -> str:
         # A cast reads any text as a number, but the comparison converts only text that is wholly one.
         real = f"CAST({column} AS REAL)"
-        return f"CASE WHEN CAST({column} AS NUMERIC) = {column} AND abs({real}) < 9e999 THEN {real} END"
+        return f"CASE WHEN CAST({column} AS NUMERIC) = {column} AND abs({real}) < {number(largest)} THEN {real} END"
 
     def as_days(self, column: str) -> str:
-        return f"(julianday({column}) - 2440587.5)"
+        # julianday also takes a number, a bare time, 'now' and the 30th of February.
+        text = as_text(column)
+        day = f"substr({text}, 1, 10)"
+        return f"CASE WHEN date({day}, '+0 days') = {day} THEN julianday({text}) - 2440587.5 END"
 
 
 class Postgresql(Sql):
@@ -84,18 +91,28 @@ class Postgresql(Sql):
     def matches(self, text: str, pattern: str) -> str:
         return f"({text} ~ {pattern})"
 
-    def as_number(self, column: str) -> str:
+    def as_number(self, column: str, largest: float) -> str:
         text = as_text(column)
-        return f"CASE WHEN {self.matches(text, _DECIMAL)} THEN CAST({text} AS DOUBLE PRECISION) END"
+        size = f"abs(CAST({text} AS NUMERIC))"
+        # An underflow fails the query as an overflow does, so the tiniest numbers count as 0.
+        return (
+            f"CASE WHEN length({text}) > 1000 OR NOT {self.matches(text, _DECIMAL)} THEN NULL "
+            f"WHEN {size} < {number(1 / largest)} THEN 0 "
+            f"WHEN {size} < {number(largest)} THEN CAST({text} AS DOUBLE PRECISION) END"
+        )
 
 
 class Duckdb(Sql):
+    cast = "TRY_CAST"
+
     def matches(self, text: str, pattern: str) -> str:
         return f"regexp_matches({text}, {pattern})"
 
-    def as_number(self, column: str) -> str:
+    def as_number(self, column: str, largest: float) -> str:
         double = f"TRY_CAST({column} AS DOUBLE)"
-        return f"CASE WHEN isfinite({double}) THEN {double} END"
+        # The cast also takes text such as 1_000. NaN is greater than any number here.
+        is_decimal = f"(typeof({column}) <> 'VARCHAR' OR {self.matches(as_text(column), _DECIMAL)})"
+        return f"CASE WHEN {is_decimal} AND abs({double}) < {number(largest)} THEN {double} END"
 
 
 DIALECTS: dict[Dialect, Sql] = {"sqlite": Sqlite(), "postgresql": Postgresql(), "duckdb": Duckdb()}

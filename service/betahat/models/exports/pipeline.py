@@ -62,6 +62,10 @@ def _number_parts(scorer: Scorer, predictor: LinearPredictor) -> list[Part]:
     if nullable:
         indicator = make_pipeline(*_reading(float, markers), MissingIndicator(features="all"))
         parts.append(Part("missing", indicator, nullable, [(Factor(index, level=MISSING),) for index in nullable]))
+    if nullable and (required := [index for index in numbers if index not in nullable]):
+        # The imputer fills every number. This part puts out no column, and raises where /predict would refuse.
+        guard = make_pipeline(*_reading(float, markers), MissingIndicator(error_on_new=True))
+        parts.append(Part("required", guard, required, []))
     return parts
 
 

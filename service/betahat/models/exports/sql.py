@@ -1,22 +1,29 @@
 """A linear model as one SELECT. A row that /predict would refuse gives NULL."""
 
+import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from betahat.metrics.plain import label_text
 from betahat.models.exports.dialects import DIALECTS, Dialect, Sql, as_text, identifier, number
 from betahat.models.exports.errors import not_exportable
-from betahat.models.exports.markers import missing_numbers, missing_words
+from betahat.models.exports.markers import missing_among_values, missing_numbers, missing_words
 from betahat.models.fitted import FittedModel
 from betahat.models.linear import GroupTable, LinearPredictor
 from betahat.models.scorer import Scorer
 from betahat.models.terms import Factor
 from betahat.models.variables import MISSING, Variable
+from betahat.tables.cells import FALSE, MISSING_AMONG_VALUES, TRUE
+from betahat.tables.schema import ReadAs
+from betahat.tables.spelling import loose_form
 
 __all__ = ["Dialect", "to_sql"]
 
 # PostgreSQL allows 1,664 columns in a SELECT. With more variables than this, each is read where it is used.
 MOST_NAMED_VARIABLES = 200
+# An overflow gives infinity, or fails the whole query. This leaves room for a term's coefficient.
+LARGEST_TERM = 1e200
 
 
 def _exp(power: str) -> str:
@@ -71,30 +78,59 @@ class _Reading(NamedTuple):
     is_missing: str
 
 
-def _ignores_case(variable: Variable) -> bool:
+def _alike_but_for_case(variable: Variable) -> set[str]:
+    """The levels, such as Co and CO, that only their exact spelling tells apart."""
+    levels = [str(level) for level in variable.levels or ()]
+    counts = Counter(map(loose_form, levels))
+    return {level for level in levels if counts[loose_form(level)] > 1}
+
+
+def _read_level(variable: Variable, text: str, markers: list[str], sql: Sql) -> str:
+    """The cell as `_level_keys` spells its level."""
+    cases = [f"WHEN {sql.among(text, markers)} THEN NULL"]
+    if alike := _alike_but_for_case(variable):
+        cases.append(f"WHEN {sql.among(text, alike)} THEN {text}")
+        cases.append(f"WHEN {sql.among(f'lower({text})', {level.lower() for level in alike})} THEN NULL")
+    return f"CASE {' '.join(cases)} ELSE lower({text}) END"
+
+
+def _level_keys(variable: Variable, sql: Sql) -> list[str]:
+    """What the variable's value is compared with, for each level."""
     levels = variable.levels or ()
-    return variable.kind == "categorical" and len({str(level).casefold() for level in levels}) == len(levels)
+    if variable.kind != "categorical":
+        return [sql.literal(level) for level in levels]
+    alike = _alike_but_for_case(variable)
+    return [sql.literal(level) if level in alike else f"lower({sql.literal(level)})" for level in levels]
 
 
-def _read(variable: Variable, scorer: Scorer, sql: Sql) -> _Reading:
+def _read(variable: Variable, read_as: ReadAs, largest: float, sql: Sql) -> _Reading:
     column = _source_column(variable.name)
     text = f"trim({as_text(column)})"
-    if variable.kind == "boolean":
-        return _Reading(column, f"{column} IS NULL")
     if variable.kind == "categorical":
-        words = ", ".join(map(sql.literal, missing_words(variable, scorer.read_as)))
-        return _Reading(
-            f"lower({text})" if _ignores_case(variable) else text, f"{column} IS NULL OR {text} IN ({words})"
-        )
-    value = sql.as_days(column) if variable.kind == "datetime" else sql.as_number(column)
-    # NaN is among the words that have no digit, but infinity is refused.
-    missing = [f"{column} IS NULL", f"(NOT {sql.has_digit(text)} AND lower({text}) NOT LIKE '%inf%')"]
-    if markers := scorer.read_as.missing:
-        missing.append(f"{text} IN ({', '.join(map(sql.literal, markers))})")
-    for marker in missing_numbers(scorer.read_as) if variable.kind == "numeric" else ():
-        missing.append(f"{sql.as_number(column)} = {number(marker)}")
-        value = f"NULLIF({value}, {number(marker)})"
-    return _Reading(value, " OR ".join(missing))
+        words = missing_words(variable, read_as)
+        return _Reading(_read_level(variable, text, words, sql), f"{column} IS NULL OR {sql.among(text, words)}")
+    lower = f"lower({text})"
+    markers = missing_among_values(variable, read_as)
+    missing = [f"{column} IS NULL", sql.among(text, markers), sql.among(lower, MISSING_AMONG_VALUES)]
+    if variable.kind == "boolean":
+        value = f"CASE WHEN {sql.among(lower, TRUE)} THEN TRUE WHEN {sql.among(lower, FALSE)} THEN FALSE END"
+    elif variable.kind == "datetime":
+        value = sql.as_days(column)
+    else:
+        value = sql.as_number(column, largest)
+    if variable.kind == "numeric" and (numbers := missing_numbers(read_as)):
+        missing.append(f"{sql.as_number(column, sys.float_info.max)} IN ({', '.join(map(number, numbers))})")
+    is_missing = " OR ".join(missing)
+    # A marker of the caller's may read as a value, as -999 does.
+    if read_as.missing:
+        value = f"CASE WHEN {is_missing} THEN NULL ELSE {value} END"
+    return _Reading(value, is_missing)
+
+
+def _largest_input(predictor: LinearPredictor) -> float:
+    """The size of input that keeps every term below LARGEST_TERM."""
+    degrees = (sum(factor.power for factor in term if factor.level is None) for term in predictor.terms)
+    return LARGEST_TERM ** (1 / max([1, *degrees]))
 
 
 class _Scores:
@@ -119,10 +155,9 @@ class _Scores:
         if not categories:
             return number(table)
         variable, (value, is_missing) = self.layout.variables[categories[0]], self.readings[categories[0]]
-        spelling = "lower({})" if _ignores_case(variable) else "{}"
         cases = [
-            f"WHEN {spelling.format(self.sql.literal(level))} THEN {self.lookup(table[code], categories[1:])}"
-            for code, level in enumerate(variable.levels or ())
+            f"WHEN {key} THEN {self.lookup(table[code], categories[1:])}"
+            for code, key in enumerate(_level_keys(variable, self.sql))
         ]
         by_level = f"CASE {value} {' '.join(cases)} END"
         if not variable.nullable:
@@ -182,7 +217,8 @@ def to_sql(scorer: Scorer, predictor: LinearPredictor, dialect: Dialect, table: 
     variables, outputs = model.spec.variables, model.family.outputs
     # A fence also keeps an outer WHERE from reaching the table, so it is used only where scores would be copied often.
     query = _Query(".".join(map(identifier, table)), keep, sql.fence if outputs > 1 else "")
-    readings = [_read(variable, scorer, sql) for variable in variables]
+    largest = _largest_input(predictor)
+    readings = [_read(variable, scorer.read_as, largest, sql) for variable in variables]
     if 0 < len(variables) <= MOST_NAMED_VARIABLES:
         readings = _named(readings, variables, query)
     scores = _Scores(predictor, readings, sql)
