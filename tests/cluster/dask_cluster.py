@@ -24,25 +24,17 @@ def running_dask(folder, memory_limit="1GB"):
             quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
             process = stack.enter_context(subprocess.Popen([DASK, *arguments, *LOOPBACK], cwd=folder, **quiet))
             stack.callback(process.terminate)
+            return process
 
         file = folder / "scheduler.json"
         start("scheduler", "--port", "0", "--scheduler-file", file)
         eventually(lambda: file.exists() and file.read_text().endswith("}"), "the scheduler")
         address = json.loads(file.read_text())["address"]
-        for _ in range(2):
-            start(
-                "worker",
-                address,
-                "--nthreads",
-                "1",
-                "--memory-limit",
-                memory_limit,
-                "--local-directory",
-                folder,
-            )
+        limits = ["--nthreads", "1", "--memory-limit", memory_limit]
+        workers = [start("worker", address, *limits, "--local-directory", folder) for _ in range(2)]
         client = stack.enter_context(Client(address, set_as_default=False))
         client.wait_for_workers(2, timeout=60)
-        yield SimpleNamespace(address=address, client=client)
+        yield SimpleNamespace(address=address, client=client, workers=workers)
 
 
 def tasks_run(cluster):

@@ -127,3 +127,13 @@ def test_a_dataset_four_times_the_workers_memory(start_server, tmp_path):
         assert cluster.client.run(os.getpid) == workers
     server.client.delete(f"/datasets/{dataset}")
     assert_allclose(list(by_term(model).values()), np.linalg.solve(gram, moment), rtol=1e-9, atol=1e-12)
+
+
+def test_losing_every_worker_fails_the_job_clearly(start_server, tmp_path):
+    with running_dask(tmp_path) as cluster, ThreadPoolExecutor(1) as pool:
+        server = start_server(dask_scheduler=cluster.address, dask_min_rows=0)
+        fitting = pool.submit(try_train, server.client, "wine", "ols", "quality", bootstrap=5000)
+        eventually(lambda: tasks_run(cluster) > 20, "the fit to be under way")
+        for worker in cluster.workers:
+            worker.terminate()
+        assert "lost all its workers" in refusal(fitting.result(), "cluster_unavailable", 503)
