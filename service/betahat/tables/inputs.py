@@ -55,7 +55,7 @@ def read_inputs(
     settings: Settings,
 ) -> Inputs:
     """The expected columns of a file, typed, and those to keep, as written. Floats may be infinite."""
-    reading = _reading(expected, options, trained_as, settings)
+    reading = reading_like(trained_as, expected, options, settings)
     inputs = _read_source(open_source(source, reading), expected, keep)
     if len(expected) > MANY_INPUTS:
         release_free_memory()
@@ -71,11 +71,12 @@ def read_stored_inputs(
     settings: Settings,
 ) -> Inputs:
     """Like `read_inputs`, for a dataset that was read as `read_as` says. Its columns stay in their memory map."""
-    reading = _reading(expected, ReadOptions(), trained_as, settings)
+    reading = reading_like(trained_as, expected, ReadOptions(), settings)
     return _read_source(TableSource(pa.Table.from_batches(table.blocks), read_as.model_copy(), reading), expected, keep)
 
 
-def _reading(known: Collection[str], options: ReadOptions, trained_as: ReadAs, settings: Settings) -> Reading:
+def reading_like(trained_as: ReadAs, known: Collection[str], options: ReadOptions, settings: Settings) -> Reading:
+    """How to read a file that has the `known` columns of one that was read as `trained_as` says."""
     options = options.model_copy(update={"missing": [*options.missing, *(trained_as.missing or ())]})
     return Reading(options, settings, settings.max_predict_bytes, known=known, trained_as=trained_as)
 
@@ -103,21 +104,28 @@ def _read_source(file: Source, expected: Mapping[str, Expected], keep: Sequence[
         for name, wanted in expected.items()
         if wanted.kind != "numeric" or wanted.levels or types[name] not in ready
     }
-    surveys = _survey(raw, expected, reading.options.missing)
-    _refuse_mixed_percent(expected, surveys, file.read_as, reading.trained_as)
+    rules = settle_column_rules(raw, expected, file)
     values = table.select(range(len(expected)))
     if raw:
-        rules = _settle(surveys, expected, reading.options, file.read_as, reading.trained_as, reading.warnings)
-        marked = {name: survey for name, survey in surveys.items() if _words_are_missing(survey, expected[name], rules)}
-        words_as_missing(marked, reading.warnings)
-
-        def read_column(name: str) -> pa.ChunkedArray:
-            column_rules = replace(rules, missing_words=marked[name].some_words) if name in marked else rules
-            return _read_column(name, raw[name], expected[name], column_rules, file.place)
-
-        columns = [read_column(name) if name in raw else table.column(name) for name in expected]
+        columns = [
+            read_column(name, raw[name], wanted, rules[name], file.place) if name in raw else table.column(name)
+            for name, wanted in expected.items()
+        ]
         values = pa.table(columns, names=list(expected))
     return Inputs(values, table.select(list(kept.values())).rename_columns(list(kept)), reading.warnings)
+
+
+def settle_column_rules(
+    raw: Mapping[str, pa.ChunkedArray], expected: Mapping[str, Expected], file: Source
+) -> dict[str, Rules]:
+    """The rules by which `read_column` is to read each of a file's `raw` columns."""
+    reading = file.reading
+    surveys = _survey(raw, expected, reading.options.missing)
+    _refuse_mixed_percent(expected, surveys, file.read_as, reading.trained_as)
+    rules = _settle(surveys, expected, reading.options, file.read_as, reading.trained_as, reading.warnings)
+    marked = {name: survey for name, survey in surveys.items() if _words_are_missing(survey, expected[name], rules)}
+    words_as_missing(marked, reading.warnings)
+    return {name: replace(rules, missing_words=marked[name].some_words) if name in marked else rules for name in raw}
 
 
 def read_cells(name: str, cells: Sequence[object], expected: Expected, trained_as: ReadAs) -> pa.Array:
@@ -151,7 +159,7 @@ def read_cells(name: str, cells: Sequence[object], expected: Expected, trained_a
     read_as, surveys = ReadAs(format="json"), _survey({name: column}, {name: expected}, missing)
     _refuse_mixed_percent([name], surveys, read_as, trained_as)
     rules = _settle(surveys, {name: expected}, options, read_as, trained_as, [])
-    return _read_column(name, column, expected, rules, _row).chunk(0)
+    return read_column(name, column, expected, rules, _row).chunk(0)
 
 
 def _row(row: int) -> str:
@@ -202,18 +210,23 @@ def _settle(
     trained_as: ReadAs,
     warnings: list[Notice],
 ) -> Rules:
-    """The caller's options, else what the cells show, else what held for the training table."""
+    """The caller's options, else what the cells show, else what held for the training table.
+
+    The choices are recorded in `read_as`.
+    """
 
     def of_kind(kind: Kind) -> dict[str, Survey]:
         return {name: survey for name, survey in surveys.items() if expected[name].kind == kind}
 
     # The training file's decimal mark says nothing of a file that was saved another way.
     usual = trained_as.decimal if read_as.delimiter == trained_as.delimiter else None
-    decimal = options.decimal or settle_decimal(of_kind("numeric"), read_as, usual, warnings)
-    dayfirst = options.dayfirst
-    if dayfirst is None:
-        dayfirst = settle_dayfirst(of_kind("datetime"), trained_as.dayfirst)
-    return Rules(decimal or ".", bool(dayfirst), options.missing, trained_as.missing_words or ())
+    read_as.decimal = options.decimal or settle_decimal(of_kind("numeric"), read_as, usual, warnings)
+    read_as.dayfirst = options.dayfirst
+    if options.dayfirst is None:
+        read_as.dayfirst = settle_dayfirst(of_kind("datetime"), trained_as.dayfirst)
+    read_as.missing = options.missing or None
+    read_as.percent = [name for name, survey in surveys.items() if survey.percent] or None
+    return Rules(read_as.decimal or ".", bool(read_as.dayfirst), options.missing, trained_as.missing_words or ())
 
 
 def _words_are_missing(survey: Survey, expected: Expected, rules: Rules) -> bool:
@@ -245,7 +258,7 @@ def _refuse_mixed_percent(
         raise Invalid("ambiguous_percent", f"Column {quote(name)} {problem}. {remedy}")
 
 
-def _read_column(
+def read_column(
     name: str, cells: pa.ChunkedArray, expected: Expected, rules: Rules, place: Callable[[int], str]
 ) -> pa.ChunkedArray:
     if expected.kind == "categorical":

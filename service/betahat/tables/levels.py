@@ -28,7 +28,7 @@ class Levels:
         self.markers = {*MISSING, *missing}
         self.words: pa.Array | None = None
         # Every way a level is written, the level's position for each, and the ways that one merged level has.
-        self.spellings = _distinct(blocks, most_bytes)
+        self.spellings = distinct_cells(blocks, most_bytes)
         self.positions: pa.Array | None = None
         self.merged: list[str] = []
         if self.spellings is None:
@@ -79,7 +79,7 @@ class Levels:
         self.merged = spellings.filter(groups == np.bincount(groups).argmax()).to_pylist()
 
 
-def _distinct(blocks: Sequence[pa.Array], most_bytes: int) -> pa.Array | None:
+def distinct_cells(blocks: Sequence[pa.Array], most_bytes: int) -> pa.Array | None:
     """The different tidied cells, or None if they are too many or too long."""
     seen: list[pa.Array] = []
     for block in blocks:

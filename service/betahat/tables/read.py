@@ -45,9 +45,7 @@ def read_table(source: Path, destination: Path, options: ReadOptions, settings: 
         refuse_totals(table, file)
 
     converters = _plan(table, file, given_kinds)
-    # Trailing delimiters leave columns with neither a name nor a value.
-    nameless = file.names[-1:] if file.read_as.header is False and not options.columns else file.unnamed
-    spare = {name for name in nameless if _is_empty(table, name)}
+    spare = spare_columns(table, file)
     names = [name for name in file.names if name not in spare] or file.names
     if converters or names != file.names:
         # The staged blocks outlive their file's name, through the memory map.
@@ -55,8 +53,23 @@ def read_table(source: Path, destination: Path, options: ReadOptions, settings: 
         finish = partial(_finish_block, table, names, converters)
         write_blocks(ordered_map(finish, range(len(table.blocks)), min(settings.threads, 2)), destination)
         table = StoredTable(destination)
+    return info_of(table, file)
 
-    columns = describe(table, file.unnamed, file.index_columns, settings.threads)
+
+def spare_columns(table: StoredTable, file: Source) -> set[str]:
+    """Columns with neither a name nor a value, which trailing delimiters leave."""
+    nameless = file.names[-1:] if file.read_as.header is False and not file.reading.options.columns else file.unnamed
+    return {name for name in nameless if _is_empty(table, name)}
+
+
+def level_bytes_each(categories: int) -> int:
+    return max(LEAST_LEVEL_BYTES, LEVEL_BYTES // max(1, categories))
+
+
+def info_of(table: StoredTable, file: Source) -> TableInfo:
+    """What is known of a finished table, with the warnings that reading its file has raised."""
+    reading = file.reading
+    columns = describe(table, file.unnamed, file.index_columns, reading.settings.threads)
     if empty := [column.name for column in columns if column.missing == table.rows]:
         message = f"These columns have no values: {listing(empty)}."
         reading.warnings.append(Notice(code="empty_columns", message=message, columns=empty))
@@ -99,7 +112,7 @@ def _plan(table: StoredTable, file: Source, given_kinds: dict[str, Kind]) -> dic
 
     converters: dict[str, Converter] = {}
     categories = [name for name, kind in kinds.items() if kind == "categorical"]
-    most_bytes = max(LEAST_LEVEL_BYTES, LEVEL_BYTES // max(1, len(categories)))
+    most_bytes = level_bytes_each(len(categories))
 
     def list_levels(name: str) -> Levels:
         return Levels(table.chunks(name), options.missing, most_bytes, bool(options.keep_case))

@@ -32,7 +32,7 @@ def stage(source: Source, given_kinds: Mapping[str, Kind], destination: Path) ->
         return [] if first is None else chain([first], staged)
 
     def collect(pieces: Iterator[Iterable[pa.RecordBatch]]) -> None:
-        write_blocks(_blocks(chain.from_iterable(pieces), source), destination)
+        write_blocks(in_blocks(chain.from_iterable(pieces), source), destination)
 
     if not source.names:
         raise _no_rows()
@@ -90,7 +90,7 @@ def _matrix(numbers: pa.RecordBatch) -> np.ndarray:
     return numbers.to_tensor(null_to_nan=True, row_major=False).to_numpy().T.astype(np.float64, copy=False)
 
 
-def _blocks(batches: Iterable[pa.RecordBatch], source: Source) -> Iterator[pa.RecordBatch]:
+def in_blocks(batches: Iterable[pa.RecordBatch], source: Source) -> Iterator[pa.RecordBatch]:
     """The same rows in blocks of the set size, or smaller where the rows are long."""
     reading = source.reading
     most_rows = min(reading.settings.block_rows, max(1, BLOCK_BYTES // (8 * len(source.names))))

@@ -9,6 +9,7 @@ from betahat.store import Store
 from betahat.store.datasets import StoredDataset
 from betahat.store.faults import disk_faults
 from betahat.store.rows import Retry
+from betahat.tables.append import append_table
 from betahat.tables.memory import releasing_memory
 from betahat.tables.read import read_table
 from betahat.tables.schema import ReadOptions
@@ -21,13 +22,20 @@ def ingest(
     options: ReadOptions,
     name: str | None,
     idempotency_key: str | None = None,
+    append_to: str | None = None,
 ) -> StoredDataset:
+    """With `append_to`, the new dataset starts with the rows of the one that it refers to."""
     retry = Retry(idempotency_key, _fingerprint(source, options, name)) if idempotency_key else None
     if retry and (earlier := store.datasets.first_try(retry)):
         return earlier
     with store.home.workspace() as workspace, disk_faults(), releasing_memory():
         staged = workspace / "table.arrow"
-        return store.datasets.add(staged, read_table(source, staged, options, settings), name, retry)
+        if append_to is None:
+            info = read_table(source, staged, options, settings)
+        else:
+            base = store.datasets.get(append_to)
+            info = append_table(base.table(), base.info, source, staged, options, settings)
+        return store.datasets.add(staged, info, name, retry)
 
 
 def _fingerprint(source: Path, options: ReadOptions, name: str | None) -> str:

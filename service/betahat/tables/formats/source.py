@@ -40,6 +40,8 @@ class Reading:
     # How the model's training file was read. For an upload it records no choices.
     trained_as: ReadAs = field(default_factory=lambda: ReadAs(format="csv"))
     warnings: list[Notice] = field(default_factory=list)
+    # Whether rows with `known` names are to be stored, so that no answer must stay in line with them.
+    is_upload: bool = False
 
     @property
     def skips_bad_rows(self) -> bool:
@@ -102,7 +104,7 @@ class Source(ABC):
         self.categories: set[str] = set()
         self.index_columns: set[str] = set()
         # Where every column is a model's input, an empty row among the others is a row of missing values.
-        self.keeps_empty_rows = all(name in reading.known for name in self.names)
+        self.keeps_empty_rows = not reading.is_upload and all(name in reading.known for name in self.names)
         # What was left out. A file may be read more than once, so the warnings wait for the end.
         self.left_out_empty_rows = False
         self.repeated_headers = False
