@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from betahat.errors import BetahatError
+from betahat.names import key_fingerprint
 
 if TYPE_CHECKING:
     from betahat.settings import Settings
@@ -22,7 +23,12 @@ def main() -> None:
     # is first imported, which is why the rest of the package is imported only after this.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[variable] = "1"
-    commands: dict[str, Callable[..., None]] = {"serve": _serve, "backup": _backup, "restore": _restore}
+    commands: dict[str, Callable[..., None]] = {
+        "serve": _serve,
+        "backup": _backup,
+        "restore": _restore,
+        "fingerprint": _fingerprint,
+    }
     try:
         commands[options.pop("command")](**options)
     except BetahatError as error:
@@ -48,6 +54,8 @@ def _parser() -> ArgumentParser:
     serve.add_argument("--no-samples", dest="samples", action="store_false", help="load no sample datasets")
     command("backup", "Write everything to one tar file; the server may be running.").add_argument("file", type=Path)
     command("restore", "Fill a new home and database from a backup.").add_argument("file", type=Path)
+    summary = "Print the fingerprint that a model's history shows for each key on standard input."
+    commands.add_parser("fingerprint", help=summary, description=summary)
     return parser
 
 
@@ -85,3 +93,8 @@ def _restore(file: Path, **overrides: Any) -> None:
     store = Store(_settings(overrides))
     restore(store, file)
     print(f"Restored {file} to {store.home.root}")
+
+
+def _fingerprint() -> None:
+    for key in sys.stdin.buffer.read().replace(b",", b" ").split():
+        print(key_fingerprint(key))

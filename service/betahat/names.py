@@ -1,7 +1,9 @@
-"""Ids, and the names that users give to datasets, models, aliases and tags."""
+"""Ids, keys' fingerprints, and the names that users give to datasets, models, aliases and tags."""
 
+import hashlib
 import re
 import secrets
+from functools import cache
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -14,6 +16,12 @@ _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 def new_id(prefix: Literal["ds", "mdl", "job"]) -> str:
     return f"{prefix}_{secrets.token_hex(8)}"
+
+
+@cache
+def key_fingerprint(key: bytes) -> str:
+    """A label that tells keys apart. The hash is a slow one, so that the label is little help in guessing a key."""
+    return hashlib.pbkdf2_hmac("sha256", key, b"betahat key fingerprint", 200_000, dklen=6).hex()
 
 
 def is_id(text: str) -> bool:

@@ -73,7 +73,7 @@ def _prepare_home(settings: Settings) -> None:
 
 def with_a_key_if_needed(settings: Settings, home: Home, address: str) -> Settings:
     """Only a server on loopback may go without keys. Any other gets one, kept in its home."""
-    if settings.api_keys or (ip_address(address).is_loopback and not settings.predict_keys):
+    if settings.api_keys or (ip_address(address).is_loopback and not settings.has_keys):
         return settings
     file = home.root / KEY_FILE
     with home.starting():

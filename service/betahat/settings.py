@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from joblib import cpu_count
 from platformdirs import user_data_path
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, ValidationInfo
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 GIB = 1 << 30
@@ -39,9 +39,26 @@ def _as_prefix(path: str) -> str:
     return "".join(f"/{step}" for step in steps)
 
 
+def _with_keys_from_file(given: Any, info: ValidationInfo) -> Any:
+    """The keys in a variable, and those in the file that the variable ending in `_FILE` names."""
+    setting = f"{info.field_name}_file"
+    if (file := info.data.get(setting)) is None:
+        return _split(given)
+    subject = f"BETAHAT_{setting.upper()} names {file}, which"
+    try:
+        keys = file.read_text("utf-8-sig", errors="replace").replace(",", " ").split()
+    except OSError as error:
+        raise ValueError(f"{subject} cannot be read: {error.strerror}") from None
+    if not keys:
+        # A secret that was not filled in must not leave the server open.
+        raise ValueError(f"{subject} holds no key")
+    return [*_split(given), *keys]
+
+
 CommaSeparated = BeforeValidator(_split)
 Encoding = Annotated[str, AfterValidator(_known_codec)]
 Key = Annotated[str, StringConstraints(min_length=8, pattern=r"^[!-~]+$")]
+Keys = Annotated[list[Key], NoDecode, BeforeValidator(_with_keys_from_file)]
 
 
 class Settings(BaseSettings):
@@ -63,9 +80,13 @@ class Settings(BaseSettings):
     shutdown_seconds: int = Field(20, ge=0)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
-    # Access
-    api_keys: Annotated[list[Key], NoDecode, CommaSeparated] = Field([], repr=False)
-    predict_keys: Annotated[list[Key], NoDecode, CommaSeparated] = Field([], repr=False)
+    # Access. The files come first, since the keys' validator reads them.
+    api_keys_file: Path | None = None
+    read_keys_file: Path | None = None
+    predict_keys_file: Path | None = None
+    api_keys: Keys = Field([], repr=False)
+    read_keys: Keys = Field([], repr=False)
+    predict_keys: Keys = Field([], repr=False)
     cors_origins: Annotated[list[str], NoDecode, CommaSeparated] = []
 
     # Jobs
@@ -98,3 +119,11 @@ class Settings(BaseSettings):
     max_running_calls: int = Field(4, ge=1)
     max_queued_calls: int = Field(32, ge=0)
     model_cache_bytes: int = Field(512 * MIB, ge=1)
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.api_keys or self.read_keys or self.predict_keys)
+
+    @property
+    def keys_that_read(self) -> list[str]:
+        return [*self.api_keys, *self.read_keys]

@@ -63,7 +63,7 @@ def test_with_keys_only_the_probes_and_the_description_are_open(keyed):
         for path, operations in document["paths"].items()
         for method, operation in operations.items()
     }
-    probes = {("/health/live", 200, False), ("/health/ready", 200, False)}
+    probes = {(f"{prefix}/health/{probe}", 200, False) for prefix in ("", "/v2") for probe in ("live", "ready")}
     assert {answer for answer in answers if answer[1:] != (401, True)} == probes
     assert keyed.client.get("/docs").status_code == 200
 

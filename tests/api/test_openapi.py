@@ -19,13 +19,14 @@ from betahat_client.api.datasets import upload_dataset
 from betahat_client.api.evaluation import evaluate_model
 from betahat_client.api.prediction import predict
 from betahat_client.api.training import train_model
-from betahat_client.models import EvaluateRequest, Ols, PredictRequest, UploadDatasetFilesBody
+from betahat_client.models import EvaluateRequest, Ols, PredictRequest, TrainLike, UploadDatasetFilesBody
 from betahat_client.types import File
 
 with Client(sys.argv[1], raise_on_unexpected_status=True, httpx_args={"trust_env": False}) as client:
     table = b"x,y\\n" + b"".join(b"%d,%d\\n" % (x, 2 * x + 1) for x in range(10))
     dataset = upload_dataset.sync(client=client, body=UploadDatasetFilesBody(file=File(io.BytesIO(table), "line.csv")))
     model = train_model.sync(client=client, body=Ols(dataset=dataset.id, target="y", algorithm="ols"))
+    model = train_model.sync(client=client, body=TrainLike(like=model.id, seed=1))
     evaluation = evaluate_model.sync(client=client, body=EvaluateRequest(model=model.id))
     answer = predict.sync(client=client, body=PredictRequest(model=model.id, columns=["x"], rows=[[12]]))
 print(dataset.rows, round(evaluation.metrics.r2, 9), round(answer.predictions[0], 9))
@@ -55,10 +56,10 @@ def test_every_route_is_described(fresh):
 def test_every_example_works_from_top_to_bottom(fresh):
     tried = 0
     for method, path, operation in operations(fresh.document):
-        in_path = [parameter for parameter in operation.get("parameters", []) if parameter["in"] == "path"]
-        if not all("examples" in parameter for parameter in in_path):
+        required = [parameter for parameter in operation.get("parameters", []) if parameter.get("required")]
+        if not all("examples" in parameter for parameter in required):
             continue
-        url = path.format(**{p["name"]: next(iter(p["examples"].values()))["value"] for p in in_path})
+        url = path.format(**{p["name"]: next(iter(p["examples"].values()))["value"] for p in required})
         media_type, content = next(iter(operation.get("requestBody", {"content": {"": {}}})["content"].items()))
         for example in content.get("examples", {"": {"value": None}}).values():
             value = example["value"]

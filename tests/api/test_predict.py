@@ -51,6 +51,8 @@ def test_a_prediction_is_the_sum_of_the_coefficients(client, price):
         terms["(intercept)"] + 100 * terms["area"] + 20 * terms["age"] + terms["town=Bern"] + terms["garden=true"]
     )
     assert predict(client, price, [ROW | {"extra": [1]}]) == {
+        "name": None,
+        "version": None,
         "model": price["id"],
         "predictions": [pytest.approx(expected)],
         "warnings": [],

@@ -95,7 +95,8 @@ def test_every_route_is_described_with_its_errors_as_problems(client):
     for operation in operations:
         assert operation["summary"] and operation["description"]
         errors = [answer for status, answer in operation["responses"].items() if status > "400"]
-        assert {kind for answer in errors for kind in answer["content"]} == {"application/problem+json"}
+        form = "application/json" if operation["tags"] == ["Other protocols"] else "application/problem+json"
+        assert {kind for answer in errors for kind in answer["content"]} == {form}
 
 
 def test_swagger_ui_loads_nothing_from_elsewhere(client):

@@ -60,7 +60,14 @@ def test_versions_are_promoted_rolled_back_and_deleted(client):
     first, second = (train_line(client, slope, name="release") for slope in (1, 2))
     assert (first["version"], second["version"], slope_of(client, "release")) == (1, 2, 2)
     moved = client.put("/models/release/aliases/live", json={"version": 1})
-    assert moved.json() == {"name": "release", "alias": "live", "version": 1, "model": first["id"]}
+    assert moved.json() == {
+        "name": "release",
+        "alias": "live",
+        "version": 1,
+        "model": first["id"],
+        "previous": None,
+        "warnings": [],
+    }
     assert [slope_of(client, ref) for ref in ("release", "release@live", "release:2")] == [1, 1, 2]
     assert client.get("/models/release").json() == first | {"aliases": ["live"]}
     listed = client.get("/models?name=release").json()["items"]
@@ -113,15 +120,17 @@ def test_metrics_add_up_over_workers(workers, each_worker):
     def scrape(client):
         families = text_string_to_metric_families(client.get("/metrics").text)
         return {
-            (sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples
+            (sample.name, *(value for _, value in sorted(sample.labels.items()))): sample.value
+            for family in families
+            for sample in family.samples
         }
 
-    model_id = train_line(workers.client, 1)["id"]
+    model_id = train_line(workers.client, 1, name='counted "é"')["id"]
     for client, rows in zip(each_worker, (3, 4), strict=True):
         client.post("/predict", json={"model": model_id, "rows": [{"x": 1}] * rows}).raise_for_status()
         client.get("/jobs/none")
     wanted = {
-        ("betahat_predictions_total", model_id): 7,
+        ("betahat_predictions_total", model_id, 'counted "é"', "1"): 7,
         ("betahat_requests_total", "GET", "/jobs/{id}", "404"): 2,
         ("betahat_request_duration_seconds_count", "GET", "/jobs/{id}"): 2,
     }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from betahat.store.models import NewModel, stage
+from betahat.store.model_files import NewModel, stage
 from betahat.tables.schema import ReadOptions
 from betahat.workflows.ingest import ingest
 
@@ -11,10 +11,11 @@ def new_model(name=None, weight=1.0):
     return NewModel(
         name=name,
         dataset="ds_0000000000000000",
-        summary={"algorithm": "ols"},
+        summary={"algorithm": "ols", "target": "y", "headline": {"value": weight}},
         description={"algorithm": "ols", "weight": np.float64(weight)},
         artifact={"weights": np.full(3, weight)},
         rows={"fitted": np.full(5, weight)},
+        tags={"weight": str(weight)},
     )
 
 
@@ -23,6 +24,10 @@ def add_model(store, name=None, weight=1.0):
         staged = stage(new_model(name, weight), workspace)
         with store.models.adding(staged):
             return staged.row["id"]
+
+
+def set_alias(store, name, alias, version):
+    assert store.models.move_alias(name, alias, store.models.aliased_version(name, alias), version)
 
 
 def add_dataset(store, settings, name=None, text="x,y\n1,2\n3,5\n", key=None):

@@ -8,7 +8,7 @@ from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.backup import back_up, restore
 from tests.server import fresh_database, run_betahat
-from tests.store.contents import add_dataset, add_model
+from tests.store.contents import add_dataset, add_model, set_alias
 
 
 @pytest.fixture(params=["the same kind of database", "SQLite"])
@@ -23,11 +23,13 @@ def test_a_restored_store_has_the_same_contents_and_goes_on_counting(store, sett
     dataset = add_dataset(store, settings, "données")
     add_model(store, "m", weight=3)
     store.models.delete(add_model(store, "m"))
-    store.models.set_alias("m", "live", 1)
+    set_alias(store, "m", "live", 1)
     back_up(store, tmp_path / "backup.tar")
     restore(target, tmp_path / "backup.tar")
     target.prepare()
     assert target.models.get("m@live") == store.models.get("m@live")
+    assert target.models.get("m@live")["tags"] == {"weight": "3"}
+    assert target.history.page("m", 10) == store.history.page("m", 10)
     assert target.models.artifact(target.models.resolve("m"))["weights"].tolist() == [3, 3, 3]
     assert target.models.rows(target.models.resolve("m"))["fitted"].tolist() == [3] * 5
     assert target.datasets.get("données").path.read_bytes() == dataset.path.read_bytes()

@@ -12,7 +12,7 @@ from sqlalchemy import Engine, event
 from betahat.errors import Conflict, NotFound, Unavailable
 from betahat.store import Store, schema
 from betahat.store.home import owner_of
-from betahat.store.models import stage
+from betahat.store.model_files import stage
 from betahat.workflows.ingest import load_samples
 from tests.server import fresh_database
 from tests.store.contents import add_dataset, add_model, new_model, payload

@@ -5,7 +5,7 @@ import pytest
 from betahat.errors import Busy, Conflict, Invalid, NotFound
 from betahat.store.home import owner_of
 from betahat.store.jobs import Jobs, LeaseLost
-from betahat.store.models import stage
+from betahat.store.model_files import stage
 from betahat.store.rows import Retry
 from tests.store.contents import new_model, payload
 

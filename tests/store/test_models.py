@@ -7,14 +7,14 @@ import pytest
 from betahat.errors import Conflict, NotFound, Unavailable
 from betahat.store import Store
 from betahat.store.home import owner_of
-from betahat.store.models import stage
-from tests.store.contents import add_model, new_model
+from betahat.store.model_files import stage
+from tests.store.contents import add_model, new_model, set_alias
 
 
 def test_a_model_comes_back_with_its_identity_description_and_artifact(store):
     model_id = add_model(store, "prices", weight=2.5)
     model = store.models.get("prices")
-    assert list(model)[:6] == ["id", "name", "version", "aliases", "dataset", "created_at"]
+    assert list(model)[:7] == ["id", "name", "version", "aliases", "tags", "dataset", "created_at"]
     assert (model["id"], model["version"], model["weight"]) == (model_id, 1, 2.5)
     assert store.models.artifact(model_id)["weights"].tolist() == [2.5, 2.5, 2.5]
 
@@ -47,7 +47,7 @@ def test_a_figure_that_json_cannot_hold_is_stored_as_null(store):
 def test_a_bare_name_means_live_and_otherwise_the_newest_version(store):
     first, second = add_model(store, "m"), add_model(store, "m")
     assert store.models.resolve("m") == second
-    store.models.set_alias("m", "live", 1)
+    set_alias(store, "m", "live", 1)
     assert [store.models.resolve(ref) for ref in ("m", "m@live", "m:2", second)] == [
         first,
         first,
@@ -61,7 +61,7 @@ def test_a_bare_name_means_live_and_otherwise_the_newest_version(store):
 
 def test_a_model_with_an_alias_cannot_be_deleted(store):
     add_model(store, "m")
-    store.models.set_alias("m", "canary", 1)
+    set_alias(store, "m", "canary", 1)
     with pytest.raises(Conflict, match="canary"):
         store.models.delete("m:1")
 
@@ -76,7 +76,7 @@ def test_references_agree_with_a_plain_ledger_over_random_changes(store):
             versions[last] = add_model(store, "m")
         elif action == "alias":
             alias, version = random_.choice(["live", "old"]), random_.choice(list(versions))
-            store.models.set_alias("m", alias, version)
+            set_alias(store, "m", alias, version)
             aliases[alias] = version
         elif (version := random_.choice(list(versions))) not in aliases.values():
             store.models.delete(versions.pop(version))

@@ -13,6 +13,8 @@ import pytest
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.backup import ROWS, back_up, restore
+from betahat.store.model_search import ModelFilter
+from betahat.workflows.like import trained_features
 
 OLD_HOME = Path(__file__).parents[1] / "homes" / "0.1.0"
 
@@ -53,4 +55,28 @@ def test_a_backup_at_the_first_schema_restores_and_upgrades(backup, settings, ot
         assert store.models.rows(model["id"]) is None
     (dataset,) = store.datasets.page(100).items
     assert store.datasets.get(dataset["id"]).table().rows == dataset["rows"]
+    store.database.disconnect()
+
+
+def test_models_from_the_first_schema_are_found_sorted_and_given_a_history(backup, settings):
+    store = Store(settings)
+    restore(store, backup)
+    store.prepare()
+
+    def names(sort="name", **conditions):
+        return [model["name"] for model in store.models.page(100, None, ModelFilter(**conditions), sort).items]
+
+    assert names(target="grade") == ["softmax"]
+    assert names(search="RIDGE") == ["bayesian_ridge", "ridge"]
+    assert names(alias="live", dataset="houses") == ["ols"]
+    assert names("headline")[0] == "gradient_boosting"
+    assert len(store.datasets.page(100, search="HOUS").items) == 1
+    assert [(event["event"], event["version"]) for event in store.history.page("ols", 10).items] == [("train", 1)]
+
+    lasso = store.models.get("lasso")
+    by_default = lasso | {"request": lasso["request"] | {"features": None, "exclude": ["sold", "grade", "fold"]}}
+    by_default["inputs"] = lasso["inputs"][:1]
+    assert trained_features(store, settings, by_default) == ["area", "age", "noise", "town", "garden"]
+    store.datasets.delete("houses")
+    assert trained_features(store, settings, by_default) == ["area"]
     store.database.disconnect()

@@ -23,14 +23,17 @@ from betahat.api.pages import sign_in
 from betahat.api.pages.swagger import add_swagger
 from betahat.api.problems import problems
 from betahat.api.routes import (
+    aliases,
     charts,
     dataset_details,
     datasets,
     evaluate,
     health,
     jobs,
+    mlflow,
     model_details,
     models,
+    open_inference,
     predict,
     train,
 )
@@ -50,6 +53,7 @@ ROUTERS = [
     evaluate.router,
     predict.router,
     models.router,
+    aliases.router,
     model_details.router,
     charts.router,
     pages.router,
@@ -100,6 +104,9 @@ def _routes(services: Services) -> FastAPI:
             app.include_router(
                 router, dependencies=[Depends(refuse_unknown_query)], responses=problems(401, 403, 422, 503)
             )
+        # Their errors have each protocol's own form.
+        for router in (mlflow.router, open_inference.router):
+            app.include_router(router)
         if services.settings.api_keys:
             app.include_router(sign_in.router)
     app.include_router(health.router)

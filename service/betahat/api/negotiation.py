@@ -4,15 +4,17 @@ import re
 from typing import Literal
 
 JSON, CSV, ARROW = "application/json", "text/csv", "application/vnd.apache.arrow.stream"
+TEXT = "text/plain"
 
 _QUALITY = re.compile(r";\s*q\s*=\s*([01]?\.?[0-9]+|[01]\.)\s*(?:;|$)")
 
 
-def preferred(accept: str, offers: tuple[str, ...]) -> str:
+def preferred(accept: str, offers: tuple[str, ...], earlier_wins: bool = True) -> str:
     """The media type among `offers` that an `Accept` header ranks highest, or the first if it wants none of them.
 
     As RFC 9110 says, an offer takes its quality from the most specific range that matches it. Among equals, a type
-    that is named beats one that a wildcard lets in, and then the earlier in the header wins.
+    that is named beats one that a wildcard lets in, and then the earlier in the header wins, or without
+    `earlier_wins` the earlier offer.
     """
     ranges: dict[str, tuple[float, int]] = {}
     for place, entry in enumerate(accept.lower().split(",")):
@@ -23,7 +25,7 @@ def preferred(accept: str, offers: tuple[str, ...]) -> str:
         for wildcards, name in enumerate([offer, offer.partition("/")[0] + "/*", "*/*"]):
             if name in ranges:
                 quality, place = ranges[name]
-                return quality, -wildcards, -place
+                return quality, -wildcards, -place if earlier_wins else 0
         return 0, 0, 0
 
     best = max(offers, key=rank)

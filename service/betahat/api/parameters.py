@@ -3,13 +3,18 @@
 from dataclasses import dataclass
 from typing import Annotated, Generic, TypeVar
 
-from fastapi import Depends, Header, Path, Query
+from fastapi import Depends, Header, Path, Query, Request
 from pydantic import BaseModel, Field
 from starlette.responses import Response
 
-from betahat.names import Name
+from betahat.api.middleware.guard import bearer_key
+from betahat.api.services import ServicesDep
+from betahat.names import Name, key_fingerprint
 
 Item = TypeVar("Item")
+
+CURSOR = r"^[0-9]{1,18}(\.[0-9a-f]{1,2000})?$"
+SORT = "A field to order by, with `-` before it for descending order."
 
 DatasetRef = Annotated[
     str,
@@ -44,7 +49,7 @@ class Paging:
 
 async def _paging(
     limit: Annotated[int, Query(ge=1, le=1000, description="The most items to list.")] = 100,
-    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$", description="The last page's `next`.")] = None,
+    cursor: Annotated[str | None, Query(pattern=CURSOR, description="The last page's `next`.")] = None,
 ) -> Paging:
     return Paging(limit, cursor)
 
@@ -52,8 +57,17 @@ async def _paging(
 PagingDep = Annotated[Paging, Depends(_paging)]
 
 
+def _fingerprint(request: Request, services: ServicesDep) -> str | None:
+    key = bearer_key(request.headers.get("authorization", "").encode("latin-1"))
+    return key_fingerprint(key) if key and services.settings.has_keys else None
+
+
+# The fingerprint of the key that the guard let in. None on a server without keys.
+CallerKey = Annotated[str | None, Depends(_fingerprint)]
+
+
 class Listing(BaseModel, Generic[Item]):
-    items: list[Item] = Field(description="Newest first.")
+    items: list[Item] = Field(description="Newest first, unless sorted otherwise.")
     next: str | None = Field(description="The `cursor` of the next page; null on the last.")
 
 

@@ -7,7 +7,6 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.responses import Response
 from starlette.routing import Match
 from starlette.types import Scope
 
@@ -101,10 +100,8 @@ def _encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def problem_response(error: BetahatError) -> Response:
-    problem = problem_of(error)
-    headers = {"Allow": error.allowed} if isinstance(error, WrongMethod) else HEADERS.get(problem.status)
-    return Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
+def headers_for(error: BetahatError, status: int) -> dict[str, str] | None:
+    return {"Allow": error.allowed} if isinstance(error, WrongMethod) else HEADERS.get(status)
 
 
 def refusal_for(error: BaseException, scope: Scope) -> BetahatError | None:

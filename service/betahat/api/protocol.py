@@ -3,7 +3,8 @@
 import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from betahat.api.problems import NotHttp, problem_response
+from betahat.api.problems import NotHttp
+from betahat.api.protocol_errors import error_response
 
 
 class HttpProtocol(HttpToolsProtocol):
@@ -40,7 +41,8 @@ class HttpProtocol(HttpToolsProtocol):
         return b"\r\n".join([start, *headers, b"", b""])
 
     def _refuse(self) -> None:
-        answer = problem_response(NotHttp("invalid_http", "The request is not HTTP/1.1, or its URL is over 64 KiB."))
+        refusal = NotHttp("invalid_http", "The request is not HTTP/1.1, or its URL is over 64 KiB.")
+        answer = error_response(refusal, path="")
         headers = [*self.server_state.default_headers, *answer.raw_headers, (b"connection", b"close")]
         head = STATUS_LINE[answer.status_code] + b"".join(b"%b: %b\r\n" % header for header in headers)
         self.transport.write(head + b"\r\n" + answer.body)

@@ -1,7 +1,7 @@
 """Pydantic's findings, reworded to name the field by its JSON pointer and to offer a remedy."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
 from fastapi import Request
@@ -10,6 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.params import Header, Path
 from pydantic import BaseModel, ValidationError
 
+from betahat.annotations import models_in
 from betahat.errors import Invalid, did_you_mean, listing, quote
 from betahat.fail_fast import MOST_FAULTS
 
@@ -189,19 +190,12 @@ def _steps_in(body: Any, location: Steps, missing: bool) -> list[str | int]:
 
 def _fields_at(schema: Any, location: Steps) -> list[str]:
     """The fields that the type `schema` allows at a location."""
-    candidates = list(_models_in(schema))
+    candidates = list(models_in(schema))
     for step in map(str, location):
         fields = [model.model_fields[step] for model in candidates if step in model.model_fields]
-        inner = [model for field in fields for model in _models_in(field.annotation)]
+        inner = [model for field in fields for model in models_in(field.annotation)]
         candidates = inner or [model for model in candidates if _is_called(model, step)] or candidates
     return list(dict.fromkeys(name for model in candidates for name in model.model_fields))
-
-
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from _models_in(argument)
 
 
 def _is_called(model: type[BaseModel], label: str) -> bool:

@@ -19,7 +19,7 @@ from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.faults import disk_faults
 from betahat.store.jobs import Claim
-from betahat.store.models import NewModel, StagedModel, stage
+from betahat.store.model_files import NewModel, StagedModel, stage
 
 Train = Callable[[Store, Settings, dict[str, Any], Callable[[str, float], None]], NewModel]
 AttemptResult = StagedModel | BetahatError

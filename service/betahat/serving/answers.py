@@ -3,21 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from betahat.errors import Invalid, Notice, quote
 from betahat.metrics.plain import to_json
-from betahat.models.scorer import Scorer
 from betahat.serving.outputs import Output, class_fields, few_rows_fields, outputs_of
 from betahat.serving.predict import Prediction, PredictOptions
+from betahat.serving.served import ServedModel
 from betahat.tables.cells import text_of
 from betahat.tables.write import arrow_chunks, csv_chunks, json_values
-
-# An encoder refuses what it cannot write when it is called, and does the writing as its chunks are taken.
-Encoder = Callable[[Prediction], Iterator[bytes]]
 
 # Encoding this many cells holds the interpreter for about 10 ms.
 RUN_CELLS = 1 << 17
@@ -25,6 +22,15 @@ RUN_CELLS = 1 << 17
 FEWEST_RUN_ROWS = 8
 
 _NO_ROWS = np.empty(0, int)
+
+
+class Encoder(NamedTuple):
+    """One format of answers."""
+
+    # Refuses what it cannot write when it is called, and does the writing as its chunks are taken.
+    any_rows: Callable[[ServedModel, Prediction], Iterator[bytes]]
+    # A quicker way to the same answer under the default options, from each row's linear predictor.
+    few_rows: Callable[[ServedModel, PredictOptions, list[float], Sequence[Notice]], bytes] | None = None
 
 
 def runs_of(rows: int, columns: int) -> list[slice]:
@@ -37,17 +43,18 @@ def width_of(outputs: Iterable[Output]) -> int:
     return sum(len(output.columns) for output in outputs)
 
 
-def few_rows_json(scorer: Scorer, options: PredictOptions, sums: list[float], warnings: Sequence[Notice]) -> bytes:
-    """What `as_json` gives under the default options, from each row's linear predictor."""
+def _few_rows_json(
+    scorer: ServedModel, options: PredictOptions, sums: list[float], warnings: Sequence[Notice]
+) -> bytes:
     notices = [warning.model_dump() for warning in warnings] if warnings else ()
-    return to_json({"model": scorer.id, **few_rows_fields(scorer, options, sums), "warnings": notices})
+    return to_json({**scorer.naming, **few_rows_fields(scorer, options, sums), "warnings": notices})
 
 
-def as_json(prediction: Prediction) -> Iterator[bytes]:
-    scorer, scores, outputs = prediction.scorer, prediction.scores, outputs_of(prediction)
+def _json(scorer: ServedModel, prediction: Prediction) -> Iterator[bytes]:
+    scores, outputs = prediction.scores, outputs_of(prediction)
     by_row = {output.field: partial(json_rows, output, skipped=scores.skipped) for output in outputs}
     fields = {
-        "model": scorer.id,
+        **scorer.naming,
         "predictions": by_row.pop("predictions"),
         **class_fields(scorer, prediction.options),
         **by_row,
@@ -75,8 +82,16 @@ def json_rows(output: Output, run: slice, skipped: np.ndarray = _NO_ROWS) -> lis
 
 
 def json_chunks(value: Any, runs: list[slice]) -> Iterator[bytes]:
-    """A value's JSON. A function in it stands for an array, and gives that array's items for a run of rows."""
-    if isinstance(value, dict):
+    """A value's JSON. A function in it stands for an array, and gives that array's items for a run of rows.
+
+    Functions are looked for in dicts and tuples, but not in lists.
+    """
+    if isinstance(value, tuple) and value:
+        for place, member in enumerate(value):
+            yield b"," if place else b"["
+            yield from json_chunks(member, runs)
+        yield b"]"
+    elif isinstance(value, dict):
         opening = b"{"
         for key, member in value.items():
             yield opening + to_json(key) + b":"
@@ -91,14 +106,6 @@ def json_chunks(value: Any, runs: list[slice]) -> Iterator[bytes]:
         yield b"]" if runs else b"[]"
     else:
         yield to_json(value)
-
-
-def as_csv(prediction: Prediction) -> Iterator[bytes]:
-    return csv_chunks(*_table(prediction))
-
-
-def as_arrow(prediction: Prediction) -> Iterator[bytes]:
-    return arrow_chunks(*_table(prediction))
 
 
 def _table(prediction: Prediction) -> tuple[Iterator[pa.RecordBatch], pa.Schema]:
@@ -148,3 +155,8 @@ def _kept_array(cells: list[Any] | pa.ChunkedArray) -> pa.Array | pa.ChunkedArra
     except (pa.ArrowException, OverflowError):
         # A JSON column can mix types, or hold an integer too large for Arrow.
         return pa.array([text_of(cell, ".") for cell in cells], pa.string())
+
+
+AS_JSON = Encoder(_json, _few_rows_json)
+AS_CSV = Encoder(lambda _, prediction: csv_chunks(*_table(prediction)))
+AS_ARROW = Encoder(lambda _, prediction: arrow_chunks(*_table(prediction)))

@@ -8,10 +8,11 @@ from time import monotonic
 
 from betahat.errors import NotFound, Notice, Unavailable, quote
 from betahat.models.artifact import load_model
-from betahat.models.scorer import Scorer
+from betahat.serving.served import ServedModel
 from betahat.settings import Settings
 from betahat.store import Store
-from betahat.store.models import NAME_TRUST_SECONDS, can_move
+from betahat.store.models import NAME_TRUST_SECONDS
+from betahat.store.references import can_move
 from betahat.store.watch import finishes_in_time, finishes_in_time_on_loop
 
 
@@ -20,15 +21,15 @@ class ModelCache:
         self.store = store
         self.settings = settings
         self._watch = store.watch
-        self._loaded: OrderedDict[str, Scorer] = OrderedDict()
+        self._loaded: OrderedDict[str, ServedModel] = OrderedDict()
         self._bytes = 0
         # For each reference to a loaded model: until when it cannot have been moved, and what it last meant.
-        self._known: dict[str, tuple[float, Scorer]] = {}
+        self._known: dict[str, tuple[float, ServedModel]] = {}
         self._warnings: dict[str, Sequence[Notice]] = {}
-        self._fetching: dict[str, asyncio.Future[Scorer]] = {}
+        self._fetching: dict[str, asyncio.Future[ServedModel]] = {}
         self._lock = Lock()
 
-    def at_hand(self, ref: str) -> Scorer | None:
+    def at_hand(self, ref: str) -> ServedModel | None:
         """On the event loop: the model, if the reference was resolved too recently to have been moved since."""
         trusted_until, scorer = self._known.get(ref) or (0.0, None)
         left = trusted_until - monotonic()
@@ -37,7 +38,7 @@ class ModelCache:
             self._start_fetching(ref)
         return scorer if left > 0 else None
 
-    async def fetch(self, ref: str) -> Scorer:
+    async def fetch(self, ref: str) -> ServedModel:
         """`get` for the event loop. Requests that arrive meanwhile wait for it instead of each asking the database."""
         if self._watch.is_down and (scorer := self._last_known(ref)):
             return scorer
@@ -51,7 +52,7 @@ class ModelCache:
             lookup = self._start_fetching(ref)
         return await self._last_known_if_late(lookup, ref) or lookup.result()
 
-    def get(self, ref: str) -> Scorer:
+    def get(self, ref: str) -> ServedModel:
         """The model that a reference means. Only one that is not loaded may wait long for the database or the disk."""
         if ref not in self._known:
             return self._look_up(ref)
@@ -67,13 +68,13 @@ class ModelCache:
         """What a caller should know about the model that this reference has just given."""
         return self._warnings.get(ref, ())
 
-    def _start_fetching(self, ref: str) -> asyncio.Future[Scorer]:
+    def _start_fetching(self, ref: str) -> asyncio.Future[ServedModel]:
         lookup = self._fetching[ref] = asyncio.wrap_future(self._watch.start(self._look_up, ref))
         lookup.add_done_callback(_ignore_failure)
         lookup.add_done_callback(lambda _: self._fetching.pop(ref))
         return lookup
 
-    async def _last_known_if_late(self, lookup: asyncio.Future[Scorer], ref: str) -> Scorer | None:
+    async def _last_known_if_late(self, lookup: asyncio.Future[ServedModel], ref: str) -> ServedModel | None:
         """Wait for a look-up and return None, unless the database is late and the reference's last model is loaded."""
         if await finishes_in_time_on_loop(lookup):
             return None
@@ -83,7 +84,7 @@ class ModelCache:
         await asyncio.wait([lookup])
         return None
 
-    def _look_up(self, ref: str) -> Scorer:
+    def _look_up(self, ref: str) -> ServedModel:
         """Ask the database what a reference means, and load that model if need be."""
         # Trust runs from before the look-up, as a move may commit just after the database answers.
         trusted_until = monotonic() + NAME_TRUST_SECONDS
@@ -103,8 +104,9 @@ class ModelCache:
             # The old model must not stand in for the new one, however long that takes to load.
             with self._lock:
                 self._known.pop(ref, None)
-            scorer = Scorer(model_id, load_model(self.store.models.artifact(model_id)), self.settings.threads)
-            other_refs = self.store.models.references(model_id)
+            identity = self.store.models.identity(model_id)
+            scorer = ServedModel(identity, load_model(self.store.models.artifact(model_id)), self.settings.threads)
+            other_refs = self.store.models.references(identity)
         with self._lock:
             self._keep(scorer)
             self._known.update(dict.fromkeys(other_refs, (0.0, scorer)))
@@ -112,7 +114,7 @@ class ModelCache:
             self._warnings.pop(ref, None)
         return scorer
 
-    def _last_known(self, ref: str) -> Scorer | None:
+    def _last_known(self, ref: str) -> ServedModel | None:
         """What a reference meant when the database last answered. One that may have moved since gets a warning."""
         _, scorer = self._known.get(ref) or (0.0, None)
         if scorer and can_move(ref):
@@ -130,7 +132,7 @@ class ModelCache:
             if scorer and not can_move(ref):
                 self._unload(scorer.id)
 
-    def _keep(self, scorer: Scorer) -> None:
+    def _keep(self, scorer: ServedModel) -> None:
         """Mark a model as just used, and drop the least recently used ones that no longer fit."""
         if scorer.id not in self._loaded:
             self._bytes += scorer.size
@@ -144,7 +146,7 @@ class ModelCache:
         self._known = {ref: (until, scorer) for ref, (until, scorer) in self._known.items() if scorer.id != model_id}
 
 
-def _ignore_failure(lookup: asyncio.Future[Scorer]) -> None:
+def _ignore_failure(lookup: asyncio.Future[ServedModel]) -> None:
     """Keep asyncio from logging a failure that nobody waited for: the next request meets the error itself."""
     if not lookup.cancelled():
         lookup.exception()

@@ -14,10 +14,13 @@ from betahat.serving.predict import DEFAULT_OPTIONS, PredictOptions, PredictRequ
 from betahat.serving.sources import CellSource, DatasetSource, MatrixSource, RecordSource, Source
 
 _START_OF_ROWS = re.compile(rb'"rows"\s*:\s*\[\s*([\[{])?')
+# The closing quote is optional, so that a string which is never closed is scanned only once.
+_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN')
 _OPTION_NAMES = frozenset(PredictOptions.model_fields)
 _REQUEST_NAMES = frozenset({*PredictRequest.model_fields, "data", "index"})
 
 _decode = msgspec.json.Decoder().decode
+_validate_options = fail_fast(PredictOptions)
 _validate_request = fail_fast(PredictRequest)
 
 
@@ -93,3 +96,15 @@ def _as_cells(text: bytes, overrides: Mapping[str, Any]) -> Source:
 def _without_its_rows(fields: dict[str, Any], overrides: Mapping[str, Any]) -> PredictRequest:
     # Pydantic would copy every row. They are checked as they are read.
     return _validate_request({**fields, **overrides, "rows": [[]]})
+
+
+def options_for(model: str, given: Mapping[str, Any]) -> PredictOptions:
+    """The options that another protocol's parameters hold. A fault in them raises pydantic's `ValidationError`."""
+    return _validate_options({**given, "model": model}) if given else DEFAULT_OPTIONS
+
+
+def nan_as_null(text: bytes) -> bytes:
+    """JSON in which each bare NaN, as Python's clients write a missing number, has become null."""
+    if b"NaN" not in text:
+        return text
+    return _STRING_OR_NAN.sub(lambda found: found[1] or b"null", text)

@@ -13,11 +13,13 @@ import msgspec
 
 from betahat.errors import Notice
 from betahat.models.scorer import Scorer
-from betahat.serving.answers import RUN_CELLS, Encoder, as_json, few_rows_json, width_of
+from betahat.serving.answers import RUN_CELLS, Encoder, width_of
 from betahat.serving.cache import ModelCache
 from betahat.serving.outputs import outputs_of
 from betahat.serving.predict import Prediction, PredictOptions
+from betahat.serving.served import ServedModel
 from betahat.serving.sources import Rows, Source
+from betahat.store.models import ModelIdentity
 
 # A light model scores and encodes this many cells of an answer within a few milliseconds.
 MOST_INSTANT_CELLS = 30_000
@@ -28,7 +30,7 @@ MOST_BRIEF_CELLS = 500
 class Answer(msgspec.Struct, frozen=True):
     """`content` is the encoded answer or, for a large one, chunks that are made as they are taken."""
 
-    model_id: str
+    model: ModelIdentity
     rows: int
     warnings: Sequence[Notice]
     content: bytes | Iterator[bytes]
@@ -44,7 +46,7 @@ async def serve(
     models: ModelCache,
     decode: Callable[[], Source],
     is_small: bool,
-    encode: Encoder,
+    encoder: Encoder,
     run_heavy: Callable[[Callable[[], Answer]], Awaitable[Answer]],
 ) -> Answer:
     """Decode a request, read its rows, score them and encode the answer.
@@ -52,19 +54,19 @@ async def serve(
     `is_small` says that `decode` is quick enough for the event loop. `run_heavy` runs a function as heavy work.
     """
     if not is_small:
-        return await run_heavy(lambda: _read_and_answer(models, decode(), encode))
+        return await run_heavy(lambda: _read_and_answer(models, decode(), encoder))
     source = decode()
     scorer = models.at_hand(source.model) or await models.fetch(source.model)
-    if encode is as_json and (sums := source.linear_predictors(scorer)):
+    if encoder.few_rows and (sums := source.linear_predictors(scorer)):
         warnings = models.warnings_for(source.model)
-        return Answer(scorer.id, len(sums), warnings, few_rows_json(scorer, source.options, sums, warnings))
+        return Answer(scorer.identity, len(sums), warnings, encoder.few_rows(scorer, source.options, sums, warnings))
 
     source.options.check(scorer)
     rows = source.read_typed(scorer)
     rows = rows or await asyncio.to_thread(source.read_if_small, scorer, models.store, models.settings)
     if rows is None:
-        return await run_heavy(partial(_read_and_answer, models, source, encode))
-    answer = partial(_answer, models, scorer, source, rows, encode)
+        return await run_heavy(partial(_read_and_answer, models, source, encoder))
+    answer = partial(_answer, models, scorer, source, rows, encoder)
     match _effort(scorer, source.options, rows.length):
         case Effort.INSTANT:
             return answer()
@@ -90,18 +92,18 @@ def _effort(scorer: Scorer, options: PredictOptions, rows: int) -> Effort:
     return Effort.BRIEF if is_few else Effort.HEAVY
 
 
-def _read_and_answer(models: ModelCache, source: Source, encode: Encoder) -> Answer:
+def _read_and_answer(models: ModelCache, source: Source, encoder: Encoder) -> Answer:
     scorer = models.get(source.model)
     source.options.check(scorer)
     rows = source.read_typed(scorer) or source.read(scorer, models.store, models.settings)
-    return _answer(models, scorer, source, rows, encode)
+    return _answer(models, scorer, source, rows, encoder)
 
 
-def _answer(models: ModelCache, scorer: Scorer, source: Source, rows: Rows, encode: Encoder) -> Answer:
+def _answer(models: ModelCache, scorer: ServedModel, source: Source, rows: Rows, encoder: Encoder) -> Answer:
     options = source.options
     scores = scorer.score(rows.inputs, options.on_unknown, options.interval, options.explain)
     warnings = [*models.warnings_for(source.model), *rows.warnings, *scores.warnings]
     prediction = Prediction(scorer, options, scores, rows.kept, warnings)
-    chunks = encode(prediction)
+    chunks = encoder.any_rows(scorer, prediction)
     cells = prediction.rows * (width_of(outputs_of(prediction)) + len(rows.kept))
-    return Answer(scorer.id, prediction.rows, warnings, b"".join(chunks) if cells <= RUN_CELLS else chunks)
+    return Answer(scorer.identity, prediction.rows, warnings, b"".join(chunks) if cells <= RUN_CELLS else chunks)

@@ -15,6 +15,7 @@ from betahat.store import schema
 from betahat.store.database import Database
 from betahat.store.datasets import IDS_IN_TRAINING, Datasets
 from betahat.store.faults import DiskFull, database_unavailable, disk_faults, disk_full
+from betahat.store.history import History
 from betahat.store.home import Home
 from betahat.store.jobs import Jobs
 from betahat.store.models import Models
@@ -34,6 +35,7 @@ class Store:
         self.watch = DatabaseWatch(self.database)
         self.datasets = Datasets(self.database, self.home)
         self.models = Models(self.database, self.home)
+        self.history = History(self.database)
         self.jobs = Jobs(self.database, self.models, settings)
 
     def prepare(self) -> None:

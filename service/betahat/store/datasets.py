@@ -17,13 +17,14 @@ from betahat.store.checksums import dataset_checksum, stamp_of
 from betahat.store.database import Database
 from betahat.store.faults import disk_faults
 from betahat.store.home import Home, sync
+from betahat.store.paging import Order, Page, alphabetical, page_of
 from betahat.store.rows import (
-    Page,
     Retry,
     append_to,
     first_try,
-    newest_first,
+    mentions,
     retry_columns,
+    search_text,
     suggest_name,
     timestamp,
     with_fields,
@@ -38,6 +39,13 @@ _BY_ID = _WHOLE.where(datasets.c.id == bindparam("ref"))
 _BY_NAME = _WHOLE.where(datasets.c.name == bindparam("ref")).order_by(datasets.c.position.desc()).limit(1)
 _IDS_OF_NAME = select(datasets.c.id).where(datasets.c.name == bindparam("ref")).order_by(datasets.c.position.desc())
 _APPEND = append_to(datasets)
+
+SORT_KEYS = {
+    "created_at": None,
+    "name": alphabetical(datasets.c.name),
+    "rows": datasets.c.row_count,
+    "column_count": datasets.c.column_count,
+}
 
 # Dask's workers open a dataset by its path, so the file of a deleted one is kept until its trainings have ended.
 IDS_IN_TRAINING = select(jobs.c.dataset).where(jobs.c.state == "running")
@@ -81,6 +89,7 @@ class Datasets:
             "row_count": info.rows,
             "column_count": len(info.columns),
             "info": info.model_dump_json(),
+            "search_text": search_text(dataset_id, name),
             **retry_columns(retry),
         }
         file = self._home.dataset_file(dataset_id)
@@ -103,12 +112,21 @@ class Datasets:
         with self._database.read() as connection:
             return self._get(connection, ref)
 
-    def page(self, limit: int, cursor: str | None = None, name: str | None = None) -> Page[dict[str, Any]]:
+    def page(
+        self,
+        limit: int,
+        cursor: str | None = None,
+        name: str | None = None,
+        search: str | None = None,
+        sort: str = "-created_at",
+    ) -> Page[dict[str, Any]]:
         query = _IDENTITY.add_columns(datasets.c.row_count.label("rows"), datasets.c.column_count)
         if name is not None:
             query = query.where(datasets.c.name == name)
+        if search is not None:
+            query = query.where(mentions(datasets, search))
         with self._database.read() as connection:
-            rows, following = newest_first(connection, datasets, query, limit, cursor)
+            rows, following = page_of(connection, datasets, query, limit, cursor, Order.named(sort, SORT_KEYS))
         return Page([row._asdict() for row in rows], following)
 
     def delete(self, ref: str) -> None:

@@ -13,8 +13,10 @@ from betahat.errors import BetahatError, Busy, Conflict, NotFound, Unavailable, 
 from betahat.names import is_id, new_id
 from betahat.settings import Settings
 from betahat.store.database import Database
-from betahat.store.models import NAME_TRUST_SECONDS, Models, StagedModel
-from betahat.store.rows import Page, Retry, append_to, first_try, newest_first, retry_columns, timestamp
+from betahat.store.model_files import StagedModel
+from betahat.store.models import NAME_TRUST_SECONDS, Models
+from betahat.store.paging import Page, page_of
+from betahat.store.rows import Retry, append_to, first_try, retry_columns, timestamp
 from betahat.store.schema import jobs
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -110,7 +112,7 @@ class Jobs:
     def page(self, limit: int, cursor: str | None = None, state: State | None = None) -> Page[Job]:
         query = _JOBS if state is None else _JOBS.where(jobs.c.state == state)
         with self._database.read() as connection:
-            rows, following = newest_first(connection, jobs, query, limit, cursor)
+            rows, following = page_of(connection, jobs, query, limit, cursor)
         found = [_job(row) for row in rows]
         _wait_for_old_names_to_expire(found)
         return Page(found, following)
@@ -174,7 +176,7 @@ class Jobs:
             _update_held(connection, claim, self._leased(claim, stage, progress))
 
     def succeed(self, claim: Claim, staged: StagedModel) -> None:
-        with self._models.adding(staged) as connection:
+        with self._models.adding(staged, "train", claim.payload.get("key")) as connection:
             done = {"model": staged.row["id"], "progress": 1, "stage": None}
             _update_held(connection, claim, _finished("succeeded") | done)
 

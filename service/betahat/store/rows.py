@@ -1,22 +1,12 @@
-"""What datasets, models and jobs have in common: order, pages, times and safe retries."""
+"""What datasets, models and jobs have in common: order, search, times and safe retries."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, Insert, Row, Select, Table, func, insert, select
+from sqlalchemy import ColumnElement, Connection, Insert, Table, func, insert, select
 
 from betahat.errors import Invalid, did_you_mean, quote
-
-Item = TypeVar("Item")
-
-
-@dataclass(frozen=True)
-class Page(Generic[Item]):
-    items: list[Item]
-    next: str | None
 
 
 class Retry(NamedTuple):
@@ -35,15 +25,13 @@ def append_to(table: Table) -> Insert:
     return insert(table).values(position=select(func.coalesce(func.max(table.c.position), 0) + 1).scalar_subquery())
 
 
-def newest_first(
-    connection: Connection, table: Table, query: Select, limit: int, cursor: str | None
-) -> tuple[Sequence[Row], str | None]:
-    """One page of a query's rows, and the cursor of the next."""
-    if cursor is not None:
-        query = query.where(table.c.position < int(cursor))
-    query = query.add_columns(table.c.position).order_by(table.c.position.desc()).limit(limit + 1)
-    rows = connection.execute(query).all()
-    return rows[:limit], str(rows[limit - 1].position) if len(rows) > limit else None
+def search_text(*words: str | None) -> str:
+    """What `mentions` looks in. Case is folded here, since SQLite folds only ASCII."""
+    return "\n".join(word or "" for word in words).casefold()
+
+
+def mentions(table: Table, text: str) -> ColumnElement[bool]:
+    return table.c.search_text.contains(text.casefold(), autoescape=True)
 
 
 def suggest_name(connection: Connection, table: Table, name: str) -> str:

@@ -4,7 +4,7 @@ Times are ISO 8601 text in UTC, which sorts. JSON is text, passed on without bei
 last, because SQLite reads a row from its start; only a column that a later migration added follows them.
 """
 
-from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
 
 metadata = MetaData()
 
@@ -35,6 +35,7 @@ datasets = Table(
     Column("checksum", Text),
     # The file's size and times when it last matched the checksum.
     Column("verified_stamp", Text),
+    Column("search_text", Text),
     Index("datasets_by_name", "name", "position"),
 )
 
@@ -57,7 +58,36 @@ models = Table(
     Column("description", Text, nullable=False),
     # Null if the model has no file of training-row predictions.
     Column("rows_checksum", Text),
+    # Copies of parts of the summary, for a list's filters and order. `score` is the headline figure.
+    Column("algorithm", Text),
+    Column("target", Text),
+    Column("score", Double),
+    Column("search_text", Text),
     Index("models_by_version", "name", "version", unique=True),
+)
+
+tags = Table(
+    "tags",
+    metadata,
+    Column("model", Text, ForeignKey("models.id"), primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+history = Table(
+    "history",
+    metadata,
+    Column("position", BigInteger, primary_key=True, autoincrement=False),
+    Column("name", Text, nullable=False),
+    Column("event", Text, nullable=False),
+    Column("time", Text, nullable=False),
+    Column("model", Text),
+    Column("version", Integer),
+    Column("alias", Text),
+    Column("previous", Integer),
+    Column("forced", Boolean, nullable=False),
+    Column("key", Text),
+    Index("history_by_name", "name", "position"),
 )
 
 aliases = Table(

@@ -9,7 +9,7 @@ from betahat.errors import Conflict, NotFound, Notice, listing
 from betahat.models.artifact import to_artifact
 from betahat.settings import Settings
 from betahat.store import Store
-from betahat.store.models import NewModel
+from betahat.store.model_files import NewModel
 from betahat.training import train as training
 from betahat.training.context import Context, Progress
 from betahat.training.options import TrainOptions
@@ -21,14 +21,18 @@ SUMMARY = ("algorithm", "task", "target", "rows", "headline")
 _REQUEST: TypeAdapter[TrainOptions] = TypeAdapter(TrainRequest)
 
 
-def prepare(store: Store, settings: Settings, request: TrainOptions) -> dict[str, Any]:
-    """The job's payload: the request, with its dataset pinned and what it needs of the name's last version."""
+def prepare(store: Store, settings: Settings, request: TrainOptions, key: str | None) -> dict[str, Any]:
+    """The job's payload: the request, with its dataset pinned and what it needs of the name's last version.
+
+    `key` is the fingerprint of the caller's key, for the name's history.
+    """
     dataset = store.datasets.get(request.dataset)
     training.check_request(dataset.info, request, settings)
     earlier = store.models.newest(request.name) if request.name else None
     return {
         "dataset": dataset.id,
         "name": request.name,
+        "key": key,
         "request": request.model_dump(exclude_unset=True),
         "usual_positive": earlier["positive_class"] if earlier else None,
         "usual_inputs": [column["name"] for column in earlier["inputs"]] if earlier else None,
@@ -48,7 +52,8 @@ def train(store: Store, settings: Settings, payload: dict[str, Any], report: Cal
         inputs = [column["name"] for column in description["inputs"]]
         description["warnings"] += [warning.model_dump() for warning in _changed_inputs(usual, inputs)]
     summary = {field: description[field] for field in SUMMARY}
-    return NewModel(request.name, dataset.id, summary, description, to_artifact(model), to_artifact(row_results))
+    artifact, rows = to_artifact(model), to_artifact(row_results)
+    return NewModel(request.name, dataset.id, summary, description, artifact, rows, request.tags)
 
 
 def _changed_inputs(usual: list[str], inputs: list[str]) -> list[Notice]:

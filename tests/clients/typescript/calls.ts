@@ -19,7 +19,10 @@ export async function run(baseUrl: string) {
   });
   if (trained.error) throw new Error(trained.error.detail);
 
-  const predicted = await client.POST("/predict", { body: { model: trained.data.id, rows: [{ x: 12 }] } });
+  const again = await client.POST("/train", { body: { like: trained.data.id, seed: 1 } });
+  if (again.error) throw new Error(again.error.detail);
+
+  const predicted = await client.POST("/predict", { body: { model: again.data.id, rows: [{ x: 12 }] } });
   if (predicted.error) throw new Error(predicted.error.detail);
 
   const refused = await client.POST("/predict", { body: { model: "no-such-model", rows: [{ x: 12 }] } });

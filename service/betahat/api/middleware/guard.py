@@ -21,10 +21,13 @@ SIGN_IN, SIGN_OUT = "/sign-in", "/sign-out"
 # What the guard notes in a request's scope.
 WANTED_PAGE, PREDICT_ONLY = "betahat.wanted_page", "betahat.predict_only"
 # Orchestrators probe without keys, and Swagger UI and the form must load before a key can be typed.
-OPEN_PATHS = {"/health/live", "/health/ready", "/openapi.json", "/docs", SIGN_IN, SIGN_OUT}
+READINESS_PROBES = {"/health/ready", "/v2/health/ready"}
+OPEN_PATHS = {*READINESS_PROBES, "/health/live", "/v2/health/live", "/openapi.json", "/docs", SIGN_IN, SIGN_OUT}
 OPEN_PREFIX = "/docs/static/"
 # These change nothing, and browsers keep their answers from other sites.
 SAFE_METHODS = {"GET", "HEAD", "OPTIONS"}
+# Like a prediction, an evaluation is a POST only because it has a body. It stores nothing.
+READING_POSTS = {"/evaluate"}
 
 _PAGE = re.compile(r"/|/(datasets|models)/[^/]+/report")
 _LOOPBACK_HOST = re.compile(rb"(?i)(127(\.\d{1,3}){3}|([a-z0-9-]+\.)*localhost\.?|\[::1\])(:\d*)?")
@@ -32,6 +35,11 @@ _LOOPBACK_HOST = re.compile(rb"(?i)(127(\.\d{1,3}){3}|([a-z0-9-]+\.)*localhost\.
 
 def is_open(path: str) -> bool:
     return path in OPEN_PATHS or path.startswith(OPEN_PREFIX)
+
+
+def bearer_key(authorization: bytes) -> bytes | None:
+    scheme, _, key = authorization.partition(b" ")
+    return key.strip() if scheme.lower() == b"bearer" else None
 
 
 def _digest(key: bytes) -> bytes:
@@ -45,13 +53,15 @@ def _digests(keys: Iterable[str]) -> set[bytes]:
 
 class Guard:
     def __init__(self, settings: Settings) -> None:
+        self._has_keys = settings.has_keys
+        self._read_keys = _digests(settings.read_keys)
         self._api_keys = _digests(settings.api_keys)
         self._predict_keys = _digests(settings.predict_keys)
-        self._session_keys = settings.api_keys
+        self._session_keys = settings.keys_that_read
         self._origins = {origin.encode() for origin in settings.cors_origins}
 
     def check(self, scope: Scope, headers: dict[bytes, bytes], for_predict_keys: bool) -> None:
-        if self._api_keys or self._predict_keys:
+        if self._has_keys:
             if not is_open(scope["path"]):
                 self._check_key(scope, headers, for_predict_keys)
         elif not _LOOPBACK_HOST.fullmatch(host := headers.get(b"host", b"localhost")):
@@ -69,12 +79,15 @@ class Guard:
             )
 
     def _check_key(self, scope: Scope, headers: dict[bytes, bytes], for_predict_keys: bool) -> None:
-        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() != b"bearer":
+        if (key := bearer_key(headers.get(b"authorization", b""))) is None:
             self._check_browser(scope, headers)
             return
-        digest = _digest(key.strip())
+        digest = _digest(key)
         if digest in self._api_keys:
+            return
+        if digest in self._read_keys:
+            if not (for_predict_keys or scope["method"] in SAFE_METHODS or scope["path"] in READING_POSTS):
+                raise Forbidden("key_out_of_scope", "This key can change nothing. Use one of BETAHAT_API_KEYS.")
             return
         if digest not in self._predict_keys:
             raise Unauthorized("wrong_key", "That is not one of this server's keys.")

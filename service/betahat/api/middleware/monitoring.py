@@ -19,6 +19,8 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from betahat.store.models import ModelIdentity
+
 BOUNDS = (
     0.0001,
     0.00025,
@@ -49,7 +51,7 @@ def _no_timings() -> list[float]:
 class Meter:
     def __init__(self, shared_folder: Path | None) -> None:
         self._requests: defaultdict[tuple[str, str, int], list[float]] = defaultdict(_no_timings)
-        self._rows: defaultdict[str, int] = defaultdict(int)
+        self._rows: defaultdict[ModelIdentity, int] = defaultdict(int)
         self._file = shared_folder and shared_folder / f"{secrets.token_hex(8)}.json"
         self._sharing = asyncio.Lock()
 
@@ -58,8 +60,8 @@ class Meter:
         timings[bisect_left(BOUNDS, seconds)] += 1
         timings[-1] += seconds
 
-    def count_predictions(self, model_id: str, rows: int) -> None:
-        self._rows[model_id] += rows
+    def count_predictions(self, model: ModelIdentity, rows: int) -> None:
+        self._rows[model] += rows
 
     async def keep_sharing(self) -> None:
         while self._file:
@@ -73,7 +75,7 @@ class Meter:
 
     async def _share(self) -> str:
         async with self._sharing:
-            counts = json.dumps({"requests": list(self._requests.items()), "rows": self._rows})
+            counts = json.dumps({"requests": list(self._requests.items()), "rows": list(self._rows.items())})
             if self._file:
                 await asyncio.to_thread(_replace, self._file, counts)
         return counts
@@ -98,9 +100,10 @@ class _Totals(Collector):
         self._jobs = jobs
         self._answers: Counter[tuple[str, str, str]] = Counter()
         self._timings: defaultdict[tuple[str, str], list[float]] = defaultdict(_no_timings)
-        self._rows: Counter[str] = Counter()
+        self._rows: Counter[tuple[str, str, str]] = Counter()
         for worker in workers:
-            self._rows.update(worker["rows"])
+            for (model_id, name, version), rows in worker["rows"]:
+                self._rows[model_id, name or "", str(version or "")] += rows
             for (method, route, status), timings in worker["requests"]:
                 self._answers[method, route, str(status)] += sum(timings[:-1])
                 so_far = self._timings[method, route]
@@ -120,9 +123,9 @@ class _Totals(Collector):
             latency.add_metric(place, list(buckets), seconds)
         yield latency
 
-        predictions = CounterMetricFamily("betahat_predictions", "Rows predicted.", labels=["model"])
-        for model_id, rows in self._rows.items():
-            predictions.add_metric([model_id], rows)
+        predictions = CounterMetricFamily("betahat_predictions", "Rows predicted.", labels=["model", "name", "version"])
+        for labels, rows in self._rows.items():
+            predictions.add_metric(labels, rows)
         yield predictions
 
         queue = GaugeMetricFamily("betahat_jobs", "Unfinished jobs, of all replicas.", labels=["state"])

@@ -15,16 +15,15 @@ from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 from starlette.types import Message, Receive, Scope, Send
 
-from betahat.api.middleware.guard import Guard
+from betahat.api.middleware.guard import READINESS_PROBES, Guard
 from betahat.api.middleware.headers import Prefix, for_the_caller, join_repeated
 from betahat.api.middleware.limits import LimitedBody
 from betahat.api.middleware.rules import RouteRules, RuleBook
-from betahat.api.problems import problem_response, refusal_for
+from betahat.api.problems import refusal_for
+from betahat.api.protocol_errors import error_response
 from betahat.api.services import Services
 from betahat.errors import BetahatError, Unavailable, release_frames
 from betahat.logs import log, logger
-
-READINESS_PROBE = "/health/ready"
 
 _CALLERS_ID = re.compile(rb"[\w.:-]{1,128}")
 
@@ -80,7 +79,7 @@ class RequestMiddleware:
             release_frames(error)
             # Once an answer has started, returning makes the server cut the connection.
             if not status:
-                await problem_response(refusal)(scope, receive, answer)
+                await error_response(refusal, scope["path"])(scope, receive, answer)
 
         seconds = perf_counter() - started
         route = route or getattr(scope.get("route"), "path", "other")
@@ -91,7 +90,7 @@ class RequestMiddleware:
     async def _to_fastapi(
         self, scope: Scope, headers: dict[bytes, bytes], rules: RouteRules, receive: Receive, send: Send
     ) -> None:
-        if self._services.stop_signal.received and scope["path"] == READINESS_PROBE:
+        if self._services.stop_signal.received and scope["path"] in READINESS_PROBES:
             raise Unavailable("shutting_down", "The server is stopping. Send new requests to another.")
         body = LimitedBody(receive, headers, rules.body_limit(self._services.settings))
         await self._app(scope, body.receive, send)

@@ -40,7 +40,7 @@ def ask_for_key(request: Request) -> HTMLResponse:
 async def sign_in(request: Request, services: ServicesDep) -> Response:
     fields = dict(parse_qsl((await request.body())[:LONGEST_FORM].decode("latin-1")))
     key, following = fields.get("key", "").strip(), fields.get("next", "")
-    if not any(compare_digest(key.encode(), known.encode()) for known in services.settings.api_keys):
+    if not any(compare_digest(key.encode(), known.encode()) for known in services.settings.keys_that_read):
         return _form(SIGN_IN, following, refused=True)
     # Whatever the form says, an address that starts with "./" stays on this server.
     answer = RedirectResponse("./" + following.lstrip("/"), 303)

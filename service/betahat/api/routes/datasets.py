@@ -1,19 +1,19 @@
 """/datasets: upload, list, get and delete tables."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Request
 from pydantic import BaseModel, Field
 
 from betahat.api.middleware.limits import upload_limit
 from betahat.api.middleware.rules import RouteRules
-from betahat.api.parameters import DatasetRef, IdempotencyKey, Listing, NameFilter, PagingDep, StoredJson
+from betahat.api.parameters import SORT, DatasetRef, IdempotencyKey, Listing, NameFilter, PagingDep, StoredJson
 from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
 from betahat.api.uploads import received, with_declared_charset
-from betahat.names import Name
-from betahat.tables.schema import ReadOptions, TableInfo
+from betahat.names import Name, ShortText
+from betahat.tables.schema import ReadOptions, TableInfo, optional
 from betahat.workflows.ingest import ingest
 
 router = APIRouter(prefix="/datasets", tags=["Datasets"])
@@ -35,9 +35,14 @@ _UPLOAD_BODY = {
     },
 }
 
+DatasetSort = Literal["created_at", "-created_at", "name", "-name", "rows", "-rows", "column_count", "-column_count"]
+
 
 class UploadOptions(ReadOptions):
     name: Name | None = Field(default=None, description="A name to refer to it by. It means the newest upload.")
+    append_to: Annotated[str, Field(max_length=200)] | None = optional(
+        "A dataset's id or name. The new dataset has that one's rows and then the file's, read with its kinds."
+    )
 
 
 class DatasetIdentity(BaseModel):
@@ -77,19 +82,29 @@ async def upload_dataset(
 ) -> StoredJson:
     """Takes delimited text, a workbook, Parquet, Arrow, JSON, ARFF, LIBSVM, Stata or SAS, also compressed.
 
-    An ordinary file needs no options. `read_as` in the answer shows every choice that was made, and an option overrides each.
+    An ordinary file needs no options. `read_as` in the answer shows every choice that was made, and an option
+    overrides each.
     """
     store, settings = services.store, services.settings
     async with received(request, store.home) as source:
         options = with_declared_charset(options, request, source)
-        dataset = await heavy.run(lambda: ingest(store, settings, source, options, options.name, idempotency_key))
+        dataset = await heavy.run(
+            lambda: ingest(store, settings, source, options, options.name, idempotency_key, options.append_to)
+        )
     return StoredJson(dataset.document(), 201, {"Location": f"/datasets/{dataset.id}"})
 
 
 @router.get("", summary="List datasets")
-def list_datasets(services: ServicesDep, paging: PagingDep, name: NameFilter = None) -> DatasetList:
+def list_datasets(
+    services: ServicesDep,
+    paging: PagingDep,
+    name: NameFilter = None,
+    search: Annotated[ShortText | None, Query(description="Text in the name or the id, in any case.")] = None,
+    sort: Annotated[DatasetSort, Query(description=SORT)] = "-created_at",
+) -> DatasetList:
     """Every upload, newest first, without its columns."""
-    return DatasetList.model_validate(vars(services.store.datasets.page(paging.limit, paging.cursor, name)))
+    page = services.store.datasets.page(paging.limit, paging.cursor, name, search, sort)
+    return DatasetList.model_validate(vars(page))
 
 
 @router.get("/{ref}", summary="Get a dataset", response_model=Dataset, responses=problems(404))

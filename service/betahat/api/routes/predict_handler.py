@@ -1,9 +1,13 @@
-"""POST /predict as plain ASGI: it finds the rows and the options in a request, calls `serve`, and sends the answer."""
+"""POST /predict as plain ASGI: it finds the rows and the options in a request, calls `serve`, and sends the answer.
 
-from collections.abc import Callable
+The handlers of other protocols share its ways to read a body and to send an answer.
+"""
+
+from collections.abc import Awaitable, Callable
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import pyarrow as pa
 from pydantic import BaseModel, ValidationError
@@ -23,7 +27,7 @@ from betahat.api.services import Services
 from betahat.api.uploads import received, with_declared_charset
 from betahat.api.validation import invalid_fields
 from betahat.errors import Invalid
-from betahat.serving.answers import Encoder, as_arrow, as_csv, as_json
+from betahat.serving.answers import AS_ARROW, AS_CSV, AS_JSON, Encoder
 from betahat.serving.decoding import decode_request, is_request
 from betahat.serving.predict import PredictOptions, PredictRequest
 from betahat.serving.serve import Answer, serve
@@ -31,9 +35,9 @@ from betahat.serving.sources import DatasetSource, FileSource, Source
 from betahat.settings import MIB
 from betahat.tables.schema import ReadOptions
 
-ENCODERS: dict[str, Encoder] = {JSON: as_json, CSV: as_csv, ARROW: as_arrow}
+ENCODERS: dict[str, Encoder] = {JSON: AS_JSON, CSV: AS_CSV, ARROW: AS_ARROW}
 # Swagger UI shows CSV, but would take Arrow for text, and spoil it, unless it is an attachment.
-FILE_NAMES = {JSON: {}, CSV: named("predictions.csv", "inline"), ARROW: named("predictions.arrows")}
+FILE_NAMES = {CSV: named("predictions.csv", "inline"), ARROW: named("predictions.arrows")}
 # A file up to this size is read from memory.
 MOST_BUFFERED_BYTES = 64 * MIB
 
@@ -48,25 +52,45 @@ class FileOptions(PredictOptions, ReadOptions):
 async def predict(services: Services, scope: Scope, headers: dict[bytes, bytes], receive: Receive, send: Send) -> None:
     settings = services.settings
     media_type = _media_type(headers.get(b"accept", b""))
-    encode, heavy = ENCODERS[media_type], HeavyWork(services.heavy, receive)
-    query = _query(scope) if scope["query_string"] else {}
+    encoder, heavy = ENCODERS[media_type], HeavyWork(services.heavy, receive)
+    query = query_of(scope) if scope["query_string"] else {}
     if "model" in query and not _may_be_request(query, headers, settings.max_json_bytes):
-        answer = await _serve_file(services, Request(scope, receive), query, encode, heavy)
+        answer = await serve_file(services, Request(scope, receive), query, encoder, heavy)
     else:
-        body = await LimitedBody(receive, headers, json_limit(settings)).read()
-        if b"content-encoding" in headers:
-            check_content_encoding(headers[b"content-encoding"].decode("latin-1"))
+        body = await read_json_body(services, headers, receive)
         decode = partial(_decode_json, scope, body, query, settings.max_json_bytes)
-        answer = await serve(services.models, decode, json_text.is_small(body), encode, heavy.run)
+        answer = await serve(services.models, decode, json_text.is_small(body), encoder, heavy.run)
+    described = None if media_type == JSON else _table_headers(answer, media_type)
+    await send_answer(services, answer, media_type, heavy, scope, receive, send, described)
 
-    services.meter.count_predictions(answer.model_id, answer.rows)
-    if media_type == JSON and isinstance(answer.content, bytes):
+
+def read_json_body(services: Services, headers: dict[bytes, bytes], receive: Receive) -> Awaitable[bytes]:
+    if b"content-encoding" in headers:
+        check_content_encoding(headers[b"content-encoding"].decode("latin-1"))
+    return LimitedBody(receive, headers, json_limit(services.settings)).read()
+
+
+async def send_answer(
+    services: Services,
+    answer: Answer,
+    media_type: str,
+    heavy: HeavyWork,
+    scope: Scope,
+    receive: Receive,
+    send: Send,
+    headers: dict[str, str] | None = None,
+) -> None:
+    """Count the answer's rows and send it, for any protocol."""
+    services.meter.count_predictions(answer.model, answer.rows)
+    if not isinstance(answer.content, bytes):
+        await heavy.stream(answer.content, media_type, headers)(scope, receive, send)
+    elif headers or media_type != JSON:
+        await Response(answer.content, headers=headers, media_type=media_type)(scope, receive, send)
+    else:
         # Starlette's `Response` would add a tenth to a one-row prediction.
         length = (b"content-length", b"%d" % len(answer.content))
         await send({"type": "http.response.start", "status": 200, "headers": [_JSON_TYPE, length]})
         await send({"type": "http.response.body", "body": answer.content})
-    else:
-        await _response(answer, media_type, heavy)(scope, receive, send)
 
 
 @lru_cache(maxsize=64)
@@ -74,7 +98,7 @@ def _media_type(accept: bytes) -> str:
     return preferred(accept.decode("latin-1"), tuple(ENCODERS))
 
 
-def _query(scope: Scope) -> dict[str, Any]:
+def query_of(scope: Scope) -> dict[str, Any]:
     query = QueryParams(scope["query_string"])
     return {name: query.getlist(name) if name in _REPEATABLE else query[name] for name in query}
 
@@ -105,15 +129,15 @@ def _decode_json(scope: Scope, body: bytes, query: dict[str, Any], limit: int) -
     return source
 
 
-async def _serve_file(
-    services: Services, request: Request, query: dict[str, Any], encode: Encoder, heavy: HeavyWork
+async def serve_file(
+    services: Services, request: Request, query: dict[str, Any], encoder: Encoder, heavy: HeavyWork
 ) -> Answer:
     options = _validated(FileOptions, query)
     body = LimitedBody(request.receive, dict(request.headers.raw), predict_file_limit(services.settings))
 
     async def serve_from(file: Path | pa.Buffer, size: int) -> Answer:
         decode: Callable[[], Source] = partial(_file_source, request, options, file)
-        return await serve(services.models, decode, size <= json_text.MOST_SMALL_BYTES, encode, heavy.run)
+        return await serve(services.models, decode, size <= json_text.MOST_SMALL_BYTES, encoder, heavy.run)
 
     if 0 < body.declared <= MOST_BUFFERED_BYTES and "multipart" not in request.headers.get("content-type", "").lower():
         return await serve_from(await body.read_declared(), body.declared)
@@ -132,11 +156,10 @@ def _validated(schema: type[BaseModel], query: dict[str, Any]) -> Any:
         raise invalid_fields(error, schema, query) from None
 
 
-def _response(answer: Answer, media_type: str, heavy: HeavyWork) -> Response:
-    headers = dict(FILE_NAMES[media_type])
-    if media_type != JSON:
-        codes = ",".join(dict.fromkeys(warning.code for warning in answer.warnings))
-        headers |= {"Betahat-Model": answer.model_id, "Betahat-Warnings": codes}
-    if isinstance(answer.content, bytes):
-        return Response(answer.content, headers=headers, media_type=media_type)
-    return heavy.stream(answer.content, media_type, headers)
+def _table_headers(answer: Answer, media_type: str) -> dict[str, str]:
+    """What JSON says in its body, and a table cannot."""
+    model, codes = answer.model, ",".join(dict.fromkeys(warning.code for warning in answer.warnings))
+    headers = FILE_NAMES[media_type] | {"Betahat-Model": model.id, "Betahat-Warnings": codes}
+    if model.name is not None:
+        headers |= {"Betahat-Name": quote(model.name, safe=""), "Betahat-Version": str(model.version)}
+    return headers
