@@ -165,6 +165,14 @@ def predict(bench):
         yield contest(bench, "/predict, one row of 60 numbers", *pair, 2.5)
         yield contest(bench, "/predict, one row of 10 mixed values", *records(1), 2.5)
 
+        tensor = {"name": "x", "shape": [1, 60], "datatype": "FP64", "data": x[0].tolist()}
+        ours, theirs = (
+            Call(f"{address}/v2/models/numbers/infer", {"inputs": [tensor], "outputs": [{"name": output}]})
+            for address, output in ((server.url, "probabilities"), (v2, "predict_proba"))
+        )
+        assert_allclose(ours.once()["outputs"][0]["data"], theirs.once()["outputs"][0]["data"], atol=1e-4)
+        yield contest(bench, "Open Inference, one row of 60 numbers", ours, {"MLServer": theirs}, 3)
+
         rows = x[:1000].tolist()
         body = {"model": "numbers", "columns": list(numbers), "rows": rows}
         ours, peers = agreeing(Call(url, body), Call(f"{onnx}/arrays", {"rows": rows}))
