@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 Label = bool | int | float | str
 ColumnName = Annotated[str, Field(max_length=10_000)]
@@ -18,9 +18,19 @@ class Options(BaseModel):
         """Pydantic would read `true` as 1. Its strict mode would refuse the text of a query as well."""
         for name, value in fields.items() if isinstance(fields, dict) else ():
             field = cls.model_fields.get(name) if isinstance(value, bool) else None
-            if field and bool not in (field.annotation, *get_args(field.annotation)):
+            has_shorthand = field and any(isinstance(part, BeforeValidator) for part in field.metadata)
+            if field and not has_shorthand and bool not in (field.annotation, *get_args(field.annotation)):
                 raise ValueError(f"`{name}` cannot be true or false")
         return fields
 
     def given(self) -> set[str]:
         return {name for name, value in self if value is not None}
+
+
+class Costs(Options):
+    """What each kind of mistake costs, in any unit."""
+
+    fn: float = Field(gt=0, le=1e100)
+    """A false negative."""
+    fp: float = Field(gt=0, le=1e100)
+    """A false positive."""

@@ -76,6 +76,7 @@ def test_penalised_logistic(client, classes, shape):
             dataset,
             "logistic",
             weights="w",
+            weights_are="precision",
             penalty="elasticnet",
             l1_ratio=ratio,
             C=c,
@@ -94,7 +95,8 @@ def test_penalised_logistic(client, classes, shape):
 def test_weighted_least_squares_is_statsmodels(client, shape, intercept):
     frame, terms, signal, random = problem(0, *shape)
     y = signal + random.normal(size=len(signal))
-    expected = sm.WLS(y, sm.add_constant(terms) if intercept else terms, frame.w).fit()
+    every_level = pd.get_dummies(frame.drop(columns="w"), dtype=float)
+    expected = sm.WLS(y, sm.add_constant(terms) if intercept else every_level, frame.w, hasconst=intercept).fit()
     model = train(client, frame.assign(y=y), "ols", weights="w", intercept=intercept, cv={"folds": "loo"})
     for field, values in {
         "estimate": expected.params,

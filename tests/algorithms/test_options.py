@@ -204,10 +204,13 @@ def test_a_level_of_one_row_gets_no_robust_error_and_no_bootstrap_spread(client)
     assert lone["robust_std_error"] is lone["bootstrap"]["interval"] is None
 
 
-def test_a_grid_that_ends_too_soon_is_flagged(client):
-    dataset = upload(client, FRAME.assign(area=FRAME.area * 100))
-    assert warned(train(client, dataset, "lasso", features=FEATURES, standardize=False), "grid_edge") == []
-    assert warned(train(client, dataset, "lasso", features=FEATURES), "grid_edge") is None
+def test_an_automatic_grid_goes_on_until_its_weakest_penalty_loses(client):
+    dataset, options = upload(client, FRAME.assign(area=FRAME.area * 100)), {"features": FEATURES, "standardize": False}
+    fixed = train(client, dataset, "lasso", alpha_min_ratio=1e-4, **options)
+    extended = train(client, dataset, "lasso", **options)
+    assert (warned(fixed, "grid_edge"), warned(extended, "grid_edge")) == ([], None)
+    assert extended["params"]["alpha"] < fixed["params"]["alpha"]
+    assert extended["metrics"]["cv"]["mse"] < fixed["metrics"]["cv"]["mse"]
 
 
 def test_boosting_beats_a_line_on_a_curve_and_says_why(client):

@@ -43,7 +43,7 @@ def test_progress_moves_inside_a_long_fit(client, shape, options):
 
 
 def test_many_folds_and_many_classes_count_towards_the_memory_limit(start_server):
-    client = start_server(max_training_bytes=64 * MIB, samples=False).client
+    client = start_server(max_training_bytes=128 * MIB, samples=False).client
     # The cross-products of 100 folds take 100 * 8 * 300**2 bytes, which is past the limit alone.
     folded = upload(client, noise(600, 300).assign(many=np.arange(600) % 100, few=np.arange(600) % 2).to_parquet())
     options = {"alpha": 1, "exclude": ["many", "few"]}

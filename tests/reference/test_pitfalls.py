@@ -53,7 +53,9 @@ def test_the_intercept_is_not_shrunk(client):
 def test_separation(client, table, term, options):
     model = train(client, table, "logistic", **options)
     assert warned(model, "separation") == ["x"]
-    assert all(np.isfinite(row["estimate"]) and "p_value" not in row for row in model["coefficients"])
+    assert all(np.isfinite(row["estimate"]) for row in model["coefficients"])
+    # Only in the first table is every row separated, which leaves nothing to test.
+    assert all(("p_value" in row) == (table["x"] != range(1, 7)) for row in model["coefficients"])
     assert term in refusal(try_train(client, model["dataset"], "logistic", penalty="none"), "separation")
 
 

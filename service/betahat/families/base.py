@@ -61,6 +61,19 @@ class Family(msgspec.Struct, frozen=True, tag_field="name"):
         """Each row's curvature along some of the `contrasts`: from shape (outputs, rows) to (directions, rows)."""
         raise NotImplementedError
 
+    @property
+    def is_canonical(self) -> bool:
+        """Whether a row's curvature does not depend on its target, and so is its information."""
+        return True
+
+    def information(self, linear: np.ndarray, y: np.ndarray, directions: slice = slice(None)) -> np.ndarray:
+        """The expected `curvatures`, which standard errors are based on."""
+        return self.curvatures(linear, y, directions)
+
+    def leverages(self, linear: np.ndarray, y: np.ndarray, whitened: np.ndarray) -> np.ndarray:
+        """Each row's leverage at a weight of 1, from its whitened terms in the shape (sources, outputs, rows)."""
+        return self.information(linear, y)[0] * np.einsum("ij,ij->j", whitened[:, 0], whitened[:, 0])
+
     def start(self, mean: float) -> np.ndarray:
         """Intercepts, shape (outputs,), from which to fit a target that has this mean."""
         return self.link.forward(np.array([mean]))

@@ -20,6 +20,8 @@ class Link(NamedTuple):
     forward: Callable[[np.ndarray], np.ndarray]
     # `inverse` of a single number, to the same last bit. Calling NumPy would take longer than a whole prediction.
     inverse_of_one: Callable[[float], float]
+    # What the exponential of a coefficient multiplies, if the link is a logarithm.
+    ratio_of: Literal["odds", "mean"] | None = None
 
 
 def _unchanged(values: np.ndarray) -> np.ndarray:
@@ -35,5 +37,5 @@ def _softmax(linear: np.ndarray) -> np.ndarray:
 
 
 IDENTITY = Link("identity", _unchanged, _unchanged, float)
-LOGIT = Link("logit", special.expit, special.logit, _expit)
-SOFTMAX = Link("softmax", _softmax, np.log, lambda _: 1.0)
+LOGIT = Link("logit", special.expit, special.logit, _expit, "odds")
+SOFTMAX = Link("softmax", _softmax, np.log, lambda _: 1.0, "odds")

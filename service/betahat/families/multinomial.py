@@ -51,5 +51,12 @@ class Multinomial(Family, frozen=True, tag="multinomial"):
         probabilities = self.link.inverse(linear)
         return probabilities[first[directions]] * probabilities[second[directions]]
 
+    def leverages(self, linear: np.ndarray, y: np.ndarray, whitened: np.ndarray) -> np.ndarray:
+        """A row has a leverage for each free output. This is their mean, from v' (diag(p) - p p') v."""
+        probabilities = self.link.inverse(linear)
+        means = np.einsum("skn,kn->sn", whitened, probabilities)
+        squares = np.einsum("skn,skn,kn->n", whitened, whitened, probabilities)
+        return (squares - np.einsum("sn,sn->n", means, means)) / self.free_outputs
+
     def start(self, mean: float) -> np.ndarray:
         return np.zeros(self.classes)

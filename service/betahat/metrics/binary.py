@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.metrics.calibration import calibration_line
 from betahat.metrics.ranking import Ranking
 from betahat.metrics.scored import Scored, ratio
 
@@ -16,7 +17,7 @@ SMALLEST_PROBABILITY = np.finfo(float).eps
 
 
 def rank(scored: Scored) -> Ranking:
-    return Ranking(scored.actual == 1, scored.predicted, scored.weights)
+    return Ranking(scored.actual == 1, scored.predicted, scored.weights, scored.counted)
 
 
 def log_loss(scored: Scored, probability_of_actual: np.ndarray) -> float:
@@ -48,7 +49,8 @@ class Binary:
         positives, negatives = self.ranking.positives, self.ranking.negatives
         tp, fp = (float(side.at_or_above(np.array([self.threshold]))[0]) for side in (positives, negatives))
         cells = {"tp": tp, "fn": positives.total - tp, "fp": fp, "tn": negatives.total - fp}
-        return cells if self.scored.weights is not None else {key: int(n) for key, n in cells.items()}
+        are_whole = self.scored.weights is None or self.scored.counted
+        return {key: round(count) for key, count in cells.items()} if are_whole else cells
 
     def metrics(self) -> dict[str, Any]:
         ranked = self.ranking.defined and not self.scored.alone
@@ -111,7 +113,7 @@ class Binary:
             "best_threshold": ranking.best_threshold(),
         }
 
-    def _calibration(self) -> dict[str, np.ndarray]:
+    def _calibration(self) -> dict[str, Any]:
         edges = np.r_[np.arange(CALIBRATION_BINS) / CALIBRATION_BINS, np.inf]
         positives, negatives = self.ranking.positives, self.ranking.negatives
         hits = -np.diff(positives.at_or_above(edges))
@@ -122,4 +124,5 @@ class Binary:
             "predicted": sums[filled] / counts,
             "observed": np.abs(hits[filled]) / counts,
             "count": counts,
+            **calibration_line(self.ranking),
         }

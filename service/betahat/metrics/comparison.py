@@ -9,9 +9,11 @@ from betahat.metrics.binary import Z_95, rank
 from betahat.metrics.scored import Scored
 
 
-def _variance_of_mean(values: np.ndarray, weights: np.ndarray | None) -> tuple[float, float, float]:
+def _variance_of_mean(values: np.ndarray, weights: np.ndarray | None, counted: bool) -> tuple[float, float, float]:
     """The mean, its variance, and the degrees of freedom behind that."""
-    rows = len(values) if weights is None else weights.sum() ** 2 / (weights @ weights)
+    rows = len(values)
+    if weights is not None:
+        rows = weights.sum() if counted else weights.sum() ** 2 / (weights @ weights)
     mean = np.average(values, weights=weights)
     spread = np.average((values - mean) ** 2, weights=weights)
     return float(mean), float(spread / (rows - 1)) if rows > 1 else np.nan, float(rows - 1)
@@ -38,7 +40,7 @@ def _paired_placements(first: Scored, second: Scored) -> tuple[float, float] | N
             for ranking, scored in zip(rankings, (first, second), strict=True)
         ]
         weights = None if first.weights is None else first.weights[members]
-        variance += _variance_of_mean(placements[0] - placements[1], weights)[1]
+        variance += _variance_of_mean(placements[0] - placements[1], weights, first.counted)[1]
     return rankings[0].auc - rankings[1].auc, variance
 
 
@@ -60,4 +62,4 @@ def compare_squared_errors(first: Scored, second: Scored) -> dict[str, Any]:
     """A paired t test."""
     differences = _squared_errors(first) - _squared_errors(second)
     metric = "mse" if first.predicted.ndim == 1 else "brier"
-    return _result(metric, *_variance_of_mean(differences, first.weights))
+    return _result(metric, *_variance_of_mean(differences, first.weights, first.counted))

@@ -24,10 +24,10 @@ class Outcome:
     numeric: bool
 
 
-def metrics(scored: Scored, outcome: Outcome) -> dict[str, Any]:
+def metrics(scored: Scored, outcome: Outcome, threshold: float) -> dict[str, Any]:
     if len(outcome.labels) > 2:
         return Multiclass(scored).metrics()
-    ranked = Binary(scored, DEFAULT_THRESHOLD, outcome.probabilities).metrics() if outcome.labels else {}
+    ranked = Binary(scored, threshold, outcome.probabilities).metrics() if outcome.labels else {}
     return errors(scored) | ranked if outcome.numeric else ranked
 
 

@@ -8,7 +8,7 @@ import numpy as np
 class SortedScores:
     """The scores of one class in rising order, with their weights."""
 
-    def __init__(self, scores: np.ndarray, weights: np.ndarray | None, members: np.ndarray) -> None:
+    def __init__(self, scores: np.ndarray, weights: np.ndarray | None, members: np.ndarray, counted: bool) -> None:
         self.scores = np.compress(members, scores)
         self.cumulative: np.ndarray | None = None
         self.total = self.effective_rows = float(len(self.scores))
@@ -19,7 +19,7 @@ class SortedScores:
             self.scores, weights = self.scores[order], weights[members][order]
             self.cumulative = np.concatenate([[0.0], np.cumsum(weights)])
             self.total = float(self.cumulative[-1])
-            self.effective_rows = self.total**2 / float(weights @ weights)
+            self.effective_rows = self.total if counted else self.total**2 / float(weights @ weights)
 
     def weight_before(self, positions: np.ndarray) -> np.ndarray:
         return positions.astype(float) if self.cumulative is None else self.cumulative[positions]
@@ -32,6 +32,16 @@ class SortedScores:
         weighted = self.scores if self.cumulative is None else self.scores * np.diff(self.cumulative)
         pieces = np.split(weighted, np.searchsorted(self.scores, edges))[1:-1]
         return np.array([piece.sum() for piece in pieces])
+
+    def summarised(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The scores and their weights or, past `most`, the means and the weights of that many runs of neighbours."""
+        if len(self.scores) <= most:
+            return self.scores, np.diff(self.weight_before(np.arange(len(self.scores) + 1)))
+        # Runs are shortest at the two ends, where neighbouring scores lie furthest apart.
+        bounds = np.unique((len(self.scores) * np.sin(np.linspace(0, np.pi / 2, most)) ** 2).round().astype(int))
+        weighted = self.scores if self.cumulative is None else self.scores * np.diff(self.cumulative)
+        weights = np.maximum(np.diff(self.weight_before(bounds)), np.finfo(float).tiny)
+        return np.add.reduceat(weighted, bounds[:-1]) / weights, weights
 
     def midranks(self, scores: np.ndarray) -> np.ndarray:
         """The share of this class below each score, with ties counting half."""
@@ -62,9 +72,9 @@ class Ranking:
     The figures need both classes: see `defined`.
     """
 
-    def __init__(self, positive: np.ndarray, scores: np.ndarray, weights: np.ndarray | None) -> None:
-        self.positives = positives = SortedScores(scores, weights, positive)
-        self.negatives = negatives = SortedScores(scores, weights, ~positive)
+    def __init__(self, positive: np.ndarray, scores: np.ndarray, weights: np.ndarray | None, counted: bool) -> None:
+        self.positives = positives = SortedScores(scores, weights, positive, counted)
+        self.negatives = negatives = SortedScores(scores, weights, ~positive, counted)
         self.defined = positives.total > 0 and negatives.total > 0
         if not self.defined:
             return
@@ -119,10 +129,17 @@ class Ranking:
     def best_threshold(self) -> float:
         return float(self.cuts[::-1][np.argmax(self._youden[::-1])])
 
+    def cheapest_threshold(self, false_negative: float, false_positive: float) -> float:
+        """The highest threshold at which the mistakes cost least. It may lie just above every score."""
+        costs = false_negative * self._passed[:-1] + false_positive * (self.negatives.total - self._below)
+        if costs.min() < false_negative * self.positives.total:
+            return float(self.cuts[::-1][np.argmin(costs[::-1])])
+        return float(np.nextafter(max(self.positives.scores[-1], self.negatives.scores[-1]), np.inf))
+
     def ks(self) -> float:
-        reversed_gap = self._passed[1:] * self.negatives.total
-        reversed_gap -= self._through * self.positives.total
-        widest = max(self._youden.max(), reversed_gap.max())
+        reversed_distance = self._passed[1:] * self.negatives.total
+        reversed_distance -= self._through * self.positives.total
+        widest = max(self._youden.max(), reversed_distance.max())
         return float(widest) / (self.positives.total * self.negatives.total)
 
     def average_precision(self) -> float:

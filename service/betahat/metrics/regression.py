@@ -19,15 +19,21 @@ def errors(scored: Scored) -> dict[str, Any]:
 
 
 def residual_summary(scored: Scored) -> dict[str, Any]:
-    """Quartiles by linear interpolation, and a histogram. Each row counts once, whatever its weight."""
-    residuals = scored.actual - scored.predicted
+    """Quartiles by linear interpolation, and a histogram. Weights matter only if they count rows."""
+    residuals, rows = scored.actual - scored.predicted, scored.rows
+    counts = scored.weights[np.argsort(residuals)] if scored.counted and scored.weights is not None else None
     residuals.sort()
-    position = np.array([0.25, 0.5, 0.75]) * (len(residuals) - 1)
-    low, high = residuals[np.floor(position).astype(int)], residuals[np.ceil(position).astype(int)]
-    q1, median, q3 = low + (high - low) * (position % 1)
-    bins = min(HISTOGRAM_BINS, int(np.ceil(np.sqrt(len(residuals)))))
-    edges = np.linspace(residuals[0], residuals[-1], bins + 1)
-    counts = np.diff([*np.searchsorted(residuals, edges[:-1]), len(residuals)])
+    rows_before = None if counts is None else np.r_[0, np.cumsum(counts)]
+
+    def at_rank(ranks: np.ndarray) -> np.ndarray:
+        return residuals[ranks.astype(int) if rows_before is None else np.searchsorted(rows_before, ranks, "right") - 1]
+
+    ranks = np.array([0.25, 0.5, 0.75]) * (rows - 1)
+    low, high = at_rank(np.floor(ranks)), at_rank(np.ceil(ranks))
+    q1, median, q3 = low + (high - low) * (ranks % 1)
+    edges = np.linspace(residuals[0], residuals[-1], min(HISTOGRAM_BINS, int(np.ceil(np.sqrt(rows)))) + 1)
+    bounds = np.r_[np.searchsorted(residuals, edges[:-1]), len(residuals)]
+    counts = np.diff(bounds if rows_before is None else rows_before[bounds].round().astype(int))
     return {
         "min": residuals[0],
         "q1": q1,

@@ -31,6 +31,8 @@ class Metrics(Described):
     average_precision: Figure = None
     log_loss: Figure = None
     brier: Figure = None
+    cost: Figure = None
+    """With `costs`: what the mistakes cost, for each row."""
 
 
 class ConfusionMatrix(Described):
@@ -71,6 +73,9 @@ class Calibration(Described):
     predicted: list[float]
     observed: list[float]
     count: list[float]
+    slope: Figure
+    """Of a logistic regression of the outcome on the predicted log-odds. Below 1, predictions are too extreme."""
+    intercept: Figure
 
 
 class Curves(Described):
@@ -79,7 +84,7 @@ class Curves(Described):
     lift: Lift | None = None
     calibration: Calibration | None = None
     best_threshold: Figure = None
-    """The threshold with the greatest sensitivity + specificity."""
+    """The threshold with the greatest sensitivity + specificity or, with `costs`, the least cost."""
 
 
 class ClassEvaluation(Curves):

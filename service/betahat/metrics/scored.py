@@ -18,10 +18,12 @@ class Scored:
     weights: np.ndarray | None = None
     folds: np.ndarray | None = None
     alone: bool = False
+    # Whether the weights count rows, so that a row of weight w is as much evidence as w rows.
+    counted: bool = False
 
-    def take(self, rows: np.ndarray) -> "Scored":
+    def take(self, rows: np.ndarray | slice) -> "Scored":
         weights, folds = (None if values is None else values[rows] for values in (self.weights, self.folds))
-        return Scored(self.actual[rows], self.predicted[rows], weights, folds, self.alone)
+        return Scored(self.actual[rows], self.predicted[rows], weights, folds, self.alone, self.counted)
 
     def by_fold(self) -> list["Scored"]:
         if self.folds is None:
@@ -35,6 +37,10 @@ class Scored:
     @property
     def total(self) -> float:
         return float(len(self.actual) if self.weights is None else self.weights.sum())
+
+    @property
+    def rows(self) -> int:
+        return round(self.total) if self.counted else len(self.actual)
 
     def mean(self, values: np.ndarray) -> float:
         return float(values.sum() if self.weights is None else self.weights @ values) / self.total

@@ -15,8 +15,10 @@ class ModelInput(Described):
     kind: Kind
     levels: list[Label] | None = None
     """A category's levels, baseline first: up to 1,000."""
+    baseline: Label | None = None
+    """The level that a category's coefficients are measured from."""
     nullable: bool
-    """Whether training saw gaps here, so that a null is imputed."""
+    """Whether the training file had missing values here, so that a null is accepted."""
 
 
 class RowCounts(Described):
@@ -45,14 +47,27 @@ class Coefficient(Described):
     std_error: Figure = None
     """For Bayesian ridge, the posterior SD."""
     statistic: Figure = None
-    """t for least squares, z for logistic."""
+    """t where the dispersion is estimated, else z."""
     p_value: Figure = None
     interval: Interval = None
     robust_std_error: Figure = None
     """HC3."""
     vif: Figure = None
+    ratio: Figure = None
+    """Under a log or logit link: what one more unit multiplies the mean or the odds by."""
+    ratio_interval: Interval = None
     odds_ratio: Figure = None
     bootstrap: Bootstrap | None = None
+
+
+class JointTest(Described):
+    """Wald's test that all of a feature's coefficients are zero."""
+
+    feature: str
+    df: int
+    statistic: Figure
+    """F where the dispersion is estimated, else chi-square."""
+    p_value: Figure
 
 
 class Importance(Described):
@@ -144,6 +159,10 @@ class Model(ModelSummary):
     classes: list[Label] | None
     """With two, the positive one is last."""
     positive_class: Label | None
+    threshold: float | None = None
+    """The positive class is predicted at or above it."""
+    features: list[str] | None = None
+    """The columns that the fit could use."""
     inputs: list[ModelInput]
     """What /predict needs."""
     request: dict[str, Any]
@@ -153,6 +172,8 @@ class Model(ModelSummary):
     objective: str
     """What the fit minimises."""
     coefficients: list[Coefficient]
+    tests: list[JointTest] | None = None
+    """For an unpenalised fit: each feature or interaction that R's `drop1` would try."""
     importances: list[Importance] | None
     """For gradient boosting."""
     statistics: Statistics

@@ -33,7 +33,7 @@ class Profile(Record, frozen=True):
 class Uncertainty(Record, frozen=True):
     """The covariance of the coefficients of z, which is 1 followed by (terms - centres) / scales.
 
-    It is root' diag(variances) root, plus `isotropic` for each slope.
+    It is root' V root, plus `isotropic` for each slope. V is `variances`, or has them on its diagonal.
     """
 
     centres: np.ndarray
@@ -41,11 +41,19 @@ class Uncertainty(Record, frozen=True):
     # Shape (sources of error, outputs, 1 + terms).
     root: np.ndarray
     variances: np.ndarray
-    # The variance of a row around its mean.
+    # The variance of a row of weight 1 around its mean, or for other families its multiple of the usual one.
     dispersion: float
     isotropic: float = 0.0
     # With degrees of freedom, intervals use Student's t.
     df: float | None = None
+    # A posterior's root leaves out the intercept's own variance, as scikit-learn's predictive interval does.
+    # Any other root is that of the inverse information, and so also gives leverages.
+    is_posterior: bool = False
+    intercept_variance: float = 0.0
+
+    def times_variances(self, whitened: np.ndarray) -> np.ndarray:
+        """V times an array in the shape (sources of error, any)."""
+        return self.variances @ whitened if self.variances.ndim == 2 else self.variances[:, None] * whitened
 
 
 class Coefficients(Record, frozen=True, tag="linear"):
@@ -54,6 +62,8 @@ class Coefficients(Record, frozen=True, tag="linear"):
     slopes: np.ndarray
     term_means: np.ndarray
     uncertainty: Uncertainty | None
+    # What is subtracted from some variables, by their index, before the terms are formed.
+    centres: dict[int, float] = {}
 
 
 class Trees(Record, frozen=True, tag="trees"):
@@ -96,6 +106,8 @@ class FittedModel(Record, frozen=True):
     zero_or_one: bool = False
     # The positive class is predicted at or above this.
     threshold: float = DEFAULT_THRESHOLD
+    # The training rows' mean weight, where it was recorded. Without it every new row counts as of weight 1.
+    mean_weight: float | None = None
     path: CoefficientPath | None = None
     curves: list[DegreeCurve] = []
 
@@ -128,3 +140,7 @@ class RowResults(Record, frozen=True):
     training_positions: np.ndarray
     # The holdout, then the out-of-fold rows, where the model has them. So its evaluation outlives its dataset.
     validation: dict[On, PredictedRows]
+    # Of the training rows, where they were recorded: they tell those rows in any other table.
+    fingerprints: np.ndarray | None = None
+    # Where weights count rows, how many of each training row's repeats were not held out.
+    training_repeats: np.ndarray | None = None

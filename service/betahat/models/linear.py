@@ -38,6 +38,7 @@ class LinearPredictor:
         self.coefficients = coefficients
         self.intercepts = coefficients.intercepts
         self.uncertainty = coefficients.uncertainty
+        self.centres = coefficients.centres
         # Shape (outputs, numeric variables).
         self.number_slopes = np.zeros((len(self.intercepts), len(layout.numbers)))
         places_of_group = defaultdict(list)
@@ -79,6 +80,9 @@ class LinearPredictor:
 
         return product(*map(choices, group))
 
+    def _evaluator(self, values: Values, any_missing: bool = True) -> TermEvaluator:
+        return TermEvaluator(self.layout, values, self.fills, self.centres, any_missing)
+
     def _effect(self, grouped: GroupTable, evaluator: TermEvaluator) -> np.ndarray:
         """Shape (outputs, rows)."""
         outputs, *widths = grouped.table.shape
@@ -87,7 +91,7 @@ class LinearPredictor:
 
     def linear_predictors(self, values: Values, any_missing: bool) -> np.ndarray:
         """Shape (outputs, rows)."""
-        evaluator = TermEvaluator(self.layout, values, self.fills, any_missing)
+        evaluator = self._evaluator(values, any_missing)
         linear = np.zeros((len(self.intercepts), values.rows))
         if self.layout.numbers:
             for output, slopes in zip(linear, self.number_slopes, strict=True):
@@ -106,9 +110,10 @@ class LinearPredictor:
         The variables of a product share its effect equally.
         """
         layout, rows = self.layout, np.arange(values.rows)
-        evaluator = TermEvaluator(layout, values, self.fills, any_missing=True)
+        evaluator = self._evaluator(values)
         parts = np.zeros((len(layout.variables), values.rows))
-        parts[layout.numbers] = self.number_slopes[outputs].T * (evaluator.numbers - self.fills[:, None])
+        centred_means = self.fills - layout.for_numbers(self.centres)
+        parts[layout.numbers] = self.number_slopes[outputs].T * (evaluator.numbers - centred_means[:, None])
         for grouped in self.tables:
             variables = [factor.variable for factor in grouped.group]
             effect = self._effect(grouped, evaluator)[outputs, rows] - grouped.mean[outputs]
@@ -116,19 +121,32 @@ class LinearPredictor:
         baselines = self.intercepts + self.coefficients.slopes @ self.coefficients.term_means
         return baselines[outputs], parts
 
-    def margins(self, values: Values, level: float) -> np.ndarray:
-        """Half the width of each row's prediction interval."""
+    def _scaled_terms(self, values: Values) -> np.ndarray:
+        assert self.uncertainty
+        terms = self._evaluator(values).matrix(self.terms, self.shares)
+        return (terms - self.uncertainty.centres[:, None]) / self.uncertainty.scales[:, None]
+
+    def _whitened(self, scaled_terms: np.ndarray) -> np.ndarray:
+        assert self.uncertainty
+        root = self.uncertainty.root[:, 0]
+        return root[:, :1] + root[:, 1:] @ scaled_terms
+
+    def whitened(self, values: Values) -> np.ndarray:
+        """The root of the inverse information times each row's terms: shape (sources of error, rows)."""
+        return self._whitened(self._scaled_terms(values))
+
+    def margins(self, values: Values, level: float, row_weights: np.ndarray | float | None) -> np.ndarray:
+        """Half the width of an interval for each linear predictor: of the mean, or of a new row of that weight."""
         uncertainty = self.uncertainty
         assert uncertainty
-        terms = TermEvaluator(self.layout, values, self.fills, any_missing=True).matrix(self.terms, self.shares)
-        scaled = (terms - uncertainty.centres[:, None]) / uncertainty.scales[:, None]
-        root = uncertainty.root[:, 0]
-        whitened = root[:, :1] + root[:, 1:] @ scaled
-        variances = uncertainty.dispersion + uncertainty.variances @ whitened**2
+        scaled = self._scaled_terms(values)
+        whitened = self._whitened(scaled)
+        variances = np.einsum("ij,ij->j", whitened, uncertainty.times_variances(whitened))
         variances += uncertainty.isotropic * (scaled**2).sum(axis=0)
+        variances += uncertainty.intercept_variance if row_weights is None else uncertainty.dispersion / row_weights
         tail = (1 + level) / 2
         quantile = special.ndtri(tail) if uncertainty.df is None else special.stdtrit(uncertainty.df, tail)
-        return np.sqrt(variances) * quantile
+        return np.sqrt(np.maximum(variances, 0)) * quantile
 
     @property
     def memory_bytes(self) -> int:

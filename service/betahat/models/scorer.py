@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from betahat.cancellation import checkpoint
-from betahat.errors import Invalid, Notice
+from betahat.errors import Invalid, Notice, quote
 from betahat.models.checks import InputChecker, OnUnknown, OrdinaryValues
 from betahat.models.fitted import Coefficients, FittedModel
 from betahat.models.linear import LinearPredictor
@@ -16,6 +17,7 @@ from betahat.models.trees import TreePredictor
 from betahat.models.variables import BatchReader, Values, Variable, VariableLayout
 from betahat.tables.inputs import Expected
 from betahat.tables.schema import ReadAs
+from betahat.tables.stored import as_numbers
 
 # Python's objects for one variable, level or term, roughly.
 BYTES_AN_ENTRY = 600
@@ -23,6 +25,7 @@ MOST_LIGHT_TABLES = 200
 # Rows are scored in tiles of about this many values, which stay in the processor's cache.
 TILE_VALUES = 1 << 19
 FEWEST_TILE_ROWS = 16
+MOST_ROWS = 1 << 40
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,17 @@ class Scores:
     predicted: np.ndarray
     skipped: np.ndarray
     warnings: list[Notice]
-    margins: np.ndarray | None = None
+    # Shape (2, rows): the lower and the upper end of each row's interval.
+    bounds: np.ndarray | None = None
     baselines: np.ndarray | None = None
     # Shape (inputs, rows).
     contributions: np.ndarray | None = None
+
+
+class Interval(NamedTuple):
+    level: float
+    # Otherwise it is for a new row's own value.
+    of_mean: bool
 
 
 def expectation(variable: Variable, zero_to_one: bool) -> Expected:
@@ -73,7 +83,7 @@ class Scorer:
         self,
         rows: pa.Table | Iterable[Values],
         on_unknown: OnUnknown,
-        interval: float | None = None,
+        interval: Interval | None = None,
         explain: bool = False,
     ) -> Scores:
         """Predict for a table that has the inputs, or for values that are already read."""
@@ -83,25 +93,46 @@ class Scorer:
         values_a_row = len(self.layout.variables) * (outputs if explain else 1) + outputs
         if interval is not None:
             values_a_row += len(self.model.spec.terms)
-        predicted, margins, baselines, contributions = [], [], [], []
+            weights = self._new_row_weights(table)
+        predicted, bounds, baselines, contributions = [], [], [], []
         # Finite inputs can still overflow; that is refused below.
         with np.errstate(over="ignore", invalid="ignore"):
-            for values in self._tiles(rows, max(FEWEST_TILE_ROWS, TILE_VALUES // values_a_row)):
+            for values in self.tiles(rows, max(FEWEST_TILE_ROWS, TILE_VALUES // values_a_row)):
                 checkpoint()
                 linear = self.predictor.linear_predictors(values, any_missing=checker.check(values))
                 _refuse_overflow(linear, first_row=checker.rows - values.rows)
                 means = self.link.inverse(linear)
                 predicted.append(means[0] if outputs == 1 else means.T)
                 if interval is not None and self.linear:
-                    margins.append(self.linear.margins(values, interval))
+                    run = slice(checker.rows - values.rows, checker.rows)
+                    margins = self.linear.margins(values, interval.level, None if interval.of_mean else weights[run])
+                    bounds.append(self.link.inverse(linear + np.outer([-1, 1], margins)))
                 if explain:
                     baseline, parts = self.predictor.explain(values, linear.argmax(axis=0))
                     baselines.append(baseline)
                     contributions.append(parts)
-        optional = (np.hstack(parts) if parts else None for parts in (margins, baselines, contributions))
+        optional = (np.hstack(parts) if parts else None for parts in (bounds, baselines, contributions))
         return Scores(np.concatenate(predicted), checker.skipped(), checker.warnings(), *optional)
 
-    def _tiles(self, rows: pa.Table | Iterable[Values], tile_rows: int) -> Iterator[Values]:
+    @property
+    def precision_column(self) -> str | None:
+        """The column of weights, if a new row's spread depends on its own."""
+        spec, is_recorded = self.model.spec, self.model.mean_weight is not None
+        return spec.weights if is_recorded and spec.weights_are == "precision" else None
+
+    def _new_row_weights(self, table: pa.Table | None) -> np.ndarray:
+        """Each row's own weight where it brings one, and else the training mean. The array may be longer."""
+        column = self.precision_column
+        usual = (self.model.mean_weight or 1.0) if column else 1.0
+        if table is None or column not in table.column_names:
+            return np.broadcast_to(usual, MOST_ROWS)
+        weights = np.concatenate([as_numbers(chunk) for chunk in table.column(column).chunks])
+        if (wrong := weights <= 0).any():
+            detail = f"An interval needs a positive weight, but {quote(column)} is not in row {wrong.argmax()}."
+            raise Invalid("invalid_weights", detail)
+        return np.where(np.isnan(weights), usual, weights)
+
+    def tiles(self, rows: pa.Table | Iterable[Values], tile_rows: int) -> Iterator[Values]:
         if isinstance(rows, pa.Table):
             for batch in rows.to_batches():
                 reader = BatchReader(self.layout, batch)

@@ -1,9 +1,13 @@
 """A model's specification: from a table's columns to its variables, its terms and its target."""
 
+from typing import Literal
+
 import msgspec
 
 from betahat.models.terms import Term
 from betahat.models.variables import Variable
+
+WeightKind = Literal["precision", "frequency", "sampling"]
 
 
 class ModelSpec(msgspec.Struct, frozen=True):
@@ -16,3 +20,4 @@ class ModelSpec(msgspec.Struct, frozen=True):
     target: Variable
     # The column of row weights.
     weights: str | None
+    weights_are: WeightKind = "precision"

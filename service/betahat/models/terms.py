@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import product
+from math import comb, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -48,18 +50,41 @@ def name_of(term: Term, variables: Sequence[Variable]) -> str:
     return "*".join(map(name, term)) or INTERCEPT
 
 
+def expanded(term: Term, offsets: Mapping[int, float]) -> list[tuple[Term, float]]:
+    """The term with the `offsets` added to its variables, multiplied out: plain terms, each with its multiple."""
+
+    def binomial(factor: Factor) -> list[tuple[Term, float]]:
+        if factor.level is not None or factor.variable not in offsets:
+            return [((factor,), 1.0)]
+        offset, power = offsets[factor.variable], factor.power
+        return [
+            ((factor._replace(power=lower),) if lower else (), comb(power, lower) * offset ** (power - lower))
+            for lower in range(power + 1)
+        ]
+
+    return [
+        (tuple(factor for part, _ in choice for factor in part), prod(multiple for _, multiple in choice))
+        for choice in product(*map(binomial, term))
+    ]
+
+
 class TermEvaluator:
     """Turns a run of values into terms, for training and for scoring alike.
 
     `fills` has a value for each numeric variable, which stands in where `any_missing` says that one is needed.
+    `centres` are then subtracted from the variables that they name.
     """
 
-    def __init__(self, layout: VariableLayout, values: Values, fills: np.ndarray, any_missing: bool) -> None:
+    def __init__(
+        self, layout: VariableLayout, values: Values, fills: np.ndarray, centres: Mapping[int, float], any_missing: bool
+    ) -> None:
         self._layout = layout
         self._values = values
         self.rows = values.rows
         # Shape (numeric variables, rows): the terms that are a plain number. Where it can, it makes no copy.
         self.numbers = np.where(self._missing, fills[:, None], values.numbers) if any_missing else values.numbers
+        if centres:
+            self.numbers = self.numbers - layout.for_numbers(centres)[:, None]
 
     @cached_property
     def _missing(self) -> np.ndarray:
@@ -67,13 +92,13 @@ class TermEvaluator:
 
     def product(self, group: TermGroup) -> np.ndarray | float:
         """The product of the group's numeric factors: shape (rows,), or 1.0 if it has none."""
-        product: np.ndarray | float = 1.0
+        result: np.ndarray | float = 1.0
         for variable, power, level in group:
             if not self._layout.variables[variable].is_category:
                 row = self._layout.row_of[variable]
                 factor = self._missing[row] if level == MISSING else self.numbers[row]
-                product = product * factor.astype(float, copy=False) ** power
-        return product
+                result = result * factor.astype(float, copy=False) ** power
+        return result
 
     def slots(self, categories: Sequence[int], widths: Sequence[int]) -> np.ndarray:
         """Each row's place in a flattened table that has an axis, of the given width, for each category."""

@@ -73,6 +73,7 @@ def _coefficients(predictor: dict[str, Any]) -> Coefficients:
             dispersion=old["noise"],
             isotropic=old["isotropic"],
             df=old["df"],
+            is_posterior=old["df"] is None,
         )
     return Coefficients(predictor["intercepts"], predictor["weights"], predictor["term_means"], uncertainty)
 

@@ -1,6 +1,6 @@
 """Variables: columns as a model reads them, either as numbers or as positions in a list of levels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -84,6 +84,10 @@ class VariableLayout:
         self.numbers = [index for index, variable in enumerate(variables) if not variable.is_category]
         self.categories = [index for index, variable in enumerate(variables) if variable.is_category]
         self.row_of = {index: row for side in (self.numbers, self.categories) for row, index in enumerate(side)}
+
+    def for_numbers(self, by_variable: Mapping[int, float]) -> np.ndarray:
+        """An entry for each numeric variable: its value in the mapping, or 0."""
+        return np.array([by_variable.get(index, 0.0) for index in self.numbers])
 
 
 class BatchReader:

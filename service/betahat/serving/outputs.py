@@ -69,11 +69,11 @@ def few_rows_fields(scorer: Scorer, options: PredictOptions, linear_predictors: 
 def outputs_of(prediction: Prediction) -> list[Output]:
     """Every output that the request asked for, in the answer's order."""
     scores = prediction.scores
-    predicted, margins, contributions = scores.predicted, scores.margins, scores.contributions
+    predicted, bounds, contributions = scores.predicted, scores.bounds, scores.contributions
     outputs = predicted_outputs(prediction.scorer, prediction.options, predicted)
-    if margins is not None:
-        outputs.append(Output("lower", ["lower"], lambda run: predicted[run] - margins[run]))
-        outputs.append(Output("upper", ["upper"], lambda run: predicted[run] + margins[run]))
+    if bounds is not None:
+        outputs.append(Output("lower", ["lower"], bounds[0].__getitem__))
+        outputs.append(Output("upper", ["upper"], bounds[1].__getitem__))
     if contributions is not None and scores.baselines is not None:
         inputs = list(prediction.scorer.expected)
         columns = [f"contribution_{name}" for name in inputs]

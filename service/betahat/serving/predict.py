@@ -1,14 +1,14 @@
 """What a request for predictions may ask for, and its result."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
 from pydantic import Field, model_validator
 
 from betahat.errors import Invalid, Notice
 from betahat.models.checks import OnUnknown
-from betahat.models.scorer import Scorer, Scores
+from betahat.models.scorer import Interval, Scorer, Scores
 from betahat.options import ColumnName, ColumnNames, Options
 
 ModelReference = Annotated[str, Field(max_length=250)]
@@ -20,11 +20,13 @@ class PredictOptions(Options):
     model: ModelReference
     """An id, `name`, `name:3` or `name@alias`."""
     threshold: float | None = None
-    """The positive class is predicted at or above it; 0.5 by default."""
+    """The positive class is predicted at or above it. By default it is the model's own."""
     probabilities: bool = True
     """`false` gives labels only."""
     interval: float | None = Field(None, gt=0, lt=1)
-    """The level of a prediction interval, such as 0.95: for OLS, stepwise, best subset and Bayesian ridge."""
+    """The level of an interval, such as 0.95: for unpenalised linear fits and Bayesian ridge."""
+    interval_of: Literal["prediction", "mean"] | None = None
+    """In least squares it is by default for a new row's value. Otherwise it is for the mean or the probability."""
     explain: bool = False
     """Adds each input's contribution. With the baseline they sum to the prediction, or its log-odds."""
     keep: list[ColumnName] = Field([], max_length=1000)
@@ -36,9 +38,26 @@ class PredictOptions(Options):
         """Refuse an option that does not apply to this model."""
         if self.threshold is not None:
             check_threshold(self.threshold, len(scorer.classes or ()), scorer.outcome.probabilities)
-        if self.interval is not None and not (scorer.linear and scorer.linear.uncertainty):
-            detail = "Intervals need `bayesian_ridge`, or least squares with no penalty and more rows than terms."
-            raise Invalid("invalid_option", detail, "/interval")
+        family = scorer.model.family
+        if self.interval is not None and not (scorer.linear and scorer.linear.uncertainty and family.outputs == 1):
+            detail = "Intervals need `bayesian_ridge`, or a linear fit that has no penalty, at most two classes and "
+            raise Invalid("invalid_option", detail + "more rows than terms.", "/interval")
+        if self.interval_of is not None and self.interval is None:
+            raise Invalid("invalid_option", "`interval_of` needs an `interval`, such as 0.95.", "/interval_of")
+        if self.interval_of == "prediction" and not family.is_least_squares:
+            detail = "Only least squares has intervals for a new row's value. This model's are for its mean."
+            raise Invalid("invalid_option", detail, "/interval_of")
+
+    def interval_for(self, scorer: Scorer) -> Interval | None:
+        if self.interval is None:
+            return None
+        return Interval(self.interval, of_mean=self.interval_of == "mean" or not scorer.model.family.is_least_squares)
+
+    def optional_input(self, scorer: Scorer) -> str | None:
+        """The column of weights, if the answer depends on it where the rows bring it."""
+        interval = self.interval_for(scorer)
+        column = scorer.precision_column if interval and not interval.of_mean else None
+        return None if column in scorer.expected else column
 
 
 def check_threshold(threshold: float, classes: int, probabilities: bool) -> None:

@@ -101,7 +101,7 @@ def _read_and_answer(models: ModelCache, source: Source, encoder: Encoder) -> An
 
 def _answer(models: ModelCache, scorer: ServedModel, source: Source, rows: Rows, encoder: Encoder) -> Answer:
     options = source.options
-    scores = scorer.score(rows.inputs, options.on_unknown, options.interval, options.explain)
+    scores = scorer.score(rows.inputs, options.on_unknown, options.interval_for(scorer), options.explain)
     warnings = [*models.warnings_for(source.model), *rows.warnings, *scores.warnings]
     prediction = Prediction(scorer, options, scores, rows.kept, warnings)
     chunks = encoder.any_rows(scorer, prediction)

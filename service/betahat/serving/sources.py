@@ -18,6 +18,7 @@ from betahat.serving.rows import file_inputs, json_columns, places_in, typed_tab
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.datasets import StoredDataset
+from betahat.tables.inputs import Expected
 from betahat.tables.schema import ReadOptions
 
 # For up to about this much JSON, Python adds faster than NumPy can be called.
@@ -70,10 +71,16 @@ class CellSource(Source):
         if not isinstance(self._rows, list) or not self._rows:
             raise Invalid("invalid_rows", "Send the rows as an array of at least one row.", "/rows")
         keep, length = self.options.keep, len(self._rows)
-        cells = json_columns(self._rows, self._columns, {**scorer.expected, **dict.fromkeys(keep)})
+        expected, weights = scorer.expected, self.options.optional_input(scorer)
+        if weights is not None and weights in (self._columns or ()):
+            expected = expected | {weights: Expected("numeric")}
+        cells = json_columns(self._rows, self._columns, {**expected, **dict.fromkeys(keep)})
+        if weights is not None and self._columns is None:
+            expected = expected | {weights: Expected("numeric")}
+            cells[weights] = [row.get(weights) for row in self._rows]
         kept = {name: cells[name] for name in keep}
         _refuse_nested(kept)
-        return Rows(typed_table(cells, length, scorer.expected, scorer.read_as), length, kept)
+        return Rows(typed_table(cells, length, expected, scorer.read_as), length, kept)
 
 
 def _refuse_nested(kept: Mapping[str, list[Any]]) -> None:
@@ -94,7 +101,7 @@ class RecordSource(Source):
 
     def read_typed(self, scorer: Scorer) -> Rows | None:
         reader, runs = scorer.records, []
-        if not reader or self.options.keep:
+        if not reader or self.options.keep or self.options.optional_input(scorer):
             return None
         for records in json_text.array_pieces(self._rows, reader.read):
             if not records or (values := reader.values(records)) is None:
@@ -126,6 +133,8 @@ class MatrixSource(Source):
         columns, (length, width) = self._columns or [], self._matrix.shape
         if not scorer.takes_only_numbers or self.options.keep or len(columns) != width:
             return None
+        if self.options.optional_input(scorer):
+            return None
         places = list(places_in(columns, scorer.expected).values())
         run_length = max(1, json_text.MOST_SMALL_BYTES // (8 * width))
         runs = []
@@ -143,7 +152,16 @@ class FileSource(Source):
         self._file, self._reading = file, reading
 
     def read(self, scorer: Scorer, store: Store, settings: Settings) -> Rows:
-        inputs = file_inputs(self._file, scorer.expected, self.options.keep, self._reading, scorer.read_as, settings)
+        if weights := self.options.optional_input(scorer):
+            try:
+                return self._read(scorer.expected | {weights: Expected("numeric")}, scorer, settings)
+            except Invalid as refusal:
+                if refusal.code != "missing_input":
+                    raise
+        return self._read(scorer.expected, scorer, settings)
+
+    def _read(self, expected: dict[str, Expected], scorer: Scorer, settings: Settings) -> Rows:
+        inputs = file_inputs(self._file, expected, self.options.keep, self._reading, scorer.read_as, settings)
         kept = dict(zip(inputs.kept.column_names, inputs.kept.columns, strict=True))
         return Rows(inputs.values, inputs.values.num_rows, kept, inputs.warnings)
 

@@ -5,7 +5,7 @@ so its RSS bounds all that lies below it. Nodes at one depth have the same undec
 NumPy advance thousands together.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,54 +32,79 @@ class Nodes(NamedTuple):
         return Nodes(*(part[which] for part in self))
 
 
+class Features(NamedTuple):
+    """What is chosen among, and which subsets are allowed. Features go by their index."""
+
+    # The indices of each feature's terms.
+    terms: list[np.ndarray]
+    # The features that a subset must have if it has this one, and those that it must have in any case.
+    margins: list[list[int]]
+    forced: Sequence[int] = ()
+    # Features whose terms each sum to the same constant, which therefore counts only once.
+    spanning_constant: Sequence[int] = ()
+
+
 def best_subsets(
     gram: np.ndarray,
     xy: np.ndarray,
     yy: float,
-    features: list[np.ndarray],
+    features: Features,
     criterion: Criterion,
     known: list[tuple[int, ...]],
     on_batch: Callable[[], None],
 ) -> list[tuple[int, ...]]:
-    """For each size below `len(known)`, the features that minimise `criterion(rss, df)`.
+    """For the size of each of the `known` subsets, the allowed one that minimises `criterion(rss, df)`.
 
-    `known` holds a good subset of each size, to prune against from the start; the last is the largest wanted.
-    `features` lists the terms of each feature, and `on_batch` is called after each batch of nodes.
+    The known ones are good subsets to prune against from the start. `on_batch` is called after each batch of nodes.
     """
     lengths = np.sqrt(gram.diagonal())
     gram, xy = gram / np.outer(lengths, lengths) + RIDGE * np.eye(len(xy)), xy / lengths
+    order = list(dict.fromkeys([f for subset in known for f in subset] + list(range(len(features.terms)))))
+    widths = np.array([len(features.terms[f]) for f in order])
+    dfs = np.where(np.isin(order, features.spanning_constant), widths - 1, widths)
 
-    def score(subset: tuple[int, ...]) -> float:
-        terms = np.concatenate([np.empty(0, int), *(features[f] for f in subset)])
+    def mask(subset: Sequence[int]) -> int:
+        return sum(1 << order.index(f) for f in subset)
+
+    everything, constant = mask(order), mask(features.spanning_constant)
+    forced, needs = mask(features.forced), [(mask([f]), mask(m)) for f, m in enumerate(features.margins) if m]
+
+    def allows(kept: np.ndarray, available: np.ndarray) -> np.ndarray:
+        allowed = available & forced == forced
+        for feature, margins in needs:
+            allowed &= (kept & feature == 0) | (available & margins == margins)
+        return allowed
+
+    def score(rss: np.ndarray, df: np.ndarray, kept: np.ndarray) -> np.ndarray:
+        return np.where(allows(kept, kept), criterion(rss, np.where(kept & constant, df + 1, df)), np.inf)
+
+    best, best_kept = np.full(len(order) + 1, -np.inf), {len(subset): mask(subset) for subset in known}
+    for subset in known:
+        terms = np.concatenate([np.empty(0, int), *(features.terms[f] for f in subset)])
         rss = yy - xy[terms] @ np.linalg.solve(gram[np.ix_(terms, terms)], xy[terms])
-        return float(criterion(np.array(rss), np.array(len(terms))))
+        best[len(subset)] = score(np.array(rss), dfs[np.isin(order, subset)].sum(), np.array(mask(subset)))
 
-    order = list(dict.fromkeys([f for subset in known for f in subset] + list(range(len(features)))))
-    widths = np.array([len(features[f]) for f in order])
-    best = np.full(len(order) + 1, -np.inf)
-    best[: len(known)] = [score(subset) for subset in known]
-    best_kept = [sum(1 << order.index(f) for f in subset) for subset in known]
-
-    terms = np.concatenate([features[f] for f in order])
+    terms = np.concatenate([features.terms[f] for f in order])
     cross = np.block([[gram[np.ix_(terms, terms)], xy[terms, None]], [xy[terms], yy]])
     stack = [(0, Nodes(cross[None], *np.zeros((3, 1), np.int64)))]
     while stack:
         on_batch()
         depth, nodes = stack.pop()
-        undecided = widths[depth:]
+        undecided = everything >> depth << depth
+        nodes = nodes.take(allows(nodes.kept, nodes.kept | undecided)) if forced or needs else nodes
         rss, costs = _fit_all(nodes.cross)
         # Each node is itself a subset: all that is kept or undecided.
-        sizes, scores = nodes.size + len(undecided), criterion(rss, nodes.df + undecided.sum())
+        whole, sizes = nodes.kept | undecided, nodes.size + len(order) - depth
+        scores = score(rss, nodes.df + dfs[depth:].sum(), whole)
         for index in np.flatnonzero(scores < best[sizes] - 1e-9):
             if scores[index] < best[sizes[index]] - 1e-9:
-                best[sizes[index]] = scores[index]
-                best_kept[sizes[index]] = int(nodes.kept[index]) | (1 << len(order)) - (1 << depth)
-        if len(undecided):
-            nodes = nodes.take(_promising(nodes, rss, costs, undecided, best, criterion))
-            children = _branch(nodes, depth, int(undecided[0]))
+                best[sizes[index]], best_kept[int(sizes[index])] = scores[index], int(whole[index])
+        if undecided:
+            nodes = nodes.take(_promising(nodes, rss, costs, widths[depth:], dfs[depth:], best, criterion))
+            children = _branch(nodes, depth, int(widths[depth]), int(dfs[depth]))
             starts = range(0, len(children.kept), NODES_A_BATCH)
             stack += [(depth + 1, children.take(slice(s, s + NODES_A_BATCH))) for s in reversed(starts)]
-    return [tuple(sorted(f for bit, f in enumerate(order) if kept >> bit & 1)) for kept in best_kept]
+    return [tuple(sorted(f for bit, f in enumerate(order) if kept >> bit & 1)) for kept in best_kept.values()]
 
 
 def _fit_all(cross: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -98,6 +123,7 @@ def _promising(
     rss: np.ndarray,
     costs: np.ndarray,
     widths: np.ndarray,
+    dfs: np.ndarray,
     best: np.ndarray,
     criterion: Criterion,
 ) -> np.ndarray:
@@ -106,17 +132,17 @@ def _promising(
         costs = np.maximum.reduceat(costs, np.cumsum(widths) - widths, axis=1)
     costs.sort(axis=1)
     staying = np.arange(len(widths))[::-1]
-    fewest_terms = np.r_[0, np.cumsum(np.sort(widths))][staying]
+    fewest_terms = np.r_[0, np.cumsum(np.sort(dfs))][staying]
     bounds = criterion(rss[:, None] + costs, nodes.df[:, None] + fewest_terms)
     return (bounds < best[nodes.size[:, None] + staying] - 1e-9).any(axis=1)
 
 
-def _branch(nodes: Nodes, depth: int, width: int) -> Nodes:
+def _branch(nodes: Nodes, depth: int, width: int, df: int) -> Nodes:
     """Each node with the next feature kept, then with it dropped."""
     cross = nodes.cross
     for _ in range(width):
         column = cross[:, 1:, 0] / np.sqrt(np.maximum(cross[:, :1, 0], RIDGE))
         cross = cross[:, 1:, 1:] - column[:, :, None] * column[:, None, :]
-    kept = Nodes(cross, nodes.kept | 1 << depth, nodes.size + 1, nodes.df + width)
+    kept = Nodes(cross, nodes.kept | 1 << depth, nodes.size + 1, nodes.df + df)
     dropped = nodes._replace(cross=nodes.cross[:, width:, width:])
     return Nodes(*map(np.concatenate, zip(kept, dropped, strict=True)))

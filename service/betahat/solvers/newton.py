@@ -157,21 +157,21 @@ class Maximum(NamedTuple):
     escape: np.ndarray | None = None
 
 
-def maximise(objective: Objective, start: Point, separated_loss: float) -> Fitting[Maximum]:
-    """Maximum likelihood. A loss below `separated_loss` proves that every row is on its own side.
+def maximise(objective: Objective, start: Point, l2: np.ndarray, separated_loss: float) -> Fitting[Maximum]:
+    """Maximum likelihood, less any `l2` penalty. A loss below `separated_loss` proves that no maximum exists.
 
     Where no maximum exists the gradient still vanishes, but each exact Newton step goes on moving some row's linear
     predictor by at least one. Where one exists the steps vanish quadratically.
     """
-    sizes = objective.sizes
-    point = yield from minimise(objective, start, Penalty.none(len(sizes)), Tolerance(1e-7))
+    sizes, penalty = objective.sizes, Penalty.none(len(l2))._replace(l2=l2)
+    point = yield from minimise(objective, start, penalty, Tolerance(1e-7))
     if not len(step := point.w):
         return Maximum(point)
     for _ in range(MOST_EXACT_STEPS):
-        if point.loss < separated_loss:
+        if point.loss < separated_loss and not l2.any():
             return Maximum(point, point.w * sizes)
         hessian = objective.hessian(point.w)
-        upper, solution, failed = lapack.dposv(hessian, -point.gradient)
+        upper, solution, failed = lapack.dposv(hessian + np.diag(l2), -point.gradient - l2 * point.w)
         if failed or (upper.diagonal() ** 2 < 1e-14 * hessian.diagonal()).any():
             return Maximum(point, step * sizes)
         step, point = solution, point._replace(hessian=hessian, converged=True)
@@ -179,7 +179,7 @@ def maximise(objective: Objective, start: Point, separated_loss: float) -> Fitti
         if length < 1e-7:
             return Maximum(point._replace(w=point.w + step))
         onward = yield from visit(objective, point.w + step, hessian)
-        if not onward.loss <= point.loss * (1 + 1e-9):
+        if not onward.loss + penalty.value(onward.w) <= (point.loss + penalty.value(point.w)) * (1 + 1e-9):
             break
         point = onward._replace(converged=True)
     # Ill-conditioned terms leave steps of pure rounding, far shorter than those of a separation.

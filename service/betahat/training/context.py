@@ -26,6 +26,11 @@ class Progress:
         self._stage, self._start, self._end, self._done = stage, self._end, max(until, self._end), 0.0
         self.reach(0.0)
 
+    def part(self, until: float) -> "Progress":
+        """The progress of a part of the work, from where this has got to up to the share `until`."""
+        start, self._end = self._end, max(until, self._end)
+        return Progress(lambda stage, done: self._report(stage, start + done * (max(until, start) - start)))
+
     def reach(self, done: float) -> None:
         """Say what share of the present stage is done."""
         self._done = max(self._done, done)
@@ -41,11 +46,14 @@ class Context:
     settings: Settings
     progress: Progress
 
+    def part(self, until: float) -> "Context":
+        return Context(self.settings, self.progress.part(until))
 
-def check_memory(needed_bytes: float, what: str, settings: Settings) -> None:
+
+def check_memory(needed_bytes: float, what: str, remedy: str, settings: Settings) -> None:
     if needed_bytes > settings.max_training_bytes:
         raise Invalid(
             "too_many_terms",
             f"{what} would need about {needed_bytes / GIB:.3g} GiB; the limit (BETAHAT_MAX_TRAINING_BYTES) is "
-            f"{settings.max_training_bytes / GIB:.3g} GiB. Use fewer features, levels or folds, or a lower degree.",
+            f"{settings.max_training_bytes / GIB:.3g} GiB. {remedy}",
         )

@@ -4,6 +4,7 @@ from typing import Any
 
 from betahat.errors import Notice
 from betahat.metrics.evaluation import metrics
+from betahat.metrics.plain import label_text
 from betahat.metrics.scored import Scored
 from betahat.models.fitted import FittedModel, RowResults
 from betahat.training.fit import Fit
@@ -22,7 +23,7 @@ def describe(
         "train": fitted,
         **{on: predicted.scored for on, predicted in results.validation.items()},
     }
-    measured = {on: metrics(scored, model.outcome) for on, scored in sides.items()}
+    measured = {on: metrics(scored, model.outcome, model.threshold) for on, scored in sides.items()}
     on: str = next(on for on in ("holdout", "cv", "train") if on in measured)
     metric = _headline_metric(model, measured[on])
     partition, classes = rows.partition, model.classes
@@ -33,25 +34,46 @@ def describe(
         "target": model.spec.target.name,
         "rows": {
             "train": partition.training_rows,
-            "holdout": partition.counts[-1],
-            "dropped": rows.table.rows - partition.counts.sum(),
+            "holdout": sides["holdout"].rows if "holdout" in sides else 0,
+            "dropped": rows.dropped,
         },
         "headline": {"on": on, "metric": metric, "value": measured[on][metric]},
         "classes": classes,
         "positive_class": classes[1] if classes and len(classes) == 2 else None,
-        "inputs": [_described_input(model, index) for index in range(len(model.spec.variables))],
+        "threshold": model.threshold if classes and len(classes) == 2 else None,
+        "features": [column.name for column in rows.plan.features],
+        "inputs": [_described_input(model, index, fit.baselines) for index in range(len(model.spec.variables))],
         "request": options.model_dump(),
-        "params": {},
         "objective": "",
         "coefficients": [],
+        "tests": None,
         "importances": None,
         "statistics": {},
         "metrics": measured,
         "tuning": None,
         "steps": None,
         **fit.details,
+        "params": fit.details["params"] | _settled(options, rows, fit, model),
         "warnings": [warning.model_dump() for warning in warnings],
     }
+
+
+def _settled(options: TrainOptions, rows: TrainingRows, fit: Fit, model: FittedModel) -> dict[str, Any]:
+    """The values of the shared options, where they matter and the request may have left them open."""
+    settled: dict[str, Any] = {}
+    if options.weights is not None:
+        settled["weights_are"] = rows.weights_are
+    if rows.class_weights:
+        settled["class_weight"] = dict(zip(map(label_text, model.classes or ()), rows.class_weights, strict=True))
+    if fit.details.get("tests") is not None and (options.errors or rows.errors != "classical"):
+        dividers = rows.plan.dividers
+        is_clustered = rows.errors == "cluster"
+        settled["errors"] = (
+            {"cluster": (dividers.get("cluster") or dividers["group"])[1]} if is_clustered else rows.errors
+        )
+    if options.threshold is not None or options.costs:
+        settled["threshold"] = model.threshold
+    return settled
 
 
 def _headline_metric(model: FittedModel, measured: dict[str, Any]) -> str:
@@ -71,7 +93,7 @@ def _overfit(measured: dict[str, dict[str, Any]], headline: str) -> list[Notice]
     return []
 
 
-def _described_input(model: FittedModel, index: int) -> dict[str, Any]:
+def _described_input(model: FittedModel, index: int, baselines: dict[str, Any]) -> dict[str, Any]:
     variable = model.spec.variables[index]
     if variable.levels is None:
         return {"name": variable.name, "kind": variable.kind, "nullable": variable.nullable}
@@ -80,5 +102,6 @@ def _described_input(model: FittedModel, index: int) -> dict[str, Any]:
         "name": variable.name,
         "kind": "boolean" if variable.kind == "boolean" else "categorical",
         "levels": fitted[:MOST_LISTED_LEVELS],
+        **({"baseline": baselines[variable.name]} if variable.name in baselines else {}),
         "nullable": variable.nullable,
     }

@@ -8,7 +8,10 @@ from betahat.training.design.problem import TrainingProblem
 from betahat.training.plan import constant_warning
 
 # A single column that explains this share of the target's variance is rarely an honest predictor.
-LEAK = 0.998
+LEAK = 0.99
+# Nor is one with this AUC. It is first tried on a few rows of each class, and then on more.
+LEAKING_AUC, ROWS_A_CLASS = 0.985, (48, 2000)
+FEWEST_ROWS_FOR_AUC = 10
 
 
 def column_warnings(problem: TrainingProblem) -> list[Notice]:
@@ -42,4 +45,43 @@ def _leaks(problem: TrainingProblem) -> list[str]:
         # With a level for nearly every row, any target is explained.
         if 2 * seen.sum() <= fold.rows and (covariation[span][seen] ** 2 / weights[seen]).sum() > LEAK * total:
             suspects.add(index)
+    if problem.rows.classes == 2:
+        suspects.update(_ranking_alone(problem))
     return [design.variables[index].name for index in sorted(suspects)]
+
+
+def _ranking_alone(problem: TrainingProblem) -> list[int]:
+    """The variables that alone put one class above the other. A level's score is its share of the positive class."""
+    rows, layout, fold = problem.rows, problem.design.layout, problem.full_fit
+    by_class = [np.flatnonzero(rows.partition.trains & (rows.actual == label)) for label in (0, 1)]
+    if min(map(len, by_class)) < FEWEST_ROWS_FOR_AUC:
+        return []
+    suspects = np.array([*layout.numbers, *layout.categories])
+    remaining = np.arange(len(suspects))
+    for most, margin in zip(ROWS_A_CLASS, (0.05, 0.0), strict=True):
+        sides = [members[:: -(-len(members) // most)] for members in by_class]
+        chosen = np.sort(np.concatenate(sides))
+        numbers, codes = rows.values(chosen)
+        scores = np.vstack([np.nan_to_num(numbers, nan=np.inf), codes])
+        for row, index in enumerate(layout.categories, len(numbers)):
+            span = problem.design.spans[(Factor(index),)]
+            weights = fold.moments.sums[span]
+            # With a level for every few rows, any target is explained.
+            has_few_levels = FEWEST_ROWS_FOR_AUC * np.count_nonzero(weights) <= fold.rows
+            rates = fold.moments.with_target[span] / np.where(weights > 0, weights, np.inf)
+            scores[row] = rates[codes[row - len(numbers)]] if has_few_levels else 0
+        is_positive = rows.actual[chosen] == 1
+        remaining = remaining[abs(_areas(scores[remaining], is_positive) - 0.5) > LEAKING_AUC - margin - 0.5]
+        if not len(remaining):
+            break
+    return suspects[remaining].tolist()
+
+
+def _areas(scores: np.ndarray, is_positive: np.ndarray) -> np.ndarray:
+    """The AUC of each row of scores. Ties, sorted one way and then the other, count half."""
+    positives, negatives = is_positive.sum(), (~is_positive).sum()
+    rank_sums = np.zeros(len(scores))
+    for first in (np.argsort(is_positive, kind="stable"), np.argsort(~is_positive, kind="stable")):
+        in_order = is_positive[first][np.argsort(scores[:, first], axis=1, kind="stable")]
+        rank_sums += np.where(in_order, np.arange(len(first)), 0).sum(axis=1) / 2
+    return (rank_sums - positives * (positives - 1) / 2) / (positives * negatives)

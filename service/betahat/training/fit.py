@@ -9,6 +9,7 @@ from betahat.errors import Notice
 from betahat.models.fitted import CoefficientPath, Coefficients, DegreeCurve, Profile, Trees
 from betahat.models.terms import Term
 from betahat.models.variables import Variable
+from betahat.training.options import TrainOptions
 
 
 @dataclass(frozen=True)
@@ -25,5 +26,9 @@ class Fit:
     # The algorithm's own fields of the model's description.
     details: dict[str, Any]
     warnings: list[Notice]
+    # The options with which to fit again when the holdout is given back.
+    without_holdout: TrainOptions
+    # By each category's name, the level that its coefficients are measured from.
+    baselines: dict[str, Any] = field(default_factory=dict)
     path: CoefficientPath | None = None
     curves: list[DegreeCurve] = field(default_factory=list)

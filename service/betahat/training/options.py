@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
+from betahat.models.spec import WeightKind
 from betahat.names import Name, Tags
-from betahat.options import ColumnName, ColumnNames, Label, Options
+from betahat.options import ColumnName, ColumnNames, Costs, Label, Options
 
 T = TypeVar("T")
 
@@ -40,22 +41,27 @@ def as_list(value: T | list[T]) -> list[T]:
 
 
 class Holdout(Options):
-    """Rows kept out of training: `fraction` (with `time` for the latest), `every`, or `column` and `value`."""
+    """Rows kept out of training: `fraction` (with `time` or `group`), `every`, or `column` and `value`."""
 
     fraction: Fraction | None = None
     """The share of rows, drawn at random and stratified for classes."""
     time: ColumnName | None = None
     """A date or number column: the latest `fraction` of the rows is held out."""
+    group: ColumnName | None = None
+    """Whole groups are held out: rows that share a value of this column. By default it is `cv.group`."""
     every: int | None = Field(None, ge=2, le=10**9)
     """With 3, rows 0, 3, 6, ... are held out."""
     column: ColumnName | None = None
     value: Label | None = None
     """Rows where `column` has this value are held out."""
+    refit: bool = False
+    """After judging on the holdout, fit the served model to all the rows."""
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        if self.given() not in ({"fraction"}, {"fraction", "time"}, {"every"}, {"column", "value"}):
-            raise ValueError("give `fraction` (alone or with `time`), `every`, or `column` with `value`")
+        forms = {"fraction"}, {"fraction", "time"}, {"fraction", "group"}, {"every"}, {"column", "value"}
+        if self.given() - {"refit"} not in forms:
+            raise ValueError("give `fraction` (alone, or with `time` or `group`), `every`, or `column` with `value`")
         return self
 
 
@@ -67,7 +73,7 @@ class CrossValidation(Options):
     column: ColumnName | None = None
     """A column that names each row's fold."""
     group: ColumnName | None = None
-    """Rows that share a value of this column share a fold."""
+    """Rows that share a value of this column stay together in every split, and their errors are clustered."""
     time: ColumnName | None = None
     """A date or number column: each fold trains on earlier rows only."""
 
@@ -88,6 +94,23 @@ class Select(Options):
     """For `cv` and `holdout`: `mse` by default, or `log_loss` for probabilities."""
     rule: SelectionRule = "best"
     """`1se` takes the simplest candidate within one standard error of the best."""
+
+
+class Cluster(Options):
+    cluster: ColumnName
+    """Rows that share a value of this column may share their errors."""
+
+
+def _ordered_bounds(bounds: list[float | None]) -> list[float | None]:
+    lower, upper = bounds
+    if lower is not None and upper is not None and lower > upper:
+        raise ValueError("give the lower bound first")
+    return bounds
+
+
+Bounds = Annotated[list[float | None], Field(min_length=2, max_length=2), AfterValidator(_ordered_bounds)]
+Multiple = Annotated[float, Field(ge=0, le=1e12)]
+ClassWeights = Annotated[dict[ColumnName, Annotated[float, Field(ge=1e-12, le=1e12)]], Field(max_length=100)]
 
 
 def _holdout_in_full(value: Any) -> Any:
@@ -141,12 +164,29 @@ class TrainOptions(Options):
     """By default 1, true or yes, else the rarer class. A new version keeps the last one's."""
     weights: ColumnName | None = None
     """A column of non-negative row weights."""
+    weights_are: WeightKind | None = None
+    """`precision` as in R's `lm`, `frequency` for counts of rows, or `sampling` for survey weights.
+
+    By default `precision`; for classes, `frequency` if every weight is whole, else `sampling`.
+    """
+    class_weight: Literal["balanced"] | ClassWeights | None = None
+    """A weight for each class, in the fit alone. Such a fit has no p-values."""
     missing: Literal["auto", "drop", "impute", "error"] = "auto"
     """For missing values in features. `auto` imputes, but for an unpenalised fit drops the rows if they are few."""
     holdout: HoldoutOrFraction = None
     """Rows kept out of training. A number is their `fraction`."""
     cv: CvOrFolds = Field(default_factory=lambda: CrossValidation(folds=DEFAULT_FOLDS))
     """Five shuffled folds by default, stratified for classes. A number is the `folds`, and `false` turns it off."""
+    errors: Literal["classical", "hc0", "hc1", "hc2", "hc3"] | Cluster | None = None
+    """The standard errors behind every test. By default classical, clustered by a group, or `hc3` for surveys."""
+    limits: dict[ColumnName, Bounds] = Field({}, max_length=10_000)
+    """Bounds on coefficients in original units, by term or column, such as `{"age": [0, null]}`."""
+    penalty_factors: dict[ColumnName, Multiple] = Field({}, max_length=10_000)
+    """What multiplies the penalty of a term or column. Stepwise and best subset always keep a feature at 0."""
+    threshold: float | None = None
+    """The positive class is predicted at or above it: 0.5 by default."""
+    costs: Costs | None = None
+    """Chooses the threshold that costs least on out-of-fold rows."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The same request on the same data gives the same model."""
 

@@ -6,7 +6,7 @@ from typing import Literal
 from betahat.errors import Invalid, Notice, listing, quote
 from betahat.families import AnyFamily, Gaussian, for_classes
 from betahat.tables.schema import Column, TableInfo, find_column
-from betahat.training.options import LinearOptions, TrainOptions
+from betahat.training.options import Cluster, LinearOptions, TrainOptions
 from betahat.training.traits import AlgorithmTraits
 
 MOST_CLASSES = 100
@@ -25,6 +25,8 @@ class ColumnPlan:
     features: list[Column]
     # The features that are treated as categories.
     categories: set[str]
+    # The columns that say which rows belong together, by role (group, time or cluster), each after its option.
+    dividers: dict[str, tuple[str, str]]
     missing: MissingPolicy
     traits: AlgorithmTraits
     warnings: list[Notice]
@@ -37,9 +39,13 @@ class ColumnPlan:
         return for_classes(classes) if self.classification and self.traits.gives_probabilities else Gaussian()
 
     @property
+    def likely_classes(self) -> int:
+        """The number of classes, as far as the summaries tell. They do not count those of a numeric target."""
+        return max(self.target.distinct or 2, 2) if self.classification else 0
+
+    @property
     def likely_family(self) -> AnyFamily:
-        """The family, as far as the summaries tell. They do not count the classes of a numeric target."""
-        return self.family(max(self.target.distinct or 2, 2))
+        return self.family(self.likely_classes)
 
 
 def is_zero_or_one(column: Column) -> bool:
@@ -63,7 +69,10 @@ def plan_columns(info: TableInfo, options: TrainOptions, traits: AlgorithmTraits
         causes = " ".join(warning.message for warning in warnings)
         raise Invalid("no_features", f"No column is left to predict from. {causes}".strip(), "/features")
     categories = {c.name for c in features if c.kind in ("categorical", "boolean")} | set(options.categorical)
-    return ColumnPlan(info.rows, columns, target, classification, features, categories, missing, traits, warnings)
+    dividers = _dividers(options)
+    return ColumnPlan(
+        info.rows, columns, target, classification, features, categories, dividers, missing, traits, warnings
+    )
 
 
 def constant_warning(names: list[str]) -> Notice:
@@ -75,14 +84,27 @@ def _row_columns(options: TrainOptions) -> dict[str, str]:
     """The columns that weigh or divide the rows, by the pointer to the option that names each."""
     named = {"/weights": options.weights}
     if holdout := options.holdout:
-        named |= {"/holdout/column": holdout.column, "/holdout/time": holdout.time}
+        named |= {"/holdout/column": holdout.column, "/holdout/group": holdout.group, "/holdout/time": holdout.time}
     if cv := options.cv:
         named |= {"/cv/column": cv.column, "/cv/group": cv.group, "/cv/time": cv.time}
     return {pointer: name for pointer, name in named.items() if name is not None}
 
 
+def _dividers(options: TrainOptions) -> dict[str, tuple[str, str]]:
+    """A group or a time need be named only once, under `cv` or under `holdout`."""
+    dividers: dict[str, tuple[str, str]] = {}
+    for pointer, name in _row_columns(options).items():
+        role = pointer.rpartition("/")[2]
+        if role in ("group", "time") and dividers.setdefault(role, (pointer, name))[1] != name:
+            raise Invalid("invalid_option", f"`cv` and `holdout` name different columns as the `{role}`.", pointer)
+    if isinstance(options.errors, Cluster):
+        dividers["cluster"] = "/errors/cluster", options.errors.cluster
+    return dividers
+
+
 def _check_names(columns: dict[str, Column], options: TrainOptions) -> None:
     named = {"/target": options.target, **_row_columns(options)}
+    named |= dict(_dividers(options).values())
     for option in ("features", "exclude", "categorical"):
         named |= {f"/{option}/{i}": name for i, name in enumerate(getattr(options, option) or ())}
     for pointer, name in named.items():
@@ -123,7 +145,7 @@ def _check_target(target: Column, rows: int, classification: bool, traits: Algor
         raise Invalid("unusable_target", f"The target {name} holds dates. Give numbers or classes.", "/target")
     if target.kind == "categorical" and not classification:
         example = f", such as {quote(target.levels[0].value)}" if target.levels else ""
-        detail = f"Regression needs numbers, but the target {name} holds text{example}. Use classification."
+        detail = f"Regression needs numbers, but the target {name} holds text{example}. Use `logistic`, with no `task`."
         raise Invalid("unusable_target", detail, "/target")
     if classification and (target.distinct or 0) > MOST_CLASSES:
         check_classes(target.name, target.distinct or 0, traits)
@@ -132,7 +154,7 @@ def _check_target(target: Column, rows: int, classification: bool, traits: Algor
 def check_classes(target: str, classes: int, traits: AlgorithmTraits) -> None:
     if classes > MOST_CLASSES:
         detail = f"The target {quote(target)} has {classes} classes; the limit is {MOST_CLASSES}."
-        raise Invalid("too_many_classes", f"{detail} Numbers call for a regression.", "/target")
+        raise Invalid("too_many_classes", f"{detail} Merge rare ones or, for numbers, use a regression.", "/target")
     if classes > 2 and not traits.gives_probabilities:
         detail = f"Least squares fits numbers or two classes, but {quote(target)} has {classes} classes."
         raise Invalid("too_many_classes", f"{detail} Use `logistic` or `gradient_boosting`.", "/target")

@@ -5,19 +5,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from betahat.errors import Invalid
+from betahat.metrics.binary import rank
+from betahat.metrics.evaluation import DEFAULT_THRESHOLD
+from betahat.metrics.fingerprints import fingerprints
 from betahat.metrics.scored import Scored
-from betahat.models.fitted import FittedModel, PredictedRows, RowResults
+from betahat.models.fitted import FittedModel, On, PredictedRows, RowResults
 from betahat.models.spec import ModelSpec
 from betahat.settings import Settings
 from betahat.tables.schema import TableInfo
 from betahat.tables.stored import StoredTable
+from betahat.training.checks import check_fit_options
 from betahat.training.context import Context
 from betahat.training.describe import describe
 from betahat.training.fit import Fit
 from betahat.training.options import TrainOptions
 from betahat.training.plan import ColumnPlan, plan_columns
 from betahat.training.requests import ALGORITHMS
-from betahat.training.rows.rows import TrainingRows, choose_rows
+from betahat.training.rows.choose import choose_rows
+from betahat.training.rows.rows import TrainingRows
 
 
 class Dataset(NamedTuple):
@@ -37,32 +43,58 @@ def check_request(info: TableInfo, options: TrainOptions, settings: Settings) ->
     """Refuse whatever can be refused before a row is read."""
     algorithm = ALGORITHMS[options.algorithm]
     plan = plan_columns(info, options, algorithm.traits(options))
+    check_fit_options(options, plan, plan.likely_family, plan.likely_classes)
     algorithm.check(options, plan, settings)
     return plan
 
 
 def train(dataset: Dataset, options: TrainOptions, usual_positive: Any, context: Context) -> Trained:
     """`usual_positive` is the positive class of the model's last version, if it has one."""
+    algorithm, holdout = ALGORITHMS[options.algorithm], options.holdout
     plan = check_request(dataset.info, options, context.settings)
-    rows = choose_rows(dataset.table, plan, options, usual_positive)
-    fit = ALGORITHMS[options.algorithm].fit(options, rows, context)
+    rows = choose_rows(dataset.table, plan, options, holdout, usual_positive)
+    check_fit_options(options, plan, rows.family, rows.classes)
+    refits = holdout is not None and holdout.refit
+    fit = algorithm.fit(options, rows, context.part(until=0.45 if refits else 0.95))
+    validation = _validation(rows, fit)
+    if refits:
+        # The holdout has judged the method. The model itself, and its folds, come from all the rows.
+        warnings = [warning for warning in [*rows.warnings, *fit.warnings] if warning.code == "optimistic"]
+        again, positive = fit.without_holdout, rows.target.levels[-1] if rows.target.levels else None
+        rows = choose_rows(dataset.table, replace(plan, traits=algorithm.traits(again)), again, None, positive)
+        fit = algorithm.fit(again, rows, context.part(until=0.95))
+        fit = replace(fit, warnings=fit.warnings + [warning for warning in warnings if warning not in fit.warnings])
+        validation |= _validation(rows, fit)
 
     context.progress.begin("evaluating", until=1.0)
     fitted = rows.scored(fit.predicted, rows.partition.trains)
-    row_results = _row_results(rows, fit)
+    row_results = _row_results(rows, fitted, validation)
     model = FittedModel(
         dataset=dataset.id,
         read_as=dataset.info.read_as.model_dump(),
-        spec=ModelSpec(fit.variables, fit.terms, rows.target, options.weights),
+        spec=ModelSpec(fit.variables, fit.terms, rows.target, options.weights, rows.weights_are),
         family=rows.family,
         profile=fit.profile,
         predictor=fit.predictor,
         constant=_constant_prediction(fitted),
         zero_or_one=plan.zero_or_one,
+        threshold=_threshold(options, validation.get("cv"), rows.family.gives_probabilities),
+        mean_weight=rows.mean_weight,
         path=fit.path,
         curves=fit.curves,
     )
     return Trained(model, row_results, describe(options, rows, fit, model, fitted, row_results))
+
+
+def _threshold(options: TrainOptions, out_of_fold: PredictedRows | None, probabilities: bool) -> float:
+    if options.costs is None:
+        return DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+    ranking = rank(out_of_fold.scored) if out_of_fold else None
+    if ranking is None or not ranking.defined:
+        detail = "`costs` choose a threshold on out-of-fold rows of both classes, which these are too few to give."
+        raise Invalid("nothing_to_tune_on", f"{detail} Give a `threshold` instead.", "/costs")
+    threshold = ranking.cheapest_threshold(options.costs.fn, options.costs.fp)
+    return min(threshold, 1.0) if probabilities else threshold
 
 
 def _constant_prediction(fitted: Scored) -> np.ndarray:
@@ -71,17 +103,27 @@ def _constant_prediction(fitted: Scored) -> np.ndarray:
     return np.bincount(fitted.actual, fitted.weights, fitted.predicted.shape[1]) / fitted.total
 
 
-def _row_results(rows: TrainingRows, fit: Fit) -> RowResults:
+def _row_results(rows: TrainingRows, fitted: Scored, validation: dict[On, PredictedRows]) -> RowResults:
+    positions = rows.positions[rows.partition.trains] if rows.partition.has_holdout else rows.positions
+    if not rows.counted:
+        return RowResults(positions, validation, fingerprints(fitted))
+    positions, first, row_of_entry = np.unique(positions, return_index=True, return_inverse=True)
+    return RowResults(
+        positions, validation, fingerprints(fitted.take(first)), np.bincount(row_of_entry, fitted.weights)
+    )
+
+
+def _validation(rows: TrainingRows, fit: Fit) -> dict[On, PredictedRows]:
     partition = rows.partition
-    results = RowResults(rows.positions[partition.trains], {})
+    validation: dict[On, PredictedRows] = {}
     if partition.has_holdout:
         held_out = ~partition.trains
-        results.validation["holdout"] = PredictedRows(rows.positions[held_out], rows.scored(fit.predicted, held_out))
+        validation["holdout"] = PredictedRows(rows.positions[held_out], rows.scored(fit.predicted, held_out))
     if partition.has_cv:
         members = partition.cross_validated
         if partition.leave_one_out and (predictable := members & ~np.isnan(fit.out_of_fold)).any():
             members = predictable
         folds = None if partition.leave_one_out else partition.segments[members]
         scored = replace(rows.scored(fit.out_of_fold, members), folds=folds, alone=partition.leave_one_out)
-        results.validation["cv"] = PredictedRows(rows.positions[members], scored)
-    return results
+        validation["cv"] = PredictedRows(rows.positions[members], scored)
+    return validation

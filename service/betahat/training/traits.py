@@ -20,6 +20,14 @@ class AlgorithmTraits:
     drops_missing: bool = False
     # Whether the terms' scales change no fit. They are then always scaled, for accuracy.
     ignores_scale: bool = False
+    # Whether any terms that span the same fits give the same one, so that powers can be centred.
+    ignores_basis: bool = False
+    has_errors: bool = False
+    takes_limits: bool = False
+    # What a penalty factor does: nothing, scale a penalty, or keep a feature in a subset.
+    penalty_factors: Literal["none", "scale", "keep"] = "none"
+    # Whether it sets some training rows aside, to see when to stop.
+    stops_early: bool = False
     leaves_one_out: bool = False
     # The ways it can choose among candidates, its default first.
     selects_by: tuple[By, ...] = ("cv", "holdout", "aic", "bic")

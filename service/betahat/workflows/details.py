@@ -4,17 +4,23 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from betahat.errors import Invalid
 from betahat.models.exports.sql import Dialect, to_sql
 from betahat.models.fitted import On
+from betahat.models.inference import covariance_of
 from betahat.models.linear import LinearPredictor
 from betahat.models.scorer import Scorer
+from betahat.models.terms import name_of
 from betahat.models.trees import TreePredictor
 from betahat.serving.answers import json_chunks, json_rows, runs_of, width_of
 from betahat.serving.cache import ModelCache
 from betahat.serving.outputs import Output, predicted_outputs
 from betahat.serving.predict import DEFAULT_OPTIONS
 from betahat.workflows.evaluated_rows import RowFinder
+
+MOST_COVARIANCE_TERMS = 2000
 
 
 def coefficient_path(scorer: Scorer) -> dict[str, Any]:
@@ -30,10 +36,34 @@ def coefficient_path(scorer: Scorer) -> dict[str, Any]:
     return {"model": scorer.id, **fields, "coefficients": coefficients}
 
 
+def covariance(scorer: Scorer) -> dict[str, Any]:
+    predictor, model = scorer.linear, scorer.model
+    if predictor is None or predictor.uncertainty is None:
+        having = "Unpenalised linear fits with more rows than terms have one, and so has Bayesian ridge."
+        raise Invalid("no_covariance", f"This model has no covariance of its coefficients. {having}")
+    if (size := model.family.outputs * (1 + len(predictor.terms))) > MOST_COVARIANCE_TERMS:
+        detail = f"The matrix is given for up to {MOST_COVARIANCE_TERMS:,} coefficients, and this model has {size:,}."
+        raise Invalid("no_covariance", detail)
+    terms, matrix = covariance_of(predictor)
+    names = [name_of(term, model.spec.variables) for term in terms]
+    # An absent intercept, and a first class that is held at zero, are not estimates.
+    is_estimated = np.count_nonzero(predictor.uncertainty.root, axis=0) > 0
+    is_estimated[:, 0] |= predictor.uncertainty.intercept_variance > 0
+    outputs, places = np.nonzero(is_estimated)
+    estimated = np.flatnonzero(is_estimated)
+    return {
+        "model": scorer.id,
+        "terms": [names[place] for place in places],
+        "classes": [model.classes[output] for output in outputs] if model.classes and len(is_estimated) > 1 else None,
+        "matrix": matrix[estimated][:, estimated],
+    }
+
+
 def row_predictions(models: ModelCache, ref: str, on: On | None, offset: int, limit: int) -> Iterator[bytes]:
     """The JSON of a page of rows, each with its actual and its predicted value. It is encoded as it is taken."""
     scorer = models.get(ref)
-    evaluated = RowFinder(models, scorer).stored(on)
+    finder = RowFinder(models, scorer)
+    evaluated = finder.stored(on)
     scored, page = evaluated.scored, slice(offset, offset + limit)
     positions, actual = evaluated.positions[page], scored.actual[page]
     outputs = [
@@ -43,6 +73,10 @@ def row_predictions(models: ModelCache, ref: str, on: On | None, offset: int, li
     ]
     if scored.folds is not None:
         outputs.append(Output("folds", ["fold"], scored.folds[page].__getitem__))
+    if scored.weights is not None:
+        outputs.append(Output("weights", ["weight"], scored.weights[page].__getitem__))
+    if on == "train" and (influence := finder.influence(evaluated, page)):
+        outputs += [Output(name, [name], values.__getitem__) for name, values in influence._asdict().items()]
     fields: dict[str, Any] = {"model": scorer.id, "on": evaluated.on, "total": len(scored.actual), "folds": None}
     if scorer.classes:
         fields["classes"] = scorer.classes

@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from betahat.errors import Conflict, Invalid, NotFound, Notice, listing, quote
+from betahat.metrics.fingerprints import fingerprints, share_seen
 from betahat.metrics.scored import Scored
 from betahat.models.artifact import load_row_results
 from betahat.models.fitted import On, RowResults
+from betahat.models.inference import Influence, influence_of
 from betahat.models.labels import find_label
 from betahat.models.scorer import Scorer, expectation
 from betahat.models.variables import MISSING, UNSEEN, Variable
@@ -56,7 +58,7 @@ class RowFinder:
         results = self._row_results()
         if on == "train":
             table = self._table(self.training_dataset())
-            return replace(self._scored(table, on, results.training_positions), warnings=[])
+            return replace(self._scored(table, on, results.training_positions, results.training_repeats), warnings=[])
         on = on or next(iter(results.validation), None)
         if on is None or on not in results.validation:
             lacking = {"holdout": "no holdout", "cv": "no cross-validation", None: "neither holdout nor folds"}[on]
@@ -67,15 +69,35 @@ class RowFinder:
 
     def of_dataset(self, dataset: StoredDataset) -> EvaluatedRows:
         evaluated = self._scored(self._table(dataset), "dataset")
-        if dataset.id == self._scorer.model.dataset:
-            message = "The model was trained on this dataset, so these metrics are optimistic. Leave `dataset` out."
-            evaluated.warnings.append(Notice(code="optimistic", message=message))
-        return evaluated
+        if dataset.id != self._scorer.model.dataset:
+            return self._warned_if_seen(evaluated)
+        message = f"Model {self._scorer.id} was trained on this dataset, so its metrics are optimistic."
+        warning = Notice(code="optimistic", message=f"{message} Leave `dataset` out.")
+        return replace(evaluated, warnings=[*evaluated.warnings, warning])
+
+    def _warned_if_seen(self, evaluated: EvaluatedRows) -> EvaluatedRows:
+        """The rows may be those of the training file, uploaded again or among newer ones."""
+        known = self._row_results().fingerprints
+        if known is None:
+            try:
+                known = fingerprints(self.stored("train").scored)
+            except Conflict:
+                return evaluated
+        if not (share := share_seen(known, fingerprints(evaluated.scored))):
+            return evaluated
+        message = f"Model {self._scorer.id} was trained on {share:.0%} of these rows, so its metrics are optimistic."
+        return replace(evaluated, warnings=[*evaluated.warnings, Notice(code="optimistic", message=message)])
+
+    def influence(self, evaluated: EvaluatedRows, page: slice) -> Influence | None:
+        """Of a page of the training rows."""
+        table = self._table(self.training_dataset()).take(evaluated.positions[page])
+        return influence_of(self._scorer, table, evaluated.scored.take(page)) if len(table) else None
 
     def of_json(self, rows: list, columns: list[str] | None) -> EvaluatedRows:
         expected = self._expected(columns or (rows[0] if isinstance(rows[0], dict) else ()))
         cells = json_columns(rows, columns, expected)
-        return self._scored(typed_table(cells, len(rows), expected, self._scorer.read_as), "rows")
+        table = typed_table(cells, len(rows), expected, self._scorer.read_as)
+        return self._warned_if_seen(self._scored(table, "rows"))
 
     def _expected(self, available: Collection[str]) -> dict[str, Expected]:
         model = self._scorer.model
@@ -89,7 +111,9 @@ class RowFinder:
         expected = self._expected([column.name for column in dataset.info.columns])
         return file_inputs(dataset, expected, [], ReadOptions(), self._scorer.read_as, self._settings).values
 
-    def _scored(self, table: pa.Table, on: str, positions: np.ndarray | None = None) -> EvaluatedRows:
+    def _scored(
+        self, table: pa.Table, on: str, positions: np.ndarray | None = None, repeats: np.ndarray | None = None
+    ) -> EvaluatedRows:
         """The rows at `positions`, or else each row that has a target and a weight."""
         spec = self._scorer.model.spec
         target, actual = spec.target, _read_target(spec.target, table)
@@ -114,7 +138,9 @@ class RowFinder:
                 f"{quote(target.name)} is {value} in row {strange[0]}, but the classes are {listing(target.levels)}."
             )
             raise Invalid("unknown_class", detail)
-        scored = Scored(actual, scores.predicted, weights)
+        scored = Scored(actual, scores.predicted, weights, counted=spec.weights_are == "frequency")
+        if repeats is not None:
+            return EvaluatedRows(on, positions, replace(scored.take(positions), weights=repeats), warnings)
         return EvaluatedRows(
             on, positions, scored if len(positions) == len(table) else scored.take(positions), warnings
         )

@@ -106,7 +106,7 @@ def request_like(store: Store, settings: Settings, request: Likeness) -> Fields:
 
 def trained_features(store: Store, settings: Settings, model: Fields) -> list[str]:
     """The columns that a model was fitted from. Its `inputs` lack those that a lasso or a search then dropped."""
-    if (recorded := model["params"].get("features")) is not None:
+    if (recorded := model.get("features")) is not None:
         return recorded
     request, inputs = model["request"], [column["name"] for column in model["inputs"]]
     if request["features"] is not None:

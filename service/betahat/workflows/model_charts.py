@@ -78,7 +78,7 @@ class ModelCharts:
         return getattr(self, f"_{kind}")()
 
     def rows_of(self, evaluated: EvaluatedRows) -> str:
-        count = len(evaluated.scored.actual)
+        count = evaluated.scored.rows
         if evaluated.on in SIDES:
             return counted(count, f"{SIDES[evaluated.on]} row")
         return f"{counted(count, 'row')} of {self.request.dataset}"

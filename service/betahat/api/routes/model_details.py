@@ -25,6 +25,8 @@ JOBLIB = "application/octet-stream"
 
 _BOOSTED = {"boosted": Example(summary="The boosting example, once trained", value="wine-trees")}
 BoostedRef = Annotated[str, Path(description="A boosted model's id or name.", openapi_examples=_BOOSTED)]
+_UNPENALISED = {"ols": Example(summary="The least-squares example, once trained", value="mass")}
+CovarianceRef = Annotated[str, Path(description="An unpenalised model's id or name.", openapi_examples=_UNPENALISED)]
 
 
 class TermPath(Described):
@@ -57,12 +59,31 @@ class RowPredictions(Described):
     classes: list[Label] | None = None
     probabilities: list[list[float]] | None = None
     scores: list[float] | None = None
+    weights: list[float] | None = None
+    """Where they count rows, a row has an entry for each fold that some of its repeats are in."""
+    leverage: list[Figure] | None = None
+    """On the training rows of an unpenalised fit, as R's `hatvalues`."""
+    cooks_distance: list[Figure] | None = None
+
+
+class Covariance(Described):
+    model: str
+    terms: list[str]
+    classes: list[Label] | None
+    """With more than two classes, the class of each term."""
+    matrix: list[list[Figure]]
 
 
 @router.get("/path", summary="Coefficients along the path", response_model=CoefficientPath)
 async def get_path(services: ServicesDep, heavy: HeavyDep, ref: ModelRef) -> StoredJson:
     """Each coefficient at each penalty, LARS knot or subset size, fitted on all training rows."""
     return StoredJson(await heavy.run(lambda: to_json(details.coefficient_path(services.models.get(ref)))))
+
+
+@router.get("/covariance", summary="Covariance of the coefficients", response_model=Covariance)
+async def get_covariance(services: ServicesDep, heavy: HeavyDep, ref: CovarianceRef) -> StoredJson:
+    """In original units, by the `errors` that the model was trained with."""
+    return StoredJson(await heavy.run(lambda: to_json(details.covariance(services.models.get(ref)))))
 
 
 @router.get("/predictions", summary="Each row's prediction", response_model=RowPredictions, responses=problems(409))

@@ -1,7 +1,9 @@
 """A model as a JSON document that any language can score from."""
 
+from math import prod
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from betahat.families.links import LinkName
@@ -9,10 +11,12 @@ from betahat.metrics.schema import Described
 from betahat.models.exports.markers import missing_numbers
 from betahat.models.linear import LinearPredictor
 from betahat.models.scorer import Scorer
-from betahat.models.terms import Factor, name_of
+from betahat.models.terms import Factor, Term, expanded, name_of
 from betahat.models.variables import MISSING, Variable
 from betahat.options import Label
 from betahat.tables.stored import Kind
+
+MOST_ROUNDING_GROWTH = 1e6
 
 
 class ExportedInput(Described):
@@ -27,10 +31,15 @@ class ExportedInput(Described):
 
 
 class ExportedFactor(Described):
-    """One of: the input to a `power`; 1 where it is at `level`; 1 where it is `missing`."""
+    """One of: the input to a `power`; 1 where it is at `level`; 1 where it is `missing`.
+
+    Where plain powers would lose digits, as those of a year do, it is the input less `centre` to the `centred_power`.
+    """
 
     input: str
     power: int | None = None
+    centre: float | None = None
+    centred_power: int | None = None
     level: Label | None = None
     missing: bool | None = None
 
@@ -75,15 +84,19 @@ def to_document(scorer: Scorer) -> dict[str, Any]:
     }
     if not isinstance(predictor, LinearPredictor):
         return document | {"lightgbm": predictor.text}
+    slopes, centres = {(): predictor.intercepts, **predictor.explicit_terms()}, predictor.centres
+    if centres and _multiplies_out_safely(scorer, slopes, centres):
+        slopes, centres = _multiplied_out(slopes, centres), {}
+    intercepts = slopes.pop(())
     terms = [
         {
             "name": name_of(term, variables),
-            "factors": [_factor(factor, variables[factor.variable]) for factor in term],
-            "coefficients": slopes,
+            "factors": [_factor(factor, variables[factor.variable], centres) for factor in term],
+            "coefficients": coefficients,
         }
-        for term, slopes in predictor.explicit_terms().items()
+        for term, coefficients in slopes.items()
     ]
-    return document | {"intercepts": predictor.intercepts, "terms": terms}
+    return document | {"intercepts": intercepts, "terms": terms}
 
 
 def _input(scorer: Scorer, index: int) -> dict[str, Any]:
@@ -99,7 +112,24 @@ def _input(scorer: Scorer, index: int) -> dict[str, Any]:
     }
 
 
-def _factor(factor: Factor, variable: Variable) -> dict[str, Any]:
+def _multiplied_out(slopes: dict[Term, np.ndarray], centres: dict[int, float]) -> dict[Term, np.ndarray]:
+    offsets, plain = {variable: -centre for variable, centre in centres.items()}, dict[Term, np.ndarray]()
+    for term, coefficients in slopes.items():
+        for part, multiple in expanded(term, offsets):
+            plain[part] = plain.get(part, 0) + multiple * coefficients
+    return plain
+
+
+def _multiplies_out_safely(scorer: Scorer, slopes: dict[Term, np.ndarray], centres: dict[int, float]) -> bool:
+    """Whether plain powers are at most so many times the size of centred ones, by which rounding errors would grow."""
+    lows, highs = scorer.model.profile.lows, scorer.model.profile.highs
+    growth = {index: 1 + 2 * abs(centre) / ((highs[index] - lows[index]) / 2 or 1) for index, centre in centres.items()}
+    return all(prod(growth.get(f.variable, 1) ** f.power for f in term) <= MOST_ROUNDING_GROWTH for term in slopes)
+
+
+def _factor(factor: Factor, variable: Variable, centres: dict[int, float]) -> dict[str, Any]:
+    if factor.level is None and factor.variable in centres:
+        return {"input": variable.name, "centre": centres[factor.variable], "centred_power": factor.power}
     if factor.level is None:
         return {"input": variable.name, "power": factor.power}
     if factor.level == MISSING:

@@ -4,6 +4,7 @@ The parts are fitted to one made-up row, to give them their shapes, and then giv
 """
 
 import io
+from functools import partial
 from typing import Any, NamedTuple
 
 import joblib
@@ -13,9 +14,11 @@ from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures
 
+from betahat.metrics.evaluation import DEFAULT_THRESHOLD
 from betahat.models.exports.errors import not_exportable
 from betahat.models.exports.markers import missing_numbers, missing_words
 from betahat.models.fitted import FittedModel
@@ -54,6 +57,8 @@ def _number_parts(scorer: Scorer, predictor: LinearPredictor) -> list[Part]:
     steps = _reading(float, markers)
     if nullable:
         steps.append(SimpleImputer())
+    if predictor.centres:
+        steps.append(FunctionTransformer(partial(np.add, -layout.for_numbers(predictor.centres))))
     terms: list[Term] = [(Factor(index),) for index in numbers]
     if (degree := max(sum(factor.power for factor in term) for term in predictor.terms)) > 1:
         steps.append(PolynomialFeatures(degree, include_bias=False).fit(predictor.fills[None]))
@@ -124,6 +129,11 @@ def to_pipeline(scorer: Scorer, predictor: LinearPredictor) -> bytes:
         steps = [("model", _constant_estimator(model, predictor.intercepts))]
     if model.classes:
         steps[-1][1].classes_ = np.array(model.classes)
+    if model.family.gives_probabilities and model.threshold != DEFAULT_THRESHOLD:
+        name, estimator = steps.pop()
+        thresholded = FixedThresholdClassifier(estimator, threshold=model.threshold, response_method="predict_proba")
+        thresholded.estimator_, thresholded.pos_label = estimator, estimator.classes_[1]
+        steps.append((name, thresholded))
     file = io.BytesIO()
     joblib.dump(Pipeline(steps), file)
     return file.getvalue()

@@ -149,6 +149,8 @@ class _Scores:
         if self.layout.variables[factor.variable].nullable:
             fill = self.predictor.fills[self.layout.row_of[factor.variable]]
             value = f"CASE WHEN {is_missing} THEN {number(fill)} ELSE {value} END"
+        if factor.variable in self.predictor.centres:
+            value = f"({value} - ({number(self.predictor.centres[factor.variable])}))"
         return " * ".join([value] * factor.power)
 
     def lookup(self, table: Any, categories: Sequence[int]) -> str:

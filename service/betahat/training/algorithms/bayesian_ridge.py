@@ -26,6 +26,14 @@ class BayesianRidge(LinearOptions):
     algorithm: Literal["bayesian_ridge"]
 
 
+def _precisions(spectrum: Spectrum, squares: LeastSquaresProblem) -> Precisions:
+    """They are found for weights with a mean of 1, so that the weights' units change no coefficient."""
+    mean_weight = squares.fold.weight / squares.fold.rows
+    rescaled = spectrum._replace(values=spectrum.values / mean_weight, xy=spectrum.xy / mean_weight)
+    noise, weight = greatest_evidence(rescaled, squares.yy / mean_weight, squares.fold.rows)
+    return Precisions(noise / mean_weight, weight)
+
+
 class Posterior(NamedTuple):
     squares: LeastSquaresProblem
     spectrum: Spectrum
@@ -35,7 +43,7 @@ class Posterior(NamedTuple):
     def of(cls, problem: TrainingProblem, fold: Fold) -> "Posterior":
         squares = LeastSquaresProblem(problem, fold)
         spectrum = squares.spectrum(least_ridge=0.0)
-        return cls(squares, spectrum, greatest_evidence(spectrum, squares.yy, fold.weight))
+        return cls(squares, spectrum, _precisions(spectrum, squares))
 
     def path(self) -> Path:
         alpha = np.array([self.precisions.weight / self.precisions.noise])
@@ -65,7 +73,7 @@ class PosteriorFit(FinalFit):
     posterior: Posterior
 
     def report(self) -> Report:
-        squares, (values, vectors, _), (noise, weight) = self.posterior
+        squares, (values, vectors, *_), (noise, weight) = self.posterior
         fold, terms = squares.fold, squares.terms
         # Along directions that the data do not span, the posterior is the prior.
         prior = 1 / weight if vectors.shape[1] < len(terms) else 0.0
@@ -75,12 +83,21 @@ class PosteriorFit(FinalFit):
         spreads[0] += prior * (((fold.centres / fold.scales)[terms] ** 2).sum() - 1) + 1 / (noise * fold.weight)
         errors = np.sqrt(np.maximum(spreads, 0))[None]
         estimates, margins = fold.unscaled(self.full_fit), special.ndtri(0.975) * errors
-        stored_root = root[:, None, np.r_[0, terms]]
+        uncertainty = Uncertainty(
+            centres=fold.centres[terms],
+            scales=fold.scales[terms],
+            root=root[:, None, np.r_[0, terms]],
+            variances=variances,
+            dispersion=1 / noise,
+            isotropic=prior,
+            is_posterior=True,
+            intercept_variance=fold.intercepts / (noise * fold.weight),
+        )
         return Report(
             OBJECTIVE,
             terms,
             params={"noise_precision": noise, "weight_precision": weight, "alpha": weight / noise},
             columns={"std_error": errors, "interval": np.stack([estimates - margins, estimates + margins], axis=-1)},
             statistics={"sigma": noise**-0.5, "df_model": self.candidates.full_path.df[0]},
-            uncertainty=Uncertainty(fold.centres[terms], fold.scales[terms], stored_root, variances, 1 / noise, prior),
+            uncertainty=uncertainty,
         )

@@ -7,15 +7,20 @@ import numpy as np
 
 from betahat.errors import Invalid
 from betahat.settings import Settings
-from betahat.solvers.branch_and_bound import best_subsets
-from betahat.training.algorithms.stepwise import FoundSubsets, SubsetCandidates, SubsetOptions
+from betahat.solvers.branch_and_bound import Features, best_subsets
+from betahat.training.algorithms.stepwise import (
+    SUBSET_TRAITS,
+    FoundSubsets,
+    SubsetAlgorithm,
+    SubsetCandidates,
+    SubsetOptions,
+)
 from betahat.training.design.problem import TrainingProblem
 from betahat.training.linear.candidates import Candidates, SearchStep
 from betahat.training.linear.least_squares import LeastSquaresProblem
 from betahat.training.linear.selection import Rule, first_best
 from betahat.training.linear.stepwise_search import StepwiseSearch
 from betahat.training.linear.subsets import SquaresFitter, Subset, SubsetFits, SubsetFitter
-from betahat.training.linear.train import LinearAlgorithm
 from betahat.training.options import By
 from betahat.training.plan import ColumnPlan
 from betahat.training.traits import AlgorithmTraits
@@ -32,16 +37,16 @@ class BestSubset(SubsetOptions):
     algorithm: Literal["best_subset"]
 
 
-class BestSubsetAlgorithm(LinearAlgorithm[BestSubset]):
+class BestSubsetAlgorithm(SubsetAlgorithm[BestSubset]):
     def traits(self, options: BestSubset) -> AlgorithmTraits:
-        ways: tuple[By, ...] = "aic", "bic", "cv", "holdout"
-        return AlgorithmTraits(drops_missing=True, ignores_scale=True, selects_by=ways, candidates=MOST_FEATURES)
+        return SUBSET_TRAITS
 
     def check(self, options: BestSubset, plan: ColumnPlan, settings: Settings) -> None:
         super().check(options, plan, settings)
         _check_size(len(plan.features), 0, unpruned=options.select is not None and options.select.by == "holdout")
 
     def check_problem(self, options: BestSubset, problem: TrainingProblem, rule: Rule) -> None:
+        super().check_problem(options, problem, rule)
         fold = problem.full_fit
         features = len(SubsetFitter(LeastSquaresProblem(problem, fold)).features)
         _check_size(features, len(fold.terms), unpruned=rule.by == "holdout" or len(fold.terms) + 1 >= fold.rows)
@@ -53,7 +58,7 @@ class BestSubsetAlgorithm(LinearAlgorithm[BestSubset]):
             fitter = SquaresFitter(LeastSquaresProblem(problem, problem.folds[number]) if number else full_fit)
             subsets = _best_of_each_size(fitter, rule, options.max_features)
             steps = [
-                SearchStep({"size": len(subset), "features": list(map(fitter.name, subset))}, candidate)
+                SearchStep({"size": len(subset), "features": [fitter.names[feature] for feature in subset]}, candidate)
                 for candidate, subset in enumerate(subsets)
                 if subset
             ]
@@ -78,7 +83,10 @@ def _best_of_each_size(fitter: SquaresFitter, rule: Rule, max_features: int | No
     if len(known) == 1:
         return known
     if rule.by == "holdout":
-        of_size = (list(combinations(range(count), size)) for size in range(len(known)))
+        of_size = (
+            [s for s in combinations(range(count), len(found)) if fitter.with_margins([*s, *fitter.forced]) == s]
+            for found in known
+        )
         return [subsets[first_best(fitter.holdout_scores(subsets, rule))] for subsets in of_size]
 
     def criterion(rss: np.ndarray, df: np.ndarray) -> np.ndarray:
@@ -86,4 +94,5 @@ def _best_of_each_size(fitter: SquaresFitter, rule: Rule, max_features: int | No
         return fitter.criterion(SubsetFits(rss, df), by)
 
     tick = fitter.problem.context.progress.tick
-    return best_subsets(squares.gram, squares.xy, squares.yy, fitter.features, criterion, known, tick)
+    features = Features(fitter.features, fitter.margins, fitter.forced, fitter.intercept_stand_ins)
+    return best_subsets(squares.gram, squares.xy, squares.yy, features, criterion, known, tick)

@@ -10,7 +10,7 @@ from betahat.models.fitted import Profile, Trees
 from betahat.models.trees import import_lightgbm, tree_matrix, tree_scores
 from betahat.settings import Settings
 from betahat.training.context import Context, check_memory
-from betahat.training.design.design import term_groups
+from betahat.training.design.features import polynomial_features
 from betahat.training.design.problem import Preparation, TrainingProblem
 from betahat.training.design.profile import accepted_variables, profile_of
 from betahat.training.diagnosis import column_warnings
@@ -18,6 +18,7 @@ from betahat.training.fit import Fit
 from betahat.training.options import TrainOptions
 from betahat.training.plan import ColumnPlan
 from betahat.training.rows.rows import TrainingRows
+from betahat.training.rows.splits import latest, whole_groups
 from betahat.training.traits import AlgorithmTraits
 
 MOST_TREES = 10_000
@@ -31,6 +32,7 @@ FEWEST_THREADED_VALUES = 100_000
 # Measured: memory for each value of a feature, for each row's score of each class, for each leaf that is kept, and
 # for each leaf's histogram of a feature while a tree grows.
 BYTES_A_VALUE, BYTES_A_SCORE, BYTES_A_LEAF, BYTES_A_HISTOGRAM = 25, 64, 900, 4096
+MOST_WRITTEN_OUT_BYTES = 1 << 28
 OBJECTIVES = {"identity": "regression", "logit": "binary", "softmax": "multiclass"}
 
 
@@ -47,7 +49,7 @@ class GradientBoosting(TrainOptions):
 
 class BoostingAlgorithm:
     def traits(self, options: GradientBoosting) -> AlgorithmTraits:
-        return AlgorithmTraits(classifies="zero or one", gives_probabilities=True)
+        return AlgorithmTraits(classifies="zero or one", gives_probabilities=True, stops_early=options.trees is None)
 
     def check(self, options: GradientBoosting, plan: ColumnPlan, settings: Settings) -> None:
         _most_rounds(options, plan, plan.likely_family.outputs, settings)
@@ -55,7 +57,7 @@ class BoostingAlgorithm:
     def fit(self, options: GradientBoosting, rows: TrainingRows, context: Context) -> Fit:
         most_rounds = _most_rounds(options, rows.plan, rows.family.outputs, context.settings)
         context.progress.begin("summing", until=0.05)
-        problem = TrainingProblem(rows, term_groups(rows.variables, 1, []), Preparation(cross_products=False), context)
+        problem = TrainingProblem(rows, polynomial_features(rows.variables), Preparation(cross_products=False), context)
         every = list(range(len(rows.variables)))
         variables, profile = accepted_variables(problem, every), profile_of(problem, every)
         boosting = Boosting(options, problem, most_rounds)
@@ -86,7 +88,7 @@ class BoostingAlgorithm:
         # This lets LightGBM's own Python package code a DataFrame's categories as they are coded here.
         booster.pandas_categorical = [list(v.levels) for v in variables if v.levels is not None] or None
         trees = Trees(_with_missing_as_mean(booster.model_to_string(), profile))
-        return Fit(variables, [], profile, trees, predicted, out_of_fold, details, column_warnings(problem))
+        return Fit(variables, [], profile, trees, predicted, out_of_fold, details, column_warnings(problem), options)
 
 
 def _most_rounds(options: GradientBoosting, plan: ColumnPlan, outputs: int, settings: Settings) -> int:
@@ -97,7 +99,12 @@ def _most_rounds(options: GradientBoosting, plan: ColumnPlan, outputs: int, sett
     what = f"Boosting on {plan.rows:,} rows of {features:,} features" + (
         f" and {outputs} classes" if outputs > 1 else ""
     )
-    check_memory(fixed + a_round * (options.trees or TREES_OTHERWISE), what, settings)
+    check_memory(
+        fixed + a_round * (options.trees or TREES_OTHERWISE),
+        what,
+        "Use fewer `trees`, `leaves`, features or rows.",
+        settings,
+    )
     return min(MOST_TREES, (settings.max_training_bytes - fixed) // a_round)
 
 
@@ -108,11 +115,23 @@ class Boosting:
         self._lightgbm = import_lightgbm()
         self.options, self.rows, self.context, self.most_rounds = options, problem.rows, problem.context, most_rounds
         self.layout = problem.design.layout
+        room_bytes = problem.context.settings.max_training_bytes // 4
         self.matrix = np.empty((len(self.rows.positions), len(self.layout.variables)))
         for run, values in self.rows.values_by_block():
             self.matrix[run] = tree_matrix(self.layout, values)
         # LightGBM keeps targets in single precision, so numbers are centred, and the first tree shifts them back.
         self.shift = problem.target_shift if problem.family.is_least_squares else 0.0
+        # LightGBM's limits on a leaf count rows, so counted rows are written out where memory allows.
+        written_out = self.rows.partition.counts.sum() * BYTES_A_VALUE * len(self.layout.variables)
+        self.writes_out = self.rows.counted and written_out <= min(MOST_WRITTEN_OUT_BYTES, room_bytes)
+
+    def _weights(self, members: np.ndarray) -> np.ndarray | None:
+        """With a mean of 1, since LightGBM's limits on a leaf are not relative to it."""
+        rows = self.rows
+        weights = None if rows.weights is None or self.writes_out else rows.weights[members]
+        if rows.class_weights:
+            weights = np.array(rows.class_weights)[rows.actual[members]] * (1 if weights is None else weights)
+        return None if weights is None else weights / weights.mean()
 
     def _params(self, rows: int) -> dict[str, Any]:
         family = self.rows.family
@@ -124,6 +143,9 @@ class Boosting:
             # LightGBM's own minimums would leave a small table without a single split.
             "min_data_in_leaf": int(np.clip(rows // 10, 1, 20)),
             "min_data_per_group": int(np.clip(rows // 20, 1, 100)),
+            # It also ignores any level with fewer rows than `cat_smooth`.
+            "cat_smooth": float(np.clip(rows / 100, 1, 10)),
+            "cat_l2": float(np.clip(rows / 100, 1, 10)),
             "min_data_in_bin": 1 if rows < 100 else 3,
             "num_threads": self.context.settings.threads if self.matrix.size >= FEWEST_THREADED_VALUES else 1,
             "seed": self.options.seed,
@@ -138,21 +160,30 @@ class Boosting:
             self.matrix[members],
             self.rows.actual[members] - self.shift,
             reference=binned_like,
-            weight=None if self.rows.weights is None else self.rows.weights[members],
+            weight=self._weights(members),
             feature_name=_feature_names([variable.name for variable in self.layout.variables]),
             categorical_feature=self.layout.categories,
         )
 
     def _watched(self, members: np.ndarray) -> np.ndarray:
-        """Which of them tell when to stop: evenly spaced in the order of the target, so that rare classes are too."""
-        shuffled = np.random.default_rng(self.options.seed).permutation(len(members))
+        """Which of them tell when to stop: the latest, whole groups, or else a share of each run of the target."""
+        random, dependence = np.random.default_rng(self.options.seed), self.rows.dependence.take(members)
+        if dependence.inseparable is not None:
+            strata = self.rows.actual[members] if self.rows.classes else None
+            return whole_groups(dependence.inseparable, strata, WATCHED_SHARE, random)
+        if dependence.times is not None:
+            return latest(dependence.times, WATCHED_SHARE)
+        shuffled = random.permutation(len(members))
         ordered = shuffled[np.argsort(self.rows.actual[members][shuffled], kind="stable")]
         watched = np.zeros(len(members), bool)
         watched[ordered[np.arange(0.5 / WATCHED_SHARE, len(members), 1 / WATCHED_SHARE).astype(int)]] = True
         return watched
 
     def boost(self, trains: np.ndarray) -> Any:
-        booster = self._grow(np.flatnonzero(trains))
+        members = np.flatnonzero(trains)
+        if self.writes_out and self.rows.partition.repeats is not None:
+            members = np.repeat(members, self.rows.partition.repeats[members].astype(int))
+        booster = self._grow(members)
         if self.shift:
             for leaf in range(booster.dump_model(1)["tree_info"][0]["num_leaves"]):
                 booster.set_leaf_output(0, leaf, booster.get_leaf_output(0, leaf) + self.shift)
@@ -161,8 +192,8 @@ class Boosting:
     def _grow(self, members: np.ndarray) -> Any:
         lightgbm, params, rounds = self._lightgbm, self._params(len(members)), self.options.trees
         callbacks: list[Any] = [lambda _: self.context.progress.tick()]
-        if rounds is None and len(members) >= FEWEST_ROWS_TO_STOP_EARLY:
-            watched = self._watched(members)
+        stops_early = rounds is None and len(members) >= FEWEST_ROWS_TO_STOP_EARLY
+        if stops_early and (watched := self._watched(members)).any() and not watched.all():
             training = self._dataset(members[~watched])
             stopping = [*callbacks, lightgbm.early_stopping(PATIENCE, verbose=False)]
             validation = [self._dataset(members[watched], binned_like=training)]

@@ -1,6 +1,6 @@
 """Least angle regression."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -8,11 +8,11 @@ from pydantic import Field
 from betahat.solvers.least_angle import LeastAnglePath, least_angle_path
 from betahat.training.design.fold import Fold
 from betahat.training.design.problem import TrainingProblem
-from betahat.training.linear.candidates import Candidates, Path, SearchStep
+from betahat.training.linear.candidates import Candidates, FinalFit, Path, SearchStep
 from betahat.training.linear.least_squares import LeastSquaresProblem
 from betahat.training.linear.selection import Rule
 from betahat.training.linear.train import LinearAlgorithm
-from betahat.training.options import LinearOptions
+from betahat.training.options import LinearOptions, Select
 from betahat.training.traits import GRID_SIZE, AlgorithmTraits
 
 OBJECTIVE = "RSS, along the least-angle path; alpha = max |x'r| / n"
@@ -30,11 +30,16 @@ class LarsAlgorithm(LinearAlgorithm[Lars]):
     def traits(self, options: Lars) -> AlgorithmTraits:
         return AlgorithmTraits(candidates=GRID_SIZE)
 
+    def choosing_again(self, options: Lars, params: dict[str, Any], final: FinalFit) -> Lars:
+        update = {"max_features": params["step"], "select": Select(by="aic")}
+        return self.pinned(options, params).model_copy(update=update)
+
     def search(self, options: Lars, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
         def solve(fold: Fold) -> tuple[Path, LeastAnglePath]:
             squares = LeastSquaresProblem(problem, fold)
-            rank = min(len(squares.terms), fold.rows - fold.intercepts)
-            knots = least_angle_path(squares.xy, squares.gram_row, rank, min(rank, options.max_features or rank))
+            rank = min(len(squares.terms), fold.rows - fold.intercepts, len(problem.rows.positions))
+            most = rank if options.max_features is None else min(rank, options.max_features)
+            knots = least_angle_path(squares.xy, squares.gram_row, rank, most)
             return Path(squares.coefficients(knots.coefficients), np.arange(len(knots.coefficients))), knots
 
         paths, (knots, *_) = zip(*problem.map_folds(solve, problem.folds), strict=True)

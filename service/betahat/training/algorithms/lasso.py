@@ -47,7 +47,7 @@ class ElasticNet(Sparse):
 class LassoAlgorithm(LinearAlgorithm[Lasso | ElasticNet]):
     def traits(self, options: Lasso | ElasticNet) -> AlgorithmTraits:
         ratios = len(as_list(options.l1_ratio)) if isinstance(options, ElasticNet) else 1
-        return AlgorithmTraits(candidates=count_of(options.alpha) * ratios)
+        return AlgorithmTraits(takes_limits=True, penalty_factors="scale", candidates=count_of(options.alpha) * ratios)
 
     def search(self, options: Lasso | ElasticNet, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
         if isinstance(options, Lasso):
@@ -62,6 +62,16 @@ def l1_grid(strongest_l1: float, l1_ratio: float, fold: Fold, min_ratio: float |
     return (strongest_l1 or 1.0) / max(l1_ratio, LEAST_RATIO_FOR_GRID) * np.geomspace(1, min_ratio, GRID_SIZE)
 
 
+def _strongest_l1(squares: LeastSquaresProblem) -> float:
+    """The least L1 penalty on the RSS / 2 at which only the unpenalised terms are in the fit."""
+    factors = squares.problem.rules.penalty_factors[squares.terms]
+    pulls, unpenalised = squares.xy, np.flatnonzero(factors == 0)
+    if len(unpenalised):
+        rows = np.array([squares.gram_row(index) for index in unpenalised.tolist()])
+        pulls = pulls - np.linalg.lstsq(rows[:, unpenalised], pulls[unpenalised])[0] @ rows
+    return float((abs(pulls[factors > 0]) / factors[factors > 0]).max(initial=0))
+
+
 def _candidates(
     options: Sparse, problem: TrainingProblem, l1_ratio: float, objective: str, shown: dict[str, float]
 ) -> Candidates:
@@ -71,11 +81,16 @@ def _candidates(
     elif l1_ratio == 0:
         alphas = ridge_grid(full_fit) / full_fit.weight
     else:
-        strongest = abs(LeastSquaresProblem(problem, full_fit).xy).max(initial=0) / full_fit.weight
+        strongest = _strongest_l1(LeastSquaresProblem(problem, full_fit)) / full_fit.weight
         alphas = l1_grid(strongest, l1_ratio, full_fit, options.alpha_min_ratio)
+        if l1_ratio < 1 and options.alpha_min_ratio is None and len(full_fit.terms):
+            # The L1 part is in the target's units but the L2 part is not, so each must become slight by its own scale.
+            slight_l2 = alphas[-1] / alphas[0] * full_fit.sizes[full_fit.terms].min() ** 2 / (1 - l1_ratio)
+            alphas = np.geomspace(alphas[0], min(alphas[-1], 10 * slight_l2), GRID_SIZE)
+    is_automatic = options.alpha is None and options.alpha_min_ratio is None
     paths = problem.map_folds(lambda fold: _path(LeastSquaresProblem(problem, fold), alphas, l1_ratio), problem.folds)
     params = [{"alpha": alpha, **shown} for alpha in alphas.tolist()]
-    return Candidates(problem, paths, params, objective, complexity=-alphas, along="alpha")
+    return Candidates(problem, paths, params, objective, complexity=-alphas, along="alpha", extends=is_automatic)
 
 
 def _path(squares: LeastSquaresProblem, alphas: np.ndarray, l1_ratio: float) -> Path:
@@ -83,7 +98,7 @@ def _path(squares: LeastSquaresProblem, alphas: np.ndarray, l1_ratio: float) -> 
     if l1_ratio == 0:
         return ridge_path(squares, strengths)
     # The solver is quickest in small steps down from the empty fit, so lead it to the first penalty.
-    lead = abs(squares.xy).max(initial=0) / max(l1_ratio, LEAST_RATIO_FOR_GRID) * 0.7 ** np.arange(1, 40)
+    lead = _strongest_l1(squares) / max(l1_ratio, LEAST_RATIO_FOR_GRID) * 0.7 ** np.arange(1, 40)
     lead = lead[lead > strengths.max()]
     order = np.argsort(-strengths)
     falling, unit = np.r_[lead, strengths[order]], problem.penalty(squares.fold, l1_ratio).take(squares.terms)

@@ -38,8 +38,11 @@ class Logistic(LinearOptions):
     """Class probabilities, for two classes or more."""
 
     algorithm: Literal["logistic"]
-    penalty: Literal["auto", "none", "l2", "l1", "elasticnet"] = "auto"
-    """`auto` is maximum likelihood where that exists, else tuned `l2`. With `C` it is `l2`."""
+    penalty: Literal["auto", "none", "firth", "l2", "l1", "elasticnet"] = "auto"
+    """`auto` is maximum likelihood, or tuned `l2` if a whole class is separated. With `C` it is `l2`.
+
+    `firth` is Firth's correction, for two classes and small or separated samples.
+    """
     C: Strengths | None = None
     """The inverse of the penalty, as in scikit-learn. A list is tuned; so by default is a grid."""
     l1_ratio: Ratios | None = None
@@ -47,15 +50,15 @@ class Logistic(LinearOptions):
 
     @model_validator(mode="after")
     def _options_fit_the_penalty(self) -> Self:
-        if self.penalty == "none" and self.C is not None:
-            raise ValueError("`C` is the strength of a penalty, so it does not go with the `penalty` `none`")
+        if self.penalty in ("none", "firth") and self.C is not None:
+            raise ValueError(f"`C` is the strength of a penalty, so it does not go with the `penalty` `{self.penalty}`")
         if self.l1_ratio is not None and self.penalty != "elasticnet":
             raise ValueError("`l1_ratio` goes with the `penalty` `elasticnet`")
         return self
 
 
 def _is_unpenalised(options: Logistic) -> bool:
-    return options.penalty in ("auto", "none") and options.C is None
+    return options.penalty in ("auto", "none", "firth") and options.C is None
 
 
 def _l1_ratios(options: Logistic) -> list[float]:
@@ -68,11 +71,24 @@ class LogisticAlgorithm(LinearAlgorithm[Logistic]):
     def traits(self, options: Logistic) -> AlgorithmTraits:
         traits = AlgorithmTraits(classifies="always", gives_probabilities=True)
         if _is_unpenalised(options):
-            return replace(traits, drops_missing=True)
+            return replace(
+                traits, drops_missing=True, ignores_basis=True, has_errors=True, takes_limits=options.penalty != "firth"
+            )
         ratios = _l1_ratios(options)
-        traits = replace(traits, candidates=count_of(options.C) * len(ratios), needs_cross_products=False)
+        traits = replace(
+            traits,
+            candidates=count_of(options.C) * len(ratios),
+            needs_cross_products=False,
+            takes_limits=True,
+            penalty_factors="scale",
+        )
         # AIC and BIC count coefficients, which says nothing of how far an L2 penalty has shrunk them.
         return traits if min(ratios) > 0 else replace(traits, selects_by=("cv", "holdout"))
+
+    def check_problem(self, options: Logistic, problem: TrainingProblem, rule: Rule) -> None:
+        if options.penalty == "firth" and (problem.family.outputs > 1 or problem.wide):
+            detail = "Firth's correction needs two classes, and more rows than terms. Use the `penalty` `auto` or `l2`."
+            raise Invalid("invalid_option", detail, "/penalty")
 
     def pinned(self, options: Logistic, params: dict[str, Any]) -> Logistic:
         if params["penalty"] != "none":
@@ -81,7 +97,7 @@ class LogisticAlgorithm(LinearAlgorithm[Logistic]):
         return options.model_copy(update={"penalty": "auto", "cv": None, "select": None})
 
     def search(self, options: Logistic, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
-        fits, full_fit = LikelihoodFits(problem), problem.full_fit
+        fits, full_fit = LikelihoodFits(problem, firth=options.penalty == "firth"), problem.full_fit
         if not _is_unpenalised(options):
             cs = None if options.C is None else np.array(as_list(options.C))
             penalty = "l2" if options.penalty == "auto" else options.penalty
@@ -89,11 +105,13 @@ class LogisticAlgorithm(LinearAlgorithm[Logistic]):
         if problem.wide and len(full_fit.terms) >= full_fit.rows:
             return [_after_separation(options, fits, full_fit.terms[:0])]
         maximum = MaximumLikelihood(fits, full_fit.terms)
-        if not maximum.exists:
-            return [_after_separation(options, fits, maximum.separating())]
+        solution = maximum.solution
+        if solution.separates_class or (len(solution.separating) and options.penalty == "none"):
+            return [_after_separation(options, fits, solution.separating)]
         finals = maximum.on_every_fold([fold.terms for fold in problem.cv_folds])
         paths = [Path(final[None], np.array([np.count_nonzero(final[:, 1:])])) for final in finals]
-        return [UnpenalisedCandidates(problem, paths, [{"penalty": "none"}], problem.family.loss_name, maximum=maximum)]
+        params = {"penalty": "firth" if fits.firth else "none"}
+        return [UnpenalisedCandidates(problem, paths, [params], problem.family.loss_name, maximum=maximum)]
 
 
 def _after_separation(options: Logistic, fits: LikelihoodFits, separating: np.ndarray) -> Candidates:
@@ -102,7 +120,7 @@ def _after_separation(options: Logistic, fits: LikelihoodFits, separating: np.nd
         raise Invalid("separation", f"{separation(problem, separating)} Use the `penalty` `auto` or `l2`.", "/penalty")
     by = options.select.by if options.select and options.select.by else "cv"
     can_tune = by == "holdout" or (by == "cv" and problem.partition.has_cv)
-    cs = None if can_tune else np.array([FALLBACK_C])
+    cs = None if can_tune else np.array([FALLBACK_C * problem.full_fit.rows / problem.full_fit.weight])
     return _penalised(fits, "l2", 0.0, cs, [separation_warning(problem, separating)])
 
 
@@ -156,6 +174,7 @@ def _penalised(
         objective=f"C * sum(log loss) + {PENALTIES[penalty]}",
         complexity=cs,
         along="C",
+        extends=given is None,
         warnings=warnings,
         fits=fits,
         wanted=wanted,

@@ -5,6 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from betahat.solvers.active_set import l1_path
+from betahat.solvers.spectrum import weighted_spectrum
 from betahat.training.design.fold import Fold
 from betahat.training.design.problem import TrainingProblem
 from betahat.training.linear.candidates import Candidates, FinalFit, Hat, Path, Report
@@ -32,13 +34,25 @@ def count_of(strengths: float | list[float] | None) -> int:
 
 class RidgeAlgorithm(LinearAlgorithm[Ridge]):
     def traits(self, options: Ridge) -> AlgorithmTraits:
-        return AlgorithmTraits(leaves_one_out=True, candidates=count_of(options.alpha))
+        return AlgorithmTraits(
+            takes_limits=True, penalty_factors="scale", leaves_one_out=True, candidates=count_of(options.alpha)
+        )
 
     def search(self, options: Ridge, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
         alphas = ridge_grid(problem.full_fit) if options.alpha is None else np.array(as_list(options.alpha))
         paths = problem.map_folds(lambda fold: ridge_path(LeastSquaresProblem(problem, fold), alphas), problem.folds)
         params = [{"alpha": alpha} for alpha in alphas.tolist()]
-        return [RidgeCandidates(problem, paths, params, "RSS + alpha * |w|^2", complexity=-alphas, along="alpha")]
+        return [
+            RidgeCandidates(
+                problem,
+                paths,
+                params,
+                "RSS + alpha * |w|^2",
+                complexity=-alphas,
+                along="alpha",
+                extends=options.alpha is None,
+            )
+        ]
 
 
 def ridge_grid(fold: Fold) -> np.ndarray:
@@ -48,12 +62,23 @@ def ridge_grid(fold: Fold) -> np.ndarray:
 
 
 def ridge_path(squares: LeastSquaresProblem, alphas: np.ndarray) -> Path:
-    spectrum, fold = squares.spectrum(alphas.min()), squares.fold
+    problem, fold = squares.problem, squares.fold
+    unit = problem.penalty(fold, 0.0).take(squares.terms)
+    if problem.rules.has_factors and len(squares.terms):
+        spectrum = weighted_spectrum(squares.gram, squares.xy, unit.l2)
+    else:
+        spectrum = squares.spectrum(alphas.min())
+    slopes = spectrum.ridge(alphas)
+    if unit.is_bounded:
+        order = np.argsort(-alphas)
+        slopes[order] = l1_path(squares.gram, squares.xy, unit, alphas[order])
     hat = None
-    if squares.problem.partition.leave_one_out:
+    if problem.partition.leave_one_out:
         root = fold.to_raw(squares.error_root(squares.terms, spectrum.vectors))
-        hat = Hat(root, np.hstack([np.ones((len(alphas), fold.intercepts)), spectrum.shrinkage(alphas)]))
-    return Path(squares.coefficients(spectrum.ridge(alphas)), spectrum.degrees_of_freedom(alphas), hat)
+        hat = Hat(
+            root, np.hstack([np.ones((len(alphas), fold.intercepts)), spectrum.shrinkage(alphas)]), problem.rows.counted
+        )
+    return Path(squares.coefficients(slopes), spectrum.degrees_of_freedom(alphas), hat)
 
 
 class RidgeCandidates(Candidates):

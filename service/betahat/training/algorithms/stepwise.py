@@ -1,7 +1,7 @@
 """Stepwise selection: add or drop one feature at a time, by least squares or by logistic fits."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -34,19 +34,45 @@ class Stepwise(SubsetOptions):
     """`both` starts from the empty model."""
 
 
-class StepwiseAlgorithm(LinearAlgorithm[Stepwise]):
+S = TypeVar("S", bound=SubsetOptions)
+
+SUBSET_TRAITS = AlgorithmTraits(
+    drops_missing=True,
+    ignores_scale=True,
+    has_errors=True,
+    penalty_factors="keep",
+    selects_by=("aic", "bic", "cv", "holdout"),
+    candidates=GRID_SIZE,
+)
+
+
+class SubsetAlgorithm(LinearAlgorithm[S]):
+    def check_problem(self, options: S, problem: TrainingProblem, rule: Rule) -> None:
+        if options.penalty_factors and options.max_features is not None:
+            forced = SubsetFitter(LeastSquaresProblem(problem, problem.full_fit)).forced
+            if len(forced) > options.max_features:
+                detail = f"`penalty_factors` keeps {len(forced)} features, which is more than `max_features`."
+                raise Invalid("invalid_option", detail, "/max_features")
+
+    def choosing_again(self, options: S, params: dict[str, Any], final: FinalFit) -> S:
+        assert isinstance(final.candidates, SubsetCandidates)
+        names = final.candidates.found[0].names[final.index]
+        update = {"penalty_factors": dict.fromkeys(names, 0), "max_features": len(names), "select": None}
+        return self.pinned(options, params).model_copy(update=update)
+
+
+class StepwiseAlgorithm(SubsetAlgorithm[Stepwise]):
     def traits(self, options: Stepwise) -> AlgorithmTraits:
-        return AlgorithmTraits(
+        return replace(
+            SUBSET_TRAITS,
             classifies="zero or one",
             gives_probabilities=True,
-            drops_missing=True,
-            ignores_scale=True,
-            selects_by=("aic", "bic", "cv", "holdout", "p_value"),
-            candidates=GRID_SIZE,
+            selects_by=(*SUBSET_TRAITS.selects_by, "p_value"),
             wide_method="least squares",
         )
 
     def check_problem(self, options: Stepwise, problem: TrainingProblem, rule: Rule) -> None:
+        super().check_problem(options, problem, rule)
         fold = problem.full_fit
         if options.direction == "backward" and len(fold.terms) + fold.intercepts >= fold.rows:
             detail = f"`backward` starts from all {len(fold.terms)} terms, which {fold.rows} rows cannot fit."
@@ -67,17 +93,18 @@ class StepwiseAlgorithm(LinearAlgorithm[Stepwise]):
 
 
 class FoundSubsets(NamedTuple):
-    """One fold's candidates, with each one's number of features and the positions of its terms."""
+    """One fold's candidates, with the names of each one's features and the positions of its terms."""
 
     path: Path
-    sizes: list[int]
+    names: list[list[str]]
     positions: list[np.ndarray]
     steps: list[SearchStep]
 
     @classmethod
     def of(cls, fitter: SubsetFitter, subsets: list[Subset], steps: list[SearchStep]) -> "FoundSubsets":
         positions = [fitter.squares.terms[fitter.terms_of(subset)] for subset in subsets]
-        return cls(fitter.path(subsets), list(map(len, subsets)), positions, steps)
+        names = [[fitter.names[feature] for feature in subset] for subset in subsets]
+        return cls(fitter.path(subsets), names, positions, steps)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +120,7 @@ class SubsetCandidates(Candidates):
         return cls(
             problem,
             paths=[subsets.path for subsets in found],
-            params=[{"size": size} for size in of_full_fit.sizes],
+            params=[{"size": len(names)} for names in of_full_fit.names],
             objective=problem.family.loss_name,
             steps=of_full_fit.steps,
             along="size",

@@ -74,6 +74,18 @@ class Block:
             result[:, self.coded_positions] = weights @ self.coded
         return result
 
+    def sums_by(self, groups: np.ndarray, count: int, weights: np.ndarray) -> sparse.csr_array:
+        """Each term's weighted sum in each of `count` groups of rows: shape (groups, size)."""
+        present, place = np.unique(groups, return_inverse=True)
+        members = sparse.csc_array((weights, place, np.arange(self.rows + 1)), (len(present), self.rows))
+        dense = np.column_stack([np.bincount(place, weights, len(present)), members @ self.dense.T])
+        parts = [(sparse.coo_array(dense), np.r_[0, self.dense_positions])]
+        if self.coded is not None and self.coded_positions is not None:
+            parts.append(((members.tocsr() @ self.coded).tocoo(), self.coded_positions))
+        entries = [(part.data, present[part.row], positions[part.col]) for part, positions in parts]
+        values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+        return sparse.csr_array((values, (rows, columns)), (count, self.size))
+
     def squares(self, weights: np.ndarray | None) -> np.ndarray:
         """The diagonal of `cross`."""
         result = np.empty(self.size)

@@ -25,6 +25,7 @@ class Chunk:
     y: np.ndarray
     segments: np.ndarray
     weights: np.ndarray | None = None
+    clusters: np.ndarray | None = None
 
     def _arrays(self) -> list[np.ndarray | None]:
         return [getattr(self, field.name) for field in fields(self)[1:]]
@@ -83,6 +84,7 @@ class BlockRows(NamedTuple):
     places: np.ndarray | None
     segments: np.ndarray
     weights: np.ndarray | None
+    clusters: np.ndarray | None
 
 
 class ChunkReader:
@@ -101,5 +103,5 @@ class ChunkReader:
     def chunk(self, run: slice) -> Chunk:
         rows = self._rows
         places = run if rows.places is None else rows.places[run]
-        weights = None if rows.weights is None else rows.weights[run]
-        return Chunk(self._design.block(self._values[places]), self._y[places], rows.segments[run], weights)
+        weights, clusters = (None if array is None else array[run] for array in (rows.weights, rows.clusters))
+        return Chunk(self._design.block(self._values[places]), self._y[places], rows.segments[run], weights, clusters)

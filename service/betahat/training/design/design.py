@@ -6,11 +6,10 @@ hold every level, baseline included, fill missing values with a fixed number, an
 indicators of missing values in place of its numbers.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import cached_property
-from itertools import combinations_with_replacement, product
+from itertools import product
 from math import prod
 
 import numpy as np
@@ -19,6 +18,7 @@ from scipy import sparse
 from betahat.models.terms import Factor, Term, TermEvaluator, TermGroup, categories_of, name_of
 from betahat.models.variables import MISSING, Values, Variable, VariableLayout
 from betahat.training.design.block import Block
+from betahat.training.design.features import Feature
 
 # Up to this many dummies, one dense product beats counting codes.
 MOST_DENSE_DUMMIES = 32
@@ -26,31 +26,14 @@ MOST_DENSE_DUMMIES = 32
 FAR_FROM_ZERO = 8
 
 
-def term_groups(variables: Sequence[Variable], degree: int, interactions: Sequence[Sequence[str]]) -> list[TermGroup]:
-    """Each variable with its indicator of missing values, then powers and products by degree, then interactions."""
-    groups: list[TermGroup] = []
-    for index, variable in enumerate(variables):
-        groups.append((Factor(index),))
-        if variable.nullable and not variable.is_category:
-            groups.append((Factor(index, level=MISSING),))
-    numbers = [index for index, variable in enumerate(variables) if not variable.is_category]
-    products = [c for power in range(2, degree + 1) for c in combinations_with_replacement(numbers, power)]
-    if interactions:
-        index_of = {variable.name: index for index, variable in enumerate(variables)}
-        products += [tuple(index_of[name] for name in pair) for pair in interactions]
-    distinct: dict[tuple[int, ...], tuple[int, ...]] = {}
-    for members in products:
-        distinct.setdefault(tuple(sorted(members)), members)
-    return groups + [tuple(Factor(*power) for power in Counter(members).items()) for members in distinct.values()]
-
-
 class Design:
     """Each raw term has a position. Position 0 is the constant, and the model's own terms follow it."""
 
-    def __init__(self, variables: Sequence[Variable], groups: list[TermGroup]) -> None:
+    def __init__(self, variables: Sequence[Variable], features: list[Feature]) -> None:
         self.variables = variables
+        self.features = features
         self.layout = layout = VariableLayout(variables)
-        self.groups = groups
+        self.groups = groups = [group for feature in features for group in feature.groups]
         self.imputes_numbers = any(variables[index].nullable for index in layout.numbers)
         raw = dict.fromkeys(groups)
         if self.imputes_numbers:
@@ -73,6 +56,10 @@ class Design:
         # What stands in for a missing value of each numeric variable, and what is subtracted from each raw term.
         self.fills = np.zeros(len(layout.numbers))
         self.shift = np.zeros(self.size)
+        # What is subtracted from some variables, by their index, before the terms are formed.
+        self.centres: dict[int, float] = {}
+        # Each term's median in a few typical rows, and the width of their middle 80%.
+        self.medians, self.typical_spreads = np.zeros((2, self.size))
 
     def widths_of(self, group: TermGroup) -> list[int]:
         return [self.variables[category].width for category in categories_of(group, self.variables)]
@@ -122,6 +109,15 @@ class Design:
             choices.append([factor, Factor(factor.variable, level=MISSING)] if imputed else [factor])
         return product(*choices)
 
+    def with_centres(self, centres: dict[int, float]) -> "Design":
+        centred = copy(self)
+        centred.centres = centres
+        return centred
+
+    def raw_fill(self, variable: int) -> float:
+        """What the raw terms hold for a missing value of that variable."""
+        return self.fills[self.layout.row_of[variable]] - self.centres.get(variable, 0.0)
+
     def with_fills(self, typical: Values, means: Sequence[float]) -> "Design":
         """The design with each variable's median in a few typical rows as its fill, or its mean if they have none.
 
@@ -139,7 +135,8 @@ class Design:
         ordered = np.sort(self.block(typical).dense, axis=1)
         low, median, high = (ordered[:, (typical.rows - 1) * tenth // 10] for tenth in (1, 5, 9))
         shifted = copy(self)
-        shifted.shift = np.zeros(self.size)
+        shifted.shift, shifted.medians, shifted.typical_spreads = np.zeros((3, self.size))
+        shifted.medians[self._dense_positions], shifted.typical_spreads[self._dense_positions] = median, high - low
         shifted.shift[self._dense_positions] = np.where(abs(median) > FAR_FROM_ZERO * (high - low), median, 0)
         indicators = [group for group in self._computed if any(factor.level == MISSING for factor in group)]
         shifted.shift[self.positions(self.groups_with_levels + indicators)] = 0
@@ -147,7 +144,7 @@ class Design:
 
     def block(self, values: Values) -> Block:
         """The raw terms of some rows. With nothing to add, fill or shift, the numbers are used in place."""
-        evaluator = TermEvaluator(self.layout, values, self.fills, self.imputes_numbers)
+        evaluator = TermEvaluator(self.layout, values, self.fills, self.centres, self.imputes_numbers)
         dense = self._dense_terms(evaluator) if self._computed else evaluator.numbers
         shift = self.shift[self._dense_positions, None]
         if shift.any():

@@ -8,10 +8,12 @@ from scipy import sparse
 from betahat.models.terms import categories_of
 from betahat.training.design.imputation import CANCELLED, Imputation
 from betahat.training.design.moments import Moments
-from betahat.training.rows.splits import Split
+from betahat.training.rows.partition import Split
 
 # A spread this small beside the mean is rounding in the data.
 ROUNDING = 1e-14
+# A mean this many typical spreads from the median has been dragged there by an outlier.
+OUTLYING_MEAN = 1000
 # Up to this size a dense basis is quicker to apply than a sparse one.
 MOST_DENSE_TERMS = 128
 
@@ -33,8 +35,13 @@ class Fold:
         *,
         intercept: bool,
         standardize: bool,
+        resists_outliers: bool,
     ) -> None:
-        """`squares` are the weighted sums of squares of the fold's terms, shifted as the raw terms are."""
+        """`squares` are the weighted sums of squares of the fold's terms, shifted as the raw terms are.
+
+        In least squares a term must be centred on its mean. A likelihood can give a far outlier no weight at all, and
+        then needs the digits that this would lose: if it `resists_outliers`, such a term is centred on its median.
+        """
         self.design = design = imputation.design
         self.split = split
         self.rows = rows
@@ -58,6 +65,11 @@ class Fold:
         self.centres = self.means if intercept else np.zeros(design.size)
         # What takes a raw term, which is already shifted, the rest of the way to its centre.
         self._offsets = np.r_[0, -shifted_means[1:]] if intercept else np.zeros(design.size)
+        if intercept and resists_outliers:
+            spreads = np.where(design.typical_spreads > 0, design.typical_spreads, np.inf)
+            dragged = abs(self.means - design.medians) > OUTLYING_MEAN * spreads
+            self.centres = np.where(dragged, design.medians, self.means)
+            self._offsets = np.where(dragged, design.shift - design.medians, self._offsets)
         self.scales = np.ones(design.size)
         if standardize:
             self.scales = np.where(varies, self.spreads, np.where(self.means != 0, abs(self.means), 1))
@@ -69,11 +81,13 @@ class Fold:
         """The terms in which a category is at the first level that this fold has rows for."""
         design = self.design
         baselines = np.zeros(design.size, bool)
+        every_level = {group: feature.every_level for feature in design.features for group in feature.groups}
         for group in design.groups_with_levels:
             grid = np.zeros(design.widths_of(group), bool)
             for axis, category in enumerate(categories_of(group, design.variables)):
-                first_seen = np.argmax(self.imputation.level_shares[category] > 0)
-                np.moveaxis(grid, axis, 0)[first_seen] = True
+                if category not in every_level.get(group, ()):
+                    first_seen = np.argmax(self.imputation.level_shares[category] > 0)
+                    np.moveaxis(grid, axis, 0)[first_seen] = True
             baselines[design.spans[group]] = grid.ravel()
         return baselines
 

@@ -59,7 +59,7 @@ class Imputation:
 
     def _mean_where_present(self, index: int) -> float:
         design, weight = self.design, self._sums[0]
-        position, raw_fill = design.position_of(Factor(index)), design.fills[design.layout.row_of[index]]
+        position, raw_fill = design.position_of(Factor(index)), design.raw_fill(index)
         present = weight - self._missing_weight(index)
         beyond_fill = self._sums[position] - weight * (raw_fill - design.shift[position])
         return raw_fill + (beyond_fill / present if present > CANCELLED * weight else 0.0)
@@ -108,6 +108,6 @@ class Imputation:
         change = 1.0
         for factor, replacement in zip(group, variant, strict=True):
             if factor != replacement:
-                raw_fill = self.design.fills[self.design.layout.row_of[factor.variable]]
+                raw_fill = self.design.raw_fill(factor.variable)
                 change *= self.fills[factor.variable] ** factor.power - raw_fill**factor.power
         return change

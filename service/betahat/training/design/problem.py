@@ -1,29 +1,32 @@
 """Training rows under one set of terms: the passes over them, their moments and each split's preprocessing."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import pairwise
 from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from betahat.errors import Invalid, quote
 from betahat.families import AnyFamily, Totals
-from betahat.models.terms import TermGroup
 from betahat.solvers.penalty import Penalty
 from betahat.tables.parallel import ordered_map
 from betahat.training.context import Context
+from betahat.training.design.centring import centres_for, expansion
 from betahat.training.design.chunks import BlockRows, ChunkReader
 from betahat.training.design.design import Design
+from betahat.training.design.features import Feature
 from betahat.training.design.fold import Fold
 from betahat.training.design.imputation import Imputation
 from betahat.training.design.moments import Moments, gather_moments, gather_triangles, join_triangles, total
 from betahat.training.design.passes import KEPT_BYTES, LocalPasses, Passes
+from betahat.training.design.term_rules import TermRules
 from betahat.training.design.wide import AllRows, FoldRows
+from betahat.training.rows.partition import Partition, Split
 from betahat.training.rows.rows import TrainingRows
-from betahat.training.rows.splits import Partition, Split
 
 T = TypeVar("T")
 
@@ -50,12 +53,15 @@ class Preparation:
     intercept: bool = True
     standardize: bool = True
     cross_products: bool = True
+    centres_powers: bool = False
+    penalty_factors: Mapping[str, float] = field(default_factory=dict)
+    limits: Mapping[str, Sequence[float | None]] = field(default_factory=dict)
 
 
 class TrainingProblem:
     """Making one takes a pass over the rows, which sums the moments of each segment."""
 
-    def __init__(self, rows: TrainingRows, groups: list[TermGroup], preparation: Preparation, context: Context) -> None:
+    def __init__(self, rows: TrainingRows, features: list[Feature], preparation: Preparation, context: Context) -> None:
         self.rows = rows
         self.context = context
         self.preparation = preparation
@@ -64,11 +70,15 @@ class TrainingProblem:
         self._triangles: dict[int, np.ndarray] = {}
 
         blocks = _by_block(rows)
-        self.design, self.target_shift = _shifted_design(rows, groups, preparation.intercept)
-        self.wide = is_wide(self.design.size, int(np.count_nonzero(self.partition.trains)))
+        design = Design(rows.variables, features)
+        self.wide = is_wide(design.size, int(np.count_nonzero(self.partition.trains)))
+        if preparation.centres_powers and preparation.intercept and not preparation.limits and not self.wide:
+            design = design.with_centres(centres_for(design, rows))
+        self.design, self.target_shift = _shifted(design, rows, preparation.intercept)
+        self.rules = TermRules.of(self.design, preparation.penalty_factors, preparation.limits)
         self.passes = self._open_passes(blocks)
         self._all_rows = AllRows(self.passes) if self.wide else None
-        with_cross = (preparation.cross_products or self.design.imputes_numbers) and not self.wide
+        with_cross = (preparation.cross_products or design.imputes_numbers or bool(design.centres)) and not self.wide
         self.moments = gather_moments(self.passes, self.target_shift, with_cross)
         # The fit to every training row comes first, then the folds of cross-validation.
         self.folds = [self._fold(split) for split in self.partition.splits]
@@ -102,8 +112,16 @@ class TrainingProblem:
         elif imputation.fills and moments.cross is not None:
             squares = imputation.mixed(imputation.mixed(moments.cross).T).diagonal()
         rows = int(self.partition.counts[list(split.train)].sum())
-        intercept, standardize = self.preparation.intercept, self.preparation.standardize
-        return Fold(split, rows, moments, imputation, squares, intercept=intercept, standardize=standardize)
+        return Fold(
+            split,
+            rows,
+            moments,
+            imputation,
+            squares,
+            intercept=self.preparation.intercept,
+            standardize=self.preparation.standardize,
+            resists_outliers=not self.family.is_least_squares and not self.wide,
+        )
 
     def _check_finite(self, moments: Moments) -> None:
         if not np.isfinite(moments.squares).all() or not np.isfinite(moments.target_squares):
@@ -134,8 +152,35 @@ class TrainingProblem:
 
     def penalty(self, fold: Fold, l1_ratio: float) -> Penalty:
         """A penalty of strength 1 on the fold's scaled terms, by position. The intercept has none."""
-        factors = np.r_[0, np.ones(self.design.size - 1)]
-        return Penalty.none(self.design.size)._replace(l1=l1_ratio * factors, l2=(1 - l1_ratio) * factors)
+        factors, lower, upper = self.rules
+        return Penalty(l1_ratio * factors, (1 - l1_ratio) * factors, lower * fold.scales, upper * fold.scales)
+
+    def _expansion(self, sign: int) -> sparse.csr_array:
+        offsets = {variable: sign * centre for variable, centre in self.design.centres.items()}
+        return expansion(self.design.terms, self.design.size, offsets)
+
+    def in_original_units(self, coefficients: np.ndarray) -> np.ndarray:
+        """The full fit's scaled coefficients, along the last axis, as those of plain powers in their own units."""
+        estimates = self.full_fit.unscaled(coefficients)
+        if not self.design.centres:
+            return estimates
+        return (self._expansion(-1) @ estimates.reshape(-1, self.design.size).T).T.reshape(estimates.shape)
+
+    def for_original_terms(self, columns: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """From a column for each centred term at `positions` to one for each plain power, constants aside."""
+        return columns @ self._expansion(1)[positions][:, positions] if self.design.centres else columns
+
+    @cached_property
+    def original_spreads(self) -> np.ndarray:
+        """The SD of each term as it is reported."""
+        fold = self.full_fit
+        if not self.design.centres or fold.moments.cross is None:
+            return fold.spreads
+        sums = fold.imputation.mixed(fold.moments.sums)
+        cross = fold.imputation.mixed(fold.imputation.mixed(fold.moments.cross).T)
+        covariances, parts = (cross - np.outer(sums, sums) / fold.weight) / fold.weight, self._expansion(1).toarray()
+        parts[0] = 0
+        return np.sqrt(np.maximum(np.einsum("ij,ij->j", parts, covariances @ parts), 0))
 
     def rows_of(self, fold: Fold) -> FoldRows:
         """The fold's rows, which only a wide problem holds."""
@@ -166,14 +211,16 @@ def _by_block(rows: TrainingRows) -> list[BlockRows]:
         if last > first:
             places = rows.positions[first:last] - starts[block]
             is_whole = np.array_equal(places, np.arange(starts[block + 1] - starts[block]))
-            weights = None if rows.weights is None else rows.weights[first:last]
-            blocks.append(BlockRows(block, None if is_whole else places, rows.partition.segments[first:last], weights))
+            run = slice(first, last)
+            weights, clusters = (None if a is None else a[run] for a in (rows.fit_weights, rows.dependence.clusters))
+            blocks.append(
+                BlockRows(block, None if is_whole else places, rows.partition.segments[run], weights, clusters)
+            )
     return blocks
 
 
-def _shifted_design(rows: TrainingRows, groups: list[TermGroup], intercept: bool) -> tuple[Design, float]:
+def _shifted(design: Design, rows: TrainingRows, intercept: bool) -> tuple[Design, float]:
     """The design with its fills and shifts, and the target's shift, all from the first few training rows."""
-    design = Design(rows.variables, groups)
     first = np.flatnonzero(rows.partition.trains)[:TYPICAL_ROWS]
     typical = rows.values(first)
     means = [rows.plan.columns[rows.variables[index].name].mean or 0.0 for index in design.layout.numbers]

@@ -33,20 +33,21 @@ def profile_of(problem: TrainingProblem, wanted: list[int]) -> Profile:
     if numbers:
         indices = [wanted[place] for place in numbers]
         positions = np.array([design.position_of(Factor(index)) for index in indices])
-        means[numbers] = problem.full_fit.means[positions]
-        lows[numbers], highs[numbers] = _ranges(problem, indices, positions)
+        centres = np.array([design.centres.get(index, 0.0) for index in indices])
+        means[numbers] = problem.full_fit.means[positions] + centres
+        lows[numbers], highs[numbers] = _ranges(problem, indices, positions, centres)
     had_missing = np.array([imputation.saw_missing(index) for index in wanted], bool)
     return Profile(means, lows, highs, had_missing, shares)
 
 
-def _ranges(problem: TrainingProblem, indices: list[int], positions: np.ndarray) -> np.ndarray:
+def _ranges(problem: TrainingProblem, indices: list[int], positions: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Shape (2, variables). The dataset's summary has them, if every row was fitted."""
     rows = problem.rows
     if rows.fits_every_row:
         columns = [rows.plan.columns[problem.design.variables[index].name] for index in indices]
         return np.array([[_as_number(column.min), _as_number(column.max)] for column in columns]).T
     found = problem.passes.run(_extremes, problem.full_fit.split.train, positions, merge=np.maximum)
-    return found * [[-1], [1]] + problem.design.shift[positions]
+    return found * [[-1], [1]] + problem.design.shift[positions] + centres
 
 
 def _as_number(extreme: float | str | None) -> float | None:

@@ -9,7 +9,7 @@ from betahat.training.design.chunks import Chunk
 from betahat.training.design.fold import Fold
 from betahat.training.design.imputation import Imputation
 from betahat.training.design.passes import Passes
-from betahat.training.rows.splits import Split
+from betahat.training.rows.partition import Split
 
 # BLAS multiplies a stack of matrices this short without repacking them, which is twice as quick.
 TERMS_A_SLAB = 200

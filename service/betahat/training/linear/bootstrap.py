@@ -22,7 +22,7 @@ def bootstrap(problem: TrainingProblem, resamples: int, seed: int, refit: Refit)
     for done in range(resamples):
         problem.context.progress.reach(done / resamples)
         resampled, coefficients = refit(problem.rows.resample(random))
-        draws.append(_comparable(resampled.full_fit.unscaled(coefficients), resampled.full_fit, problem.full_fit))
+        draws.append(_comparable(resampled.in_original_units(coefficients), resampled.full_fit, problem.full_fit))
     # NaN sorts last, so each coefficient's first `counts` entries are its estimates.
     ordered = np.sort(draws, axis=0)
     counts = np.count_nonzero(~np.isnan(ordered), axis=0)

@@ -15,6 +15,8 @@ class Hat(NamedTuple):
 
     root: np.ndarray
     shrinkage: np.ndarray
+    # Where weights count rows, one repeat is left out at a time, and w is 1.
+    counted: bool
 
 
 class SearchStep(NamedTuple):
@@ -58,6 +60,7 @@ class Report:
     # More fields for each coefficient, in the shape (outputs, positions).
     columns: dict[str, np.ndarray] = field(default_factory=dict)
     statistics: dict[str, Any] = field(default_factory=dict)
+    tests: list[dict[str, Any]] | None = None
     # Over the terms that are listed and not aliased.
     uncertainty: Uncertainty | None = None
     warnings: list[Notice] = field(default_factory=list)
@@ -102,6 +105,8 @@ class Candidates:
     steps: list[SearchStep] | None = None
     # The key of `params` that the model's path runs along, if it has one.
     along: str | None = None
+    # Whether those values are an automatic grid, which may be carried on past its weakest penalty.
+    extends: bool = False
     warnings: list[Notice] = field(default_factory=list)
 
     @property

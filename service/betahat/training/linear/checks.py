@@ -12,8 +12,9 @@ from betahat.training.options import DEFAULT_FOLDS, LinearOptions, Select, as_li
 from betahat.training.plan import ColumnPlan
 from betahat.training.rows.rows import TrainingRows
 
-# The copies of each row's predictions that exist while they are measured and stored.
-PREDICTION_COPIES = 5
+# Measured: the memory for each row's place, fold and target, and for the copies of each of its predictions.
+BYTES_A_ROW, BYTES_A_PREDICTION = 64, 40
+WORKING_BYTES = 64 << 20
 
 
 def check_options(options: LinearOptions, plan: ColumnPlan, settings: Settings) -> None:
@@ -79,17 +80,26 @@ def _count_terms(options: LinearOptions, plan: ColumnPlan, widths: dict[str, int
     return min(polynomial + dummies + interactions, 10**30)
 
 
+def _needs_gram(options: LinearOptions) -> bool:
+    """Only an L1 penalty lets limits and penalty factors do without a matrix of terms by terms."""
+    has_l1 = options.algorithm in ("lasso", "elasticnet") or getattr(options, "penalty", "") in ("l1", "elasticnet")
+    return bool(options.limits or options.penalty_factors) and not has_l1
+
+
 def _check_memory(
     options: LinearOptions, plan: ColumnPlan, terms: int, family: Family, fits: int, settings: Settings
 ) -> None:
     outputs, threads, degrees = family.outputs, settings.threads, len(as_list(options.degree))
     has_wide_method = plan.traits.wide_method == "every family" or family.is_least_squares
-    if is_wide(terms, plan.rows) and has_wide_method:
+    if is_wide(terms, plan.rows) and has_wide_method and not _needs_gram(options):
         matrices = (2 + 2 * threads) * terms * plan.rows + 4 * (outputs * plan.rows) ** 2
     else:
         # Moments by segment and by fold, those of the chunks in progress, and each fit's Hessians.
         matrices = fits * (2 + 2 * degrees + 2 * threads + 3 * outputs**2) * terms**2
     coefficients = (3 * fits * plan.traits.candidates * degrees + options.bootstrap) * outputs * terms
-    predictions = PREDICTION_COPIES * outputs * plan.rows
+    # A bootstrap holds a resample beside the rows themselves.
+    for_rows = (2 if options.bootstrap else 1) * (WORKING_BYTES + BYTES_A_ROW * plan.rows)
+    for_rows += BYTES_A_PREDICTION * outputs * plan.rows
     what = f"{terms:,} terms on {plan.rows:,} rows" + (f", in {fits - 1} folds," if fits > DEFAULT_FOLDS + 1 else "")
-    check_memory(8 * (matrices + coefficients + predictions), what, settings)
+    remedy = "Use fewer features, levels or folds, or a lower degree."
+    check_memory(8 * (matrices + coefficients) + for_rows, what, remedy, settings)

@@ -1,5 +1,6 @@
-"""Standard errors, tests and fit statistics of unpenalised fits, as R defines them."""
+"""The report of an unpenalised fit: its statistics, standard errors and tests, as R defines them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,24 +9,24 @@ from scipy.linalg import lapack
 
 from betahat.errors import Notice, listing
 from betahat.metrics.scored import ratio
-from betahat.models.fitted import Uncertainty
 from betahat.solvers.factor import Factored
-from betahat.solvers.newton import Point
 from betahat.training.design.problem import TrainingProblem
 from betahat.training.linear.candidates import Report
-from betahat.training.linear.covariance import Information, meat_of_rows, sandwich_errors
+from betahat.training.linear.covariance import Information, meat_of
 from betahat.training.linear.least_squares import LeastSquaresProblem
 from betahat.training.linear.likelihood import FoldObjective
+from betahat.training.linear.wald import Wald
 
 
-def _collinear_warnings(problem: TrainingProblem, aliased: np.ndarray) -> list[Notice]:
-    if not len(aliased):
-        return []
-    design = problem.design
-    message = f"No estimate for {listing(design.names(aliased))}: to within rounding, earlier terms give each."
-    if any(factor.power > 1 for position in aliased for factor in design.terms[position]):
-        message += " For powers of a column far from zero, such as years, first subtract a typical value from it."
-    return [Notice(code="collinear", message=message, columns=design.columns_behind(aliased))]
+def plain_report(problem: TrainingProblem, listed: np.ndarray, kept: np.ndarray) -> Report:
+    """The report of a fit of the terms at `listed`, of which only those `kept` are independent."""
+    design, aliased, warnings = problem.design, np.setdiff1d(listed, kept), []
+    if len(aliased):
+        message = f"No estimate for {listing(design.names(aliased))}: to within rounding, earlier terms give each."
+        if not design.centres and any(factor.power > 1 for position in aliased for factor in design.terms[position]):
+            message += " For powers of a column far from zero, such as years, use `ols`, or first subtract its mean."
+        warnings.append(Notice(code="collinear", message=message, columns=design.columns_behind(aliased)))
+    return Report(problem.family.loss_name, listed, aliased, warnings=warnings)
 
 
 def _was_imputed(problem: TrainingProblem, positions: np.ndarray) -> bool:
@@ -34,13 +35,43 @@ def _was_imputed(problem: TrainingProblem, positions: np.ndarray) -> bool:
     return any(imputation.saw_missing(factor.variable) for position in positions for factor in terms[position])
 
 
-def _wald_tests(estimates: np.ndarray, errors: np.ndarray, df: float | None) -> dict[str, np.ndarray]:
+def _variance_inflation(wald: Wald, kept: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """As in R's car: each slope's variance times its precision. U'U is the slopes' information, intercept swept out."""
+    problem = wald.problem
+    vif = np.full(wald.free.shape, np.nan)
+    if len(vif) == 1:
+        in_own_units = problem.for_original_terms(upper * problem.full_fit.scales[kept], kept)
+        vif[0, kept] = (wald.bread[:, 0, kept] ** 2).sum(axis=0) * (in_own_units**2).sum(axis=0)
+    return vif
+
+
+def _with_tests(report: Report, wald: Wald, upper: np.ndarray) -> Report:
+    kept = report.estimated
+    report = replace(report, uncertainty=wald.uncertainty(kept))
+    if _was_imputed(wald.problem, kept):
+        return report
+    columns = wald.columns() | {"vif": _variance_inflation(wald, kept, upper)}
+    return replace(report, columns=columns, tests=wald.tests(report.listed))
+
+
+def least_squares_statistics(squares: LeastSquaresProblem, slopes: int, rss: float) -> dict[str, Any]:
+    problem, fold = squares.problem, squares.fold
+    df = fold.rows - slopes - fold.intercepts
+    variance, unexplained = ratio(rss, df), ratio(rss, squares.yy)
+    totals, rank = problem.totals(fold)._replace(negligible_deviance=0.0), np.array(slopes + fold.intercepts)
+    deviance = np.array(rss if df else 0.0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        statistics = estimates / errors
-    tails = special.ndtr(-abs(statistics)) if df is None else special.stdtr(df, -abs(statistics))
-    margins = errors * (special.ndtri(0.975) if df is None else special.stdtrit(df, 0.975))
-    interval = np.stack([estimates - margins, estimates + margins], axis=-1)
-    return {"std_error": errors, "statistic": statistics, "p_value": 2 * tails, "interval": interval}
+        return {
+            "r2": 1 - unexplained,
+            "adjusted_r2": 1 - unexplained * ratio(fold.rows - fold.intercepts, df),
+            "sigma": np.sqrt(variance),
+            "f": np.float64(ratio(max(squares.yy - rss, 0), slopes)) / variance,
+            "df_model": slopes,
+            "df_residual": df,
+            "deviance": rss,
+            "log_likelihood": -problem.family.minus_twice_log_likelihood(deviance, totals) / 2,
+            **{by: problem.family.information_criterion(deviance, rank, totals, by) for by in ("aic", "bic")},
+        }
 
 
 def least_squares_report(
@@ -48,80 +79,69 @@ def least_squares_report(
 ) -> Report:
     """`factored` is the QR factor of the terms at `subset`."""
     problem, fold = squares.problem, squares.fold
-    listed = squares.terms[subset]
-    kept, aliased = listed[factored.kept], np.delete(listed, factored.kept)
-    df, rss = fold.rows - len(kept) - fold.intercepts, factored.rss
-    variance, unexplained = ratio(rss, df), ratio(rss, squares.yy)
-    totals, rank = problem.totals(fold)._replace(negligible_deviance=0.0), np.array(len(kept) + fold.intercepts)
-    deviance = np.array(rss if df else 0.0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        f = np.float64(ratio(max(squares.yy - rss, 0), len(kept))) / variance
-        statistics: dict[str, Any] = {
-            "r2": 1 - unexplained,
-            "adjusted_r2": 1 - unexplained * ratio(fold.rows - fold.intercepts, df),
-            "sigma": np.sqrt(variance),
-            "f": f,
-            "df_model": len(kept),
-            "df_residual": df,
-            "deviance": rss,
-            "log_likelihood": -problem.family.minus_twice_log_likelihood(deviance, totals) / 2,
-            **{by: problem.family.information_criterion(deviance, rank, totals, by) for by in ("aic", "bic")},
-        }
-    inverse = factored.inverse()
-    root = squares.error_root(kept, inverse)
-    columns = {}
-    if not _was_imputed(problem, kept):
-        known = np.full(coefficients.shape, np.nan)
-        known[0, fold.with_intercept(kept)] = 1 if df else np.nan
-        bread = fold.unscaled(root)
-        errors = known * np.sqrt(variance * (bread**2).sum(axis=0))
-        vif = np.full(coefficients.shape, np.nan)
-        vif[0, kept] = (inverse**2).sum(axis=1) * squares.lengths[subset[factored.kept]] ** 2
-        robust = known * np.nan
-        if df and len(root):
-            information = Information(coefficients, root[:, None], squares.is_well_conditioned)
-            robust = known * sandwich_errors(bread, meat_of_rows(problem, information, power=1))
-        columns = _wald_tests(fold.unscaled(coefficients), errors, df) | {"robust_std_error": robust, "vif": vif}
-        statistics["f_p_value"] = special.fdtrc(len(kept), df, f)
-    uncertainty = None
-    if df:
-        variances = np.full(len(root), variance)
-        stored_root = root[:, None, np.r_[0, kept]]
-        uncertainty = Uncertainty(fold.centres[kept], fold.scales[kept], stored_root, variances, variance, df=df)
-    return Report("RSS", listed, aliased, {}, columns, statistics, uncertainty, _collinear_warnings(problem, aliased))
+    kept = squares.terms[subset[factored.kept]]
+    statistics = least_squares_statistics(squares, len(kept), factored.rss)
+    report = replace(plain_report(problem, squares.terms[subset], kept), statistics=statistics)
+    root, df = squares.error_root(kept, factored.inverse()), statistics["df_residual"]
+    if not df or not len(root):
+        return report
+    information = Information(coefficients, root[:, None], factored.rss / df, df, squares.is_well_conditioned)
+    free = np.isin(np.arange(problem.design.size), fold.with_intercept(kept))[None]
+    wald = Wald(problem, information, free)
+    report = _with_tests(report, wald, factored.upper[:, factored.kept])
+    if not report.columns:
+        return report
+    errors = problem.rows.errors
+    hc3 = wald.errors if errors == "hc3" else wald.errors_by(meat_of(problem, information, "hc3"))
+    if errors == "classical":
+        overall = {"f_p_value": special.fdtrc(len(kept), df, statistics["f"])}
+    else:
+        test = wald.joint_test(kept)
+        overall = {"f": test.statistic, "f_p_value": test.p_value}
+    return replace(report, columns=report.columns | {"robust_std_error": hc3}, statistics=statistics | overall)
 
 
-def likelihood_report(problem: TrainingProblem, objective: FoldObjective, point: Point, listed: np.ndarray) -> Report:
-    """Wald tests from the exact Hessian at the maximum."""
+def likelihood_report(
+    problem: TrainingProblem,
+    objective: FoldObjective,
+    w: np.ndarray,
+    listed: np.ndarray,
+    deviance: float,
+    hessian: np.ndarray | None,
+) -> Report:
+    """The fit at the point `w`. With the information there, as the `hessian` of the mean loss, it has tests."""
     fold, family, free, rows = problem.full_fit, problem.family, objective.free, problem.rows
     kept = np.flatnonzero(free[-1, 1:]) + 1
-    aliased = np.setdiff1d(listed, kept)
-    deviance, df = np.array(2 * fold.weight * point.loss), np.array(len(kept) * family.free_outputs)
-    training = rows.scored(rows.actual, rows.partition.trains)
-    weights = np.bincount(training.actual, training.weights, rows.classes)
+    slopes = np.array(len(kept) * family.free_outputs)
+    trains = rows.partition.trains
+    weights = np.bincount(rows.actual[trains], None if rows.fit_weights is None else rows.fit_weights[trains])
     null_loss = -special.xlogy(weights, weights / fold.weight if fold.intercept else 1 / rows.classes).sum()
     statistics = {
         "deviance": deviance,
         "null_deviance": 2 * null_loss,
-        "df_model": df,
-        "df_residual": fold.rows * family.free_outputs - len(point.w),
+        "df_model": slopes,
+        "df_residual": fold.rows * family.free_outputs - len(w),
         "log_likelihood": -deviance / 2,
-        **{by: problem.information_criterion(fold, deviance, df, by) for by in ("aic", "bic")},
+        **{by: problem.information_criterion(fold, np.array(deviance), slopes, by) for by in ("aic", "bic")},
     }
-    estimates = fold.unscaled(objective.coefficients(point.w))
+    report = replace(plain_report(problem, listed, kept), statistics=statistics)
+    coefficients = objective.coefficients(w)
+    if hessian is not None and len(w):
+        upper, failed = lapack.dpotrf(fold.weight * hessian)
+        if not failed:
+            root = np.zeros((len(w), *free.shape))
+            root[:, free] = lapack.dtrtri(upper)[0].T
+            wald = Wald(problem, Information(coefficients, root, dispersion=1.0, df=None), free)
+            report = _with_tests(report, wald, upper[fold.intercepts :, fold.intercepts :])
+    return replace(report, columns=report.columns | _ratios(problem, coefficients, free, report))
+
+
+def _ratios(problem: TrainingProblem, coefficients: np.ndarray, free: np.ndarray, report: Report) -> dict[str, Any]:
+    """Where the link is a logarithm, a coefficient's exponential multiplies the mean or the odds."""
+    link = problem.family.link
+    if not link.ratio_of:
+        return {}
     with np.errstate(over="ignore"):
-        columns = {"odds_ratio": np.where(free, np.exp(estimates), np.nan)}
-    if point.hessian is not None and len(point.w) and not _was_imputed(problem, kept):
-        information = fold.weight * point.hessian
-        inverse = lapack.dtrtri(lapack.dpotrf(information)[0])[0]
-        root = np.zeros((len(inverse), *free.shape))
-        root[:, free] = inverse.T
-        vif = np.full(free.shape, np.nan)
-        if family.outputs == 1:
-            # As in R's car: from the slopes' covariance, whose inverse has the intercept swept out.
-            precision = information.diagonal() - fold.intercepts * information[0] ** 2 / information[0, 0]
-            vif[0, kept] = ((inverse**2).sum(axis=1) * precision)[fold.intercepts :]
-        errors = np.where(free, np.sqrt((fold.unscaled(root) ** 2).sum(axis=0)), np.nan)
-        columns |= _wald_tests(estimates, errors, None) | {"vif": vif}
-    warnings = _collinear_warnings(problem, aliased)
-    return Report(family.loss_name, listed, aliased, {}, columns, statistics, None, warnings)
+        ratios = np.where(free, np.exp(problem.in_original_units(coefficients)), np.nan)
+        intervals = {"ratio_interval": np.exp(report.columns["interval"])} if report.columns else {}
+    return {"ratio": ratios, **intervals, **({"odds_ratio": ratios} if link.ratio_of == "odds" else {})}

@@ -1,17 +1,18 @@
 """A family's loss over the rows, for many fits at once: one pass serves every fold and every candidate."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from betahat.families import Family
 from betahat.solvers.newton import Fitting, together
 from betahat.training.design.chunks import Chunk
-from betahat.training.design.passes import LocalPasses, Passes, add
+from betahat.training.design.passes import LocalPasses, Merge, Passes, add
 from betahat.training.design.problem import TrainingProblem
 
 T = TypeVar("T")
@@ -38,12 +39,13 @@ def _losses_and_gradients(
 
 
 def _curved_cross_products(
-    chunk: Chunk, family: Family, coefficients: np.ndarray, shares: np.ndarray, directions: slice
+    chunk: Chunk, family: Family, coefficients: np.ndarray, shares: np.ndarray, directions: slice, expected: bool
 ) -> np.ndarray:
     """The raw terms' cross-products, weighted by the rows' curvature in each direction: (directions, size, size)."""
 
     def of_piece(rows: Chunk) -> np.ndarray:
-        curvatures = family.curvatures(rows.linear_predictors(coefficients), rows.y, directions)
+        curvature_of = family.information if expected else family.curvatures
+        curvatures = curvature_of(rows.linear_predictors(coefficients), rows.y, directions)
         weights = rows.weigh(shares.take(rows.segments))
         return np.array([rows.x.cross(weights * curvature) for curvature in curvatures])
 
@@ -56,6 +58,20 @@ def _head(chunk: Chunk, fraction: float) -> list[Chunk]:
 
 def _segment_weights(chunk: Chunk, segments: int) -> np.ndarray:
     return np.bincount(chunk.segments, chunk.weights, segments).astype(float)
+
+
+def _with_class_weights(chunk: Chunk, class_weights: np.ndarray, task: Callable[..., T], *arguments: Any) -> T:
+    return task(replace(chunk, weights=chunk.weigh(class_weights[chunk.y])), *arguments)
+
+
+class ClassWeightedPasses(NamedTuple):
+    """Passes in which each row's weight is multiplied by that of its class."""
+
+    passes: Passes
+    class_weights: np.ndarray
+
+    def run(self, task: Callable[..., T], *arguments: Any, merge: Merge = add) -> T:
+        return self.passes.run(_with_class_weights, self.class_weights, task, *arguments, merge=merge)
 
 
 class Likelihood:
@@ -81,6 +97,11 @@ class Likelihood:
         few = LocalPasses(halves, context.settings.threads, context.progress)
         return cls(family, problem.passes, weights, cls(family, few, few.run(_segment_weights, len(weights))))
 
+    def with_class_weights(self, class_weights: list[float]) -> "Likelihood":
+        subsample = self.subsample and self.subsample.with_class_weights(class_weights)
+        passes = ClassWeightedPasses(self.passes, np.array(class_weights))
+        return Likelihood(self.family, passes, self.segment_weights, subsample)
+
     def run(self, fits: Sequence[Fitting[T]]) -> list[T]:
         return together(self.evaluate, fits)
 
@@ -98,13 +119,13 @@ class Likelihood:
         """What a unit of weight in each segment counts for in the objective's mean."""
         return objective.membership / (objective.membership @ self.segment_weights or 1)
 
-    def hessian(self, objective: "FoldObjective", w: np.ndarray) -> np.ndarray:
+    def hessian(self, objective: "FoldObjective", w: np.ndarray, expected: bool = False) -> np.ndarray:
         """The sum over the family's contrasts c of c c' times (as a Kronecker product) that direction's X'WX."""
         contrasts, raw, shares = self.family.contrasts, objective.to_raw(w), self.shares(objective)
         blocks: dict[tuple[int, int], Any] = defaultdict(float)
         for start in range(0, len(contrasts), DIRECTIONS_A_PASS):
             directions = slice(start, start + DIRECTIONS_A_PASS)
-            crosses = self.passes.run(_curved_cross_products, self.family, raw, shares, directions)
+            crosses = self.passes.run(_curved_cross_products, self.family, raw, shares, directions, expected)
             for contrast, cross in zip(contrasts[directions], crosses, strict=True):
                 outputs = np.flatnonzero(contrast).tolist()
                 for place, first in enumerate(outputs):

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from betahat.solvers.active_set import widen
 from betahat.solvers.factor import not_converged
-from betahat.solvers.newton import EXACT, Fitting, Maximum, Point, Tolerance, maximise, minimise, visit
+from betahat.solvers.newton import EXACT, Fitting, Point, Tolerance, minimise, visit
 from betahat.solvers.penalty import Penalty
 from betahat.solvers.spectrum import row_spectrum
 from betahat.training.design.block import Block
@@ -16,6 +16,7 @@ from betahat.training.design.chunks import Chunk
 from betahat.training.design.fold import Fold
 from betahat.training.design.passes import LocalPasses
 from betahat.training.design.problem import TrainingProblem
+from betahat.training.linear.firth import FirthLikelihood
 from betahat.training.linear.likelihood import FoldObjective, Likelihood
 
 
@@ -58,10 +59,16 @@ def _centred_over_classes(coefficients: np.ndarray, unit: Penalty) -> np.ndarray
 
 
 class LikelihoodFits:
-    def __init__(self, problem: TrainingProblem) -> None:
+    def __init__(self, problem: TrainingProblem, firth: bool = False) -> None:
         self.problem = problem
+        self.firth = firth
+        self.class_weights = problem.rows.class_weights
         self.family = problem.family
-        self.likelihood = Likelihood.of(problem, problem.family)
+        self.likelihood = self._plain = Likelihood.of(problem, problem.family)
+        if self.class_weights:
+            self.likelihood = self.likelihood.with_class_weights(self.class_weights)
+        if firth:
+            self.likelihood = FirthLikelihood(self.family, self.likelihood.passes, problem.segment_weights)
         self._no_penalty = Penalty.none(problem.design.size)
 
     def objective(self, fold: Fold, terms: np.ndarray, unit: Penalty | None = None) -> FoldObjective:
@@ -72,7 +79,7 @@ class LikelihoodFits:
         free = _free(usable, self.family.outputs, _settled(unit or self._no_penalty))
         return FoldObjective(self.likelihood, fold.basis, fold.sizes, membership, free)
 
-    def _starts(self, folds: Sequence[Fold], objectives: list[FoldObjective], penalties: list[Penalty]) -> list[Point]:
+    def starts(self, folds: Sequence[Fold], objectives: list[FoldObjective], penalties: list[Penalty]) -> list[Point]:
         """The fit of the target's mean or, with many rows, the fit to a subsample."""
         guesses = []
         for fold, objective, penalty in zip(folds, objectives, penalties, strict=True):
@@ -99,7 +106,7 @@ class LikelihoodFits:
         unit = self.problem.penalty(fold, l1_ratio=1.0)
         empty = self.objective(fold, fold.terms[unit.l1[fold.terms] == 0], unit)
         bounds = unit.scaled(0).take(empty.positions)
-        [start] = self._starts([fold], [empty], [bounds])
+        [start] = self.starts([fold], [empty], [bounds])
         [null] = self.likelihood.run([minimise(empty, start, bounds, EXACT)])
         full = self.objective(fold, fold.terms, unit)
         [point] = self.likelihood.run([visit(full, empty.coefficients(null.w)[full.free])])
@@ -114,7 +121,7 @@ class LikelihoodFits:
         objectives = [self.objective(fit.fold, fit.terms, fit.unit) for fit in fits]
         units = [fit.unit.take(objective.positions) for fit, objective in zip(fits, objectives, strict=True)]
         strongest = [unit.scaled(fit.strengths[0]) for fit, unit in zip(fits, units, strict=True)]
-        starts = self._starts([fit.fold for fit in fits], objectives, strongest)
+        starts = self.starts([fit.fold for fit in fits], objectives, strongest)
 
         def follow(fit: PenalisedFits, objective: FoldObjective, unit: Penalty, point: Point) -> Fitting[np.ndarray]:
             path = np.zeros((len(fit.strengths), *objective.free.shape))
@@ -140,16 +147,9 @@ class LikelihoodFits:
 
         return self.likelihood.run(list(map(finish, fits, near)))
 
-    def maxima(self, folds: Sequence[Fold], terms: Sequence[np.ndarray]) -> list[tuple[FoldObjective, Maximum]]:
-        objectives = list(map(self.objective, folds, terms))
-        starts = self._starts(folds, objectives, [Penalty.none(len(objective.sizes)) for objective in objectives])
-        weights = self.problem.rows.weights
-        lightest = 1.0 if weights is None else weights.min()
-        fits = [
-            maximise(objective, start, separated_loss=np.log(2) * lightest / fold.weight)
-            for fold, objective, start in zip(folds, objectives, starts, strict=True)
-        ]
-        return list(zip(objectives, self.likelihood.run(fits), strict=True))
+    def plain_loss(self, objective: FoldObjective, point: Point) -> float:
+        """The family's own mean loss at that point, with no correction and no class weights."""
+        return point.loss if self.likelihood is self._plain else self._plain.evaluate([(objective, point.w)])[0][0]
 
 
 class WidePath:
@@ -160,6 +160,9 @@ class WidePath:
         self._fold, self._strengths = wanted.fold, wanted.strengths
         self._rows = fits.problem.rows_of(wanted.fold)
         self._columns = self._rows.terms()
+        self._weights = self._rows.weights
+        if fits.class_weights:
+            self._weights = self._weights * np.array(fits.class_weights)[self._rows.y]
         self._positions = np.r_[0, wanted.fold.terms]
         self._unit = wanted.unit
 
@@ -174,7 +177,7 @@ class WidePath:
     def _fit(self, columns: np.ndarray, start: np.ndarray, penalty: Penalty) -> np.ndarray:
         """`start` and `penalty` cover the intercept and then the columns."""
         rows, fold = self._rows, self._fold
-        chunk = Chunk(Block.of(columns), rows.y, np.zeros(len(rows.y), np.int8), rows.weights)
+        chunk = Chunk(Block.of(columns), rows.y, np.zeros(len(rows.y), np.int8), self._weights)
         likelihood = Likelihood(self._family, LocalPasses([chunk], 1, self._progress), np.array([fold.weight]))
         sizes = np.sqrt(chunk.x.squares(rows.weights) / fold.weight)
         free = _free(np.r_[fold.intercept, np.ones(len(columns), bool)], self._family.outputs, _settled(penalty))
@@ -199,7 +202,7 @@ class WidePath:
         """The strength below which each column would enter."""
         linear = coefficients[:, :1] + coefficients[:, working + 1] @ self._columns[working]
         slopes = self._family.losses_and_slopes(linear[None], self._rows.y)[1][0]
-        gradients = (slopes * (self._rows.weights / self._fold.weight)) @ self._columns.T
+        gradients = (slopes * (self._weights / self._fold.weight)) @ self._columns.T
         return abs(gradients).max(axis=0) / np.where(unit.l1[1:] > 0, unit.l1[1:], np.inf)
 
     def _on_working_sets(self, unit: Penalty) -> list[np.ndarray]:

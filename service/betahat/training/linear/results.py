@@ -51,7 +51,9 @@ def predictions(candidates: Candidates, index: int, final: FinalFit) -> tuple[np
     hat = candidates.full_path.hat
     if not partition.leave_one_out or hat is None:
         return predicted, np.concatenate(by_fold).reshape(shape) if by_fold else predicted, []
-    left_out = np.concatenate(problem.passes.run(_predict_left_out, raw, Hat(hat.root, hat.shrinkage[[index]])))
+    left_out = np.concatenate(
+        problem.passes.run(_predict_left_out, raw, hat._replace(shrinkage=hat.shrinkage[[index]]))
+    )
     warnings = []
     if lone := int(np.isnan(left_out[partition.trains]).sum()):
         message = f"Leave-one-out metrics omit {lone} rows that each decide a coefficient alone."
@@ -74,9 +76,10 @@ def coefficient_table(
 ) -> list[dict[str, Any]]:
     fold, classes = problem.full_fit, problem.rows.target.levels or ()
     positions = fold.with_intercept(report.listed)
-    estimates = fold.unscaled(coefficients)
-    estimates[:, report.aliased] = np.nan
-    columns = {"estimate": estimates, "standardized": estimates * fold.spreads, **report.columns}
+    estimates = problem.in_original_units(coefficients)
+    # Multiplying out a centred power can give an aliased term a part, which the other estimates then rely on.
+    estimates[:, report.aliased[~estimates[:, report.aliased].any(axis=0)]] = np.nan
+    columns = {"estimate": estimates, "standardized": estimates * problem.original_spreads, **report.columns}
     names, table = problem.design.names(positions), []
     for output in range(len(coefficients)):
         label = {"class": classes[output]} if len(coefficients) > 1 else {}
@@ -88,6 +91,19 @@ def coefficient_table(
             row["bootstrap"] = spread
         table += rows
     return table
+
+
+def baselines_of(problem: TrainingProblem, report: Report) -> dict[str, Any]:
+    """By each category's name, the level that its coefficients are measured from, if there is one."""
+    design, fold, baselines = problem.design, problem.full_fit, {}
+    for group in design.groups_with_levels:
+        span = design.spans[group]
+        if len(group) == 1 and span.start < len(design.terms):
+            variable, shares = design.variables[group[0].variable], fold.imputation.level_shares[group[0].variable]
+            first_seen = int(np.argmax(shares > 0))
+            if span[first_seen] not in report.listed and first_seen < len(variable.levels or ()):
+                baselines[variable.name] = (variable.levels or ())[first_seen]
+    return baselines
 
 
 def steps_of(choice: Choice) -> list[dict[str, Any]] | None:
@@ -111,8 +127,8 @@ def path_of(candidates: Candidates, chosen: int) -> CoefficientPath | None:
         values=np.array([params[candidates.along] for params in candidates.params]),
         chosen=chosen,
         terms=design.names(positions),
-        spreads=fold.spreads[positions],
-        estimates=fold.unscaled(scaled)[..., positions],
+        spreads=candidates.problem.original_spreads[positions],
+        estimates=candidates.problem.in_original_units(scaled)[..., positions],
     )
 
 
@@ -140,9 +156,12 @@ def predictor_of(
     positions = report.estimated if report.uncertainty else np.flatnonzero(coefficients[:, 1:].any(axis=0)) + 1
     terms = [design.terms[position] for position in positions.tolist()]
     wanted = sorted({factor.variable for term in terms for factor in term})
+    place = {index: place for place, index in enumerate(wanted)}
+    centres = {place[index]: centre for index, centre in design.centres.items() if index in place}
     if len(wanted) < len(design.variables):
-        place = {index: place for place, index in enumerate(wanted)}
         terms = [tuple(factor._replace(variable=place[factor.variable]) for factor in term) for term in terms]
     estimates = fold.unscaled(coefficients)
-    predictor = Coefficients(estimates[:, 0].copy(), estimates[:, positions], fold.means[positions], report.uncertainty)
+    predictor = Coefficients(
+        estimates[:, 0].copy(), estimates[:, positions], fold.means[positions], report.uncertainty, centres
+    )
     return accepted_variables(problem, wanted), terms, profile_of(problem, wanted), predictor

@@ -120,9 +120,11 @@ def _area(scores: np.ndarray, actual: np.ndarray, weights: np.ndarray | None) ->
 
 def _leverages(chunk: Chunk, hat: Hat) -> np.ndarray:
     if chunk.x.coded is not None and len(hat.shrinkage) == 1:
-        return chunk.weigh(chunk.x.quadratic((hat.root.T * hat.shrinkage) @ hat.root))[None]
-    whitened = chunk.x.times(hat.root)
-    return chunk.weigh(hat.shrinkage @ np.square(whitened, out=whitened))
+        leverages = chunk.x.quadratic((hat.root.T * hat.shrinkage) @ hat.root)[None]
+    else:
+        whitened = chunk.x.times(hat.root)
+        leverages = hat.shrinkage @ np.square(whitened, out=whitened)
+    return leverages if hat.counted else chunk.weigh(leverages)
 
 
 def left_out_errors(chunk: Chunk, coefficients: np.ndarray, hat: Hat) -> np.ndarray:

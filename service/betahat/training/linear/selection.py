@@ -9,9 +9,13 @@ from betahat.errors import Invalid
 from betahat.training.linear.candidates import Candidates
 from betahat.training.linear.scoring import Trial, score, score_left_out
 from betahat.training.options import By
-from betahat.training.traits import GRID_SIZE, AlgorithmTraits
+from betahat.training.traits import AlgorithmTraits
 
 TIE = 1e-10
+# Fewer penalties than this are a list that someone chose, and not a grid.
+FEWEST_IN_GRID = 20
+# A score is still improving if a tenfold weaker penalty gains this share of the worst score.
+STILL_IMPROVING = 2.5e-3
 
 
 class Rule(NamedTuple):
@@ -56,9 +60,11 @@ class Choice:
 
 def nothing_to_tune_on(traits: AlgorithmTraits, has_holdout: bool) -> Invalid:
     ways = [by for by in traits.selects_by if by == "aic" or (by == "holdout" and has_holdout)]
-    other = f', or `select`: {{"by": "{ways[0]}"}}' if ways else ""
+    remedies = ["a `cv`", *(f'`select`: {{"by": "{by}"}}' for by in ways[:1])]
+    if traits.penalty_factors == "scale":
+        remedies.append("one value of the penalty")
     detail = "There are candidates to choose among, but no cross-validation to choose by."
-    return Invalid("nothing_to_tune_on", f"{detail} Give one value, or a `cv`{other}.", "/cv")
+    return Invalid("nothing_to_tune_on", f"{detail} Give {', or '.join(remedies)}.", "/cv")
 
 
 def first_best(scores: np.ndarray) -> int:
@@ -117,11 +123,12 @@ def follow(candidates: Candidates, index: int, rule: Rule, first_fold: int = 0) 
 def grid_ends_too_soon(choice: Choice) -> bool:
     """Whether the weakest penalty of a grid won while the scores were still improving."""
     complexity, scores = choice.candidates.complexity, choice.scores
-    if complexity is None or len(scores) < GRID_SIZE or choice.index != complexity.argmax():
+    if complexity is None or len(scores) < FEWEST_IN_GRID or choice.index != complexity.argmax():
         return False
-    before, last = scores[np.argsort(complexity)[-2:]]
-    # A fit that is all but exact improves by a steady share for ever.
-    return bool(abs(before - last) > 1e-4 * np.nanmax(scores))
+    before, last = np.argsort(complexity)[-2:]
+    decades = abs(np.log10(complexity[last] / complexity[before]))
+    # It is measured against the worst score, since a fit that is all but exact improves by a steady share for ever.
+    return bool(abs(scores[before] - scores[last]) > STILL_IMPROVING * decades * np.nanmax(scores))
 
 
 def _trial(candidates: Candidates, number: int, on_training_rows: bool = False) -> Trial:
@@ -190,7 +197,7 @@ def _listed(searches: list[Candidates], scores: list[Scores], rule: Rule) -> lis
 
 def _signs_of_overfitting(candidates: Candidates, rule: Rule) -> dict[str, np.ndarray]:
     problem = candidates.problem
-    estimates = problem.full_fit.unscaled(candidates.full_path.at_every_position(problem.design.size))
+    estimates = problem.in_original_units(candidates.full_path.at_every_position(problem.design.size))
     return {
         "train_score": score(problem, [_trial(candidates, 0, on_training_rows=True)], rule.metric)[0],
         "largest_coefficient": abs(estimates[..., 1:]).max(axis=(1, 2)),

@@ -23,43 +23,50 @@ class Move(NamedTuple):
 
 
 class StepwiseSearch:
-    """One fold's search. Moves are ranked by the holdout's metric when that chooses, else by AIC or BIC."""
+    """Moves are ranked by the holdout's metric when that chooses, else by AIC or BIC.
+
+    As in R, an interaction enters only after its margins, and a margin stays for as long as the interaction does.
+    """
 
     def __init__(self, fitter: SubsetFitter, rule: Rule, direction: Direction, max_features: int | None) -> None:
         self.fitter, self.rule, self.direction = fitter, rule, direction
-        self.most = max_features or len(fitter.features)
+        self.most = max(len(fitter.features) if max_features is None else max_features, len(fitter.forced))
         fold, terms = fitter.fold, len(fitter.squares.terms)
         # Near an exact fit every criterion runs to minus infinity, so a search that could get there stops at half.
         room = fold.rows - fold.intercepts - 1
-        self.most_df = room if terms <= room or max_features else min(room, fold.rows // 2)
-        self.most_df *= fitter.problem.family.free_outputs
+        most_terms = room if terms <= room or max_features else min(room, fold.rows // 2)
+        self.most_df = most_terms * fitter.problem.family.free_outputs
         self.steps: list[SearchStep] = []
-        self.current: Subset = ()
+        self.current: Subset = fitter.forced
         if direction == "backward":
-            independent = np.zeros(terms, bool)
-            independent[fitter.squares.factored.kept] = True
-            self.current = tuple(f for f, members in enumerate(fitter.features) if independent[members].any())
-        self._arrive()
+            independent = np.isin(np.arange(terms), fitter.squares.factored.kept)
+            useful = [feature for feature, members in enumerate(fitter.features) if independent[members].any()]
+            self.current = fitter.with_margins([*useful, *fitter.forced])
+        self.fits, self.score = self._refit()
 
-    def _arrive(self) -> None:
+    def _refit(self) -> tuple[SubsetFits, float]:
         self.fitter.problem.context.progress.tick()
-        self.fits = self.fitter.fit(self.current)
-        self.score = float(self._scores([self.current], self.fits)[0])
+        fits = self.fitter.fit(self.current)
+        return fits, float(self._scores([self.current], fits)[0])
 
     def _scores(self, subsets: list[Subset], fits: SubsetFits) -> np.ndarray:
         if self.rule.by == "holdout":
             return self.fitter.holdout_scores(subsets, self.rule)
         return self.fitter.criterion(fits, self.rule.by)
 
+    def _movable(self, adding: bool) -> list[int]:
+        current, margins = set(self.current), self.fitter.margins
+        if not adding:
+            return sorted(current.difference(self.fitter.forced, *(margins[feature] for feature in current)))
+        if len(current) >= self.most:
+            return []
+        return [f for f, needed in enumerate(margins) if f not in current and current.issuperset(needed)]
+
     def _best(self, adding: bool) -> Move | None:
-        current = self.current
-        if adding and len(current) >= self.most:
+        if not (features := self._movable(adding)):
             return None
-        features = np.delete(np.arange(len(self.fitter.features)), current).tolist() if adding else sorted(current)
-        if not features:
-            return None
-        fits = self.fitter.moves(current, features)
-        subsets = [toggled(current, feature) for feature in features] if self.rule.by == "holdout" else []
+        fits = self.fitter.moves(self.current, features)
+        subsets = [toggled(self.current, feature) for feature in features] if self.rule.by == "holdout" else []
         scores = self._scores(subsets, fits)
         if adding:
             scores[(fits.df == self.fits.df) | (fits.df > self.most_df)] = np.inf
@@ -76,10 +83,10 @@ class StepwiseSearch:
     def _take(self, move: Move, candidate: int) -> None:
         fields: dict[str, Any] = {
             "action": "drop" if move.feature in self.current else "add",
-            "feature": self.fitter.name(move.feature),
+            "feature": self.fitter.names[move.feature],
         }
         self.current = toggled(self.current, move.feature)
-        self._arrive()
+        self.fits, self.score = self._refit()
         if self.rule.by != "cv":
             fields["score"] = move.p_value if self.rule.by == "p_value" else self.rule.sign * self.score
         self.steps.append(SearchStep(fields, candidate))
@@ -90,7 +97,7 @@ class StepwiseSearch:
         while (move := self._next()) and set(toggled(self.current, move.feature)) not in map(set, trail):
             self._take(move, 0)
             trail.append(self.current)
-        return trail[-1:] if self.rule.by == "p_value" else [s for s in trail if len(s) <= self.most]
+        return trail[-1:] if self.rule.by == "p_value" else [subset for subset in trail if len(subset) <= self.most]
 
     def _next(self) -> Move | None:
         drop = None if self.direction == "forward" else self._best(adding=False)
@@ -103,19 +110,19 @@ class StepwiseSearch:
         return best if best and _improves(best.score, self.score) else None
 
     def best_of_each_size(self) -> list[Subset]:
-        """Run to the end, and give the best subset found of each size.
+        """Run to the end, and give the best subset found of each size, from that of the forced features up.
 
         `both` floats: after each addition it drops for as long as that beats the best of the smaller size.
         """
-        best = {len(self.current): (self.score, self.current)}
+        best, fewest = {len(self.current): (self.score, self.current)}, len(self.fitter.forced)
         while move := self._best(adding=self.direction != "backward"):
             while move:
                 size = len(toggled(self.current, move.feature))
-                self._take(move, min(size, self.most))
+                self._take(move, min(size, self.most) - fewest)
                 # The score that was foreseen, as rounding in the refit must not let the same drop recur.
                 if size not in best or _improves(move.score, best[size][0]):
                     best[size] = move.score, self.current
-                move = self._best(adding=False) if self.direction == "both" and size > 2 else None
+                move = self._best(adding=False) if self.direction == "both" and size > fewest + 2 else None
                 if move and not _improves(move.score, best[size - 1][0]):
                     move = None
         return [best[size][1] for size in sorted(best) if size <= self.most]

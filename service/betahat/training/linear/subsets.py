@@ -8,11 +8,11 @@ import numpy as np
 from scipy import special
 from scipy.linalg import blas
 
-from betahat.models.terms import Factor, TermGroup, name_of
-from betahat.models.variables import MISSING
 from betahat.solvers.factor import COLLINEAR_IN_CROSS, factor_columns
 from betahat.solvers.newton import Fitting, Tolerance, minimise, visit
 from betahat.solvers.penalty import Penalty
+from betahat.training.design.design import Design
+from betahat.training.design.features import Feature, margins_of
 from betahat.training.linear.candidates import Path
 from betahat.training.linear.least_squares import LeastSquaresProblem
 from betahat.training.linear.likelihood_fits import LikelihoodFits
@@ -38,25 +38,40 @@ def toggled(current: Subset, feature: int) -> Subset:
     return tuple(f for f in current if f != feature) if feature in current else (*current, feature)
 
 
+def _is_flag(feature: Feature, design: Design) -> bool:
+    return all(design.variables[category].kind == "boolean" for category in feature.every_level)
+
+
 class SubsetFitter:
-    """One fold's features, each a list of indices into `squares.terms`. A number's indicator goes with it."""
+    """The features that one fold can use, each as an array of indices into `squares.terms`."""
 
     def __init__(self, squares: LeastSquaresProblem) -> None:
         self.squares, self.problem, self.fold = squares, squares.problem, squares.fold
         design = self.problem.design
         index_of = {position: index for index, position in enumerate(squares.terms.tolist())}
-        members: dict[TermGroup, list[int]] = defaultdict(list)
-        for group in design.groups:
-            owner = (Factor(group[0].variable),) if group[0].level == MISSING else group
-            members[owner] += [index_of[position] for position in design.spans[group] if position in index_of]
-        self._groups = [group for group, terms in members.items() if terms]
-        self.features = [np.array(members[group]) for group in self._groups]
+        members = [
+            [index_of[position] for group in feature.groups for position in design.spans[group] if position in index_of]
+            for feature in design.features
+        ]
+        usable = [feature for feature, terms in zip(design.features, members, strict=True) if terms]
+        self.features = [np.array(terms) for terms in members if terms]
+        self.names = [feature.name for feature in usable]
+        self.margins = margins_of(usable)
+        factors = self.problem.rules.penalty_factors[squares.terms]
+        self.forced = self.with_margins([f for f, terms in enumerate(self.features) if not factors[terms].all()])
+        # With no intercept, the first category of a subset takes its place. The others lose their first level.
+        stand_ins = [f for f, feature in enumerate(usable) if feature.every_level and len(feature.parts) == 1]
+        self.intercept_stand_ins = sorted(stand_ins, key=lambda f: _is_flag(usable[f], design))
 
-    def name(self, feature: int) -> str:
-        return name_of(self._groups[feature], self.problem.design.variables)
+    def with_margins(self, features: Sequence[int]) -> Subset:
+        return tuple(sorted({*features, *(margin for feature in features for margin in self.margins[feature])}))
 
     def terms_of(self, subset: Sequence[int]) -> np.ndarray:
-        return np.sort(np.concatenate([np.empty(0, int), *(self.features[feature] for feature in subset)]))
+        with_baseline = [feature for feature in self.intercept_stand_ins if feature in subset][1:]
+        terms = (
+            self.features[feature][1:] if feature in with_baseline else self.features[feature] for feature in subset
+        )
+        return np.sort(np.concatenate([np.empty(0, int), *terms]))
 
     def fit(self, subset: Subset) -> SubsetFits:
         raise NotImplementedError
@@ -143,7 +158,7 @@ class SquaresFitter(SubsetFitter):
     def _drops(self, current: Subset, features: list[int]) -> SubsetFits:
         terms = self.terms_of(current)
         factored = self.squares.factor_of(terms)
-        if len(factored.kept) < len(terms):
+        if len(factored.kept) < len(terms) or len(self.intercept_stand_ins) > 1:
             # Dropping a feature may let an aliased term in, which only a refit shows.
             refits = [self.fit(toggled(current, feature)) for feature in features]
             return SubsetFits(*map(np.concatenate, zip(*refits, strict=True)))
@@ -158,10 +173,10 @@ class SquaresFitter(SubsetFitter):
 
     def coefficients(self, subsets: Sequence[Subset]) -> np.ndarray:
         """Subsets with the same number of terms are solved in one batch."""
-        squares, lists = self.squares, [terms.tolist() for terms in self.features]
+        squares = self.squares
         by_count: dict[int, list[tuple[int, list[int]]]] = defaultdict(list)
         for row, subset in enumerate(subsets):
-            if terms := [term for feature in subset for term in lists[feature]]:
+            if terms := self.terms_of(subset).tolist():
                 by_count[len(terms)].append((row, terms))
         slopes = np.zeros((len(subsets), len(squares.terms)))
         for count, members in by_count.items():

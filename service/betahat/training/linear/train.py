@@ -1,5 +1,6 @@
 """The course of every linear fit."""
 
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -7,19 +8,23 @@ import numpy as np
 from betahat.errors import Notice
 from betahat.settings import Settings
 from betahat.training.context import Context, Progress
-from betahat.training.design.design import term_groups
+from betahat.training.design.features import polynomial_features
 from betahat.training.design.problem import Preparation, TrainingProblem
+from betahat.training.design.term_rules import check_names
 from betahat.training.diagnosis import column_warnings
 from betahat.training.fit import Fit
 from betahat.training.linear import results
 from betahat.training.linear.bootstrap import bootstrap
-from betahat.training.linear.candidates import Candidates, Report
+from betahat.training.linear.candidates import Candidates, FinalFit, Report
 from betahat.training.linear.checks import check_options, check_size, selection_rule
 from betahat.training.linear.selection import Choice, Rule, choose, follow, grid_ends_too_soon
 from betahat.training.options import LinearOptions, as_list
 from betahat.training.plan import ColumnPlan
 from betahat.training.rows.rows import TrainingRows
 from betahat.training.traits import AlgorithmTraits
+
+# An automatic grid whose weakest penalty wins goes on for this many powers of ten, up to so many times.
+EXTENSION_DECADES, MOST_EXTENSIONS = 3, 3
 
 O = TypeVar("O", bound=LinearOptions)  # noqa: E741
 
@@ -45,6 +50,10 @@ class LinearAlgorithm(Generic[O]):
         tuned = {name: value for name, value in params.items() if name in type(options).model_fields}
         return options.model_copy(update=tuned)
 
+    def choosing_again(self, options: O, params: dict[str, Any], final: FinalFit) -> O:
+        """Options that give this fit's choices on other rows, where there is no holdout to choose by."""
+        return self.pinned(options, params).model_copy(update={"select": None})
+
     def fit(self, options: O, rows: TrainingRows, context: Context) -> Fit:
         return train_linear(self, options, rows, context)
 
@@ -60,6 +69,9 @@ def train_linear(algorithm: LinearAlgorithm[O], options: O, rows: TrainingRows, 
     for done, degree in enumerate(degrees):
         progress.begin("summing", until=searching_ends * (done + 0.1) / len(degrees))
         problem = _problem(options, rows, degree, context)
+        if degree == max(degrees):
+            check_names(problem.design, options.limits, "limits")
+            check_names(problem.design, options.penalty_factors, "penalty_factors")
         algorithm.check_problem(options, problem, rule)
         progress.begin("fitting", until=searching_ends * (done + 1) / len(degrees))
         searches += algorithm.search(options, problem, rule)
@@ -67,6 +79,12 @@ def train_linear(algorithm: LinearAlgorithm[O], options: O, rows: TrainingRows, 
     # Choose one, and finish it.
     progress.begin("scoring", until=searching_ends + 0.1)
     choice = choose(searches, rule)
+    for _ in range(MOST_EXTENSIONS):
+        if not (choice.candidates.extends and rule.validates and grid_ends_too_soon(choice)):
+            break
+        longer = _on_longer_grid(algorithm, options, choice, rule)
+        searches = [longer if search is choice.candidates else search for search in searches]
+        choice = choose(searches, rule)
     chosen, problem = choice.candidates, choice.candidates.problem
     final = chosen.finish(choice.indices)
     report = final.report()
@@ -92,13 +110,38 @@ def train_linear(algorithm: LinearAlgorithm[O], options: O, rows: TrainingRows, 
         "params": params,
         "objective": report.objective,
         "coefficients": results.coefficient_table(problem, final.full_fit, report, spreads),
+        "tests": report.tests,
         "statistics": report.statistics,
         "tuning": choice.tuning,
         "steps": results.steps_of(choice),
     }
     warnings = [*column_warnings(problem), *report.warnings, *prediction_warnings, *_caveats(choice, rule, report)]
-    path, curves = results.path_of(chosen, choice.index), results.curves_of(choice)
-    return Fit(variables, terms, profile, predictor, predicted, out_of_fold, details, warnings, path, curves)
+    return Fit(
+        variables=variables,
+        terms=terms,
+        profile=profile,
+        predictor=predictor,
+        predicted=predicted,
+        out_of_fold=out_of_fold,
+        details=details,
+        warnings=warnings,
+        without_holdout=algorithm.choosing_again(options, params, final) if rule.by == "holdout" else options,
+        baselines=results.baselines_of(problem, report),
+        path=results.path_of(chosen, choice.index),
+        curves=results.curves_of(choice),
+    )
+
+
+def _on_longer_grid(algorithm: LinearAlgorithm[O], options: O, choice: Choice, rule: Rule) -> Candidates:
+    """The chosen search again, with its grid carried on in the same steps."""
+    chosen = choice.candidates
+    assert chosen.along
+    values = [params[chosen.along] for params in chosen.params]
+    step = values[-1] / values[-2]
+    more = values[-1] * step ** np.arange(1, np.ceil(EXTENSION_DECADES / abs(np.log10(step))) + 1)
+    longer = algorithm.pinned(options, chosen.params[-1] | {chosen.along: [*values, *more.tolist()]})
+    [candidates] = algorithm.search(longer, chosen.problem, rule)
+    return replace(candidates, warnings=chosen.warnings, extends=True)
 
 
 def _problem(options: LinearOptions, rows: TrainingRows, degree: int, context: Context) -> TrainingProblem:
@@ -108,8 +151,15 @@ def _problem(options: LinearOptions, rows: TrainingRows, degree: int, context: C
         intercept=options.intercept,
         standardize=options.standardize or traits.ignores_scale,
         cross_products=traits.needs_cross_products,
+        centres_powers=traits.ignores_basis,
+        penalty_factors=options.penalty_factors,
+        limits=options.limits,
     )
-    return TrainingProblem(rows, term_groups(rows.variables, degree, options.interactions), preparation, context)
+    # Which category comes first in a subset depends on the subset.
+    chooses_subsets = traits.penalty_factors == "keep"
+    without_baseline: Any = "none" if options.intercept else "all" if chooses_subsets else "first"
+    features = polynomial_features(rows.variables, degree, options.interactions, without_baseline)
+    return TrainingProblem(rows, features, preparation, context)
 
 
 def _caveats(choice: Choice, rule: Rule, report: Report) -> list[Notice]:

@@ -13,13 +13,14 @@ from betahat.training.traits import AlgorithmTraits
 
 
 def order_classes(
-    column: Variable, codes: np.ndarray, sizes: np.ndarray, traits: AlgorithmTraits, asked: Any, usual: Any
+    column: Variable, codes: np.ndarray, counts: np.ndarray | None, traits: AlgorithmTraits, asked: Any, usual: Any
 ) -> tuple[Variable, np.ndarray]:
-    """The target with the levels that have a size as its classes, and the `codes` as indices of those.
+    """The target with the levels that occur as its classes, and the `codes`, of `counts` rows each, as their indices.
 
     Of two classes the positive one comes last: the one `asked` for, else the `usual` one if it is still a class.
     """
     name, levels = quote(column.name), column.levels or ()
+    sizes = np.bincount(codes, counts)
     size_of = {levels[index]: sizes[index] for index in np.flatnonzero(sizes)}
     classes = list(size_of)
     if len(classes) == 1:
@@ -50,3 +51,17 @@ def _positive_class(asked: Any, classes: list[Any], target: str) -> Any:
         detail = f"`positive_class` needs two classes, but {target} has {listing(classes)}."
         raise Invalid("unknown_class", detail, "/positive_class")
     return positive
+
+
+def class_weights(asked: str | dict[str, float], target: Variable, sizes: np.ndarray) -> list[float]:
+    """A weight for each class, from a request's `class_weight` and the classes' total weights in training."""
+    if isinstance(asked, str):
+        return (sizes.sum() / (len(sizes) * sizes)).tolist()
+    weights = [1.0] * len(sizes)
+    for name, weight in asked.items():
+        label = find_label(name, target.positions)
+        if label is None:
+            detail = f"`class_weight` names {quote(name)}, but {quote(target.name)} has {listing(target.positions)}."
+            raise Invalid("unknown_class", detail + did_you_mean(name, target.positions), "/class_weight")
+        weights[target.positions[label]] = weight
+    return weights

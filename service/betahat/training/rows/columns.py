@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from betahat.errors import Invalid, quote
 from betahat.models.labels import as_label
 from betahat.models.variables import BatchReader, Variable, VariableLayout
 from betahat.tables.stored import StoredTable
@@ -56,3 +57,14 @@ def missing_in(table: StoredTable, name: str) -> np.ndarray:
     if table.kinds[name] == "numeric":
         return np.isnan(table.numbers(name))
     return np.concatenate([cells.is_null().to_numpy(zero_copy_only=False) for cells in table.chunks(name)])
+
+
+def ranks_in(table: StoredTable, name: str, positions: np.ndarray, pointer: str) -> np.ndarray:
+    """Whole numbers from 0 that keep the order and the ties of a column which divides the rows at `positions`."""
+    if (missing := missing_in(table, name)[positions]).any():
+        detail = f"{quote(name)} divides the rows, so it needs a value in each. Row {positions[missing][0]} has none."
+        raise Invalid("missing_values", detail, pointer)
+    if table.kinds[name] in ("numeric", "datetime"):
+        return np.unique(table.numbers(name)[positions], return_inverse=True)[1]
+    codes = read_column(table, as_category(table, name))[positions]
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
