@@ -12,7 +12,7 @@ from betahat.training.linear.candidates import Candidates, FinalFit, Path, Searc
 from betahat.training.linear.least_squares import LeastSquaresProblem
 from betahat.training.linear.selection import Rule
 from betahat.training.linear.train import LinearAlgorithm
-from betahat.training.options import LinearOptions, Select
+from betahat.training.options import LinearOptions
 from betahat.training.traits import GRID_SIZE, AlgorithmTraits
 
 OBJECTIVE = "RSS, along the least-angle path; alpha = max |x'r| / n"
@@ -26,13 +26,17 @@ class Lars(LinearOptions):
     """The most terms that may enter."""
 
 
+class LarsAtStep(Lars):
+    """The step was chosen on other rows, so the path's knot after `max_features` steps is the only candidate."""
+
+
 class LarsAlgorithm(LinearAlgorithm[Lars]):
     def traits(self, options: Lars) -> AlgorithmTraits:
-        return AlgorithmTraits(candidates=GRID_SIZE)
+        return AlgorithmTraits(candidates=1 if isinstance(options, LarsAtStep) else GRID_SIZE)
 
     def choosing_again(self, options: Lars, params: dict[str, Any], final: FinalFit) -> Lars:
-        update = {"max_features": params["step"], "select": Select(by="aic")}
-        return self.pinned(options, params).model_copy(update=update)
+        chosen = super().choosing_again(options, params, final).model_copy(update={"max_features": params["step"]})
+        return LarsAtStep.model_construct(chosen.model_fields_set, **dict(chosen))
 
     def search(self, options: Lars, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
         def solve(fold: Fold) -> tuple[Path, LeastAnglePath]:
@@ -45,6 +49,9 @@ class LarsAlgorithm(LinearAlgorithm[Lars]):
         paths, (knots, *_) = zip(*problem.map_folds(solve, problem.folds), strict=True)
         alphas = knots.correlations / problem.full_fit.weight
         params = [{"step": step, "alpha": alpha} for step, alpha in enumerate(alphas.tolist())]
+        if isinstance(options, LarsAtStep):
+            last_knots = [Path(path.coefficients[-1:], path.df[-1:]) for path in paths]
+            return [Candidates(problem, last_knots, params[-1:], OBJECTIVE)]
         names = problem.design.names(problem.full_fit.terms[knots.entered])
         steps = [SearchStep({"action": "add", "feature": name}, step) for step, name in enumerate(names, 1)]
         return [Candidates(problem, list(paths), params, OBJECTIVE, steps=steps, along="alpha")]
