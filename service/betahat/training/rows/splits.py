@@ -11,6 +11,9 @@ from betahat.training.options import DEFAULT_FOLDS, MOST_FOLDS, CrossValidation,
 from betahat.training.rows.columns import as_category, ranks_in, read_column
 from betahat.training.rows.partition import HELD_OUT, NEVER_TESTED
 
+# A group with more than this multiple of the rows that are wanted is the last to be held out.
+OVERSIZED = 1.5
+
 
 class Dependence(NamedTuple):
     """What ties rows together. Each array, where there is one, has a whole number from 0 up for each row."""
@@ -46,10 +49,13 @@ def whole_groups(
     shuffled, chosen = random.permutation(len(sizes)), np.zeros(len(sizes), bool)
     for stratum in np.unique(stratum_of_group):
         members = shuffled[stratum_of_group[shuffled] == stratum]
+        wanted = fraction * sizes[members].sum()
+        # A group that alone is far more than the share would stand in the way of all that follow it.
+        members = members[np.argsort(sizes[members] > OVERSIZED * wanted, kind="stable")]
         rows_before = np.cumsum(sizes[members]) - sizes[members]
-        chosen[members[: abs(rows_before - fraction * sizes[members].sum()).argmin()]] = True
+        chosen[members[: abs(rows_before - wanted).argmin()]] = True
     if not chosen.any() and len(sizes) > 1:
-        chosen[shuffled[0]] = True
+        chosen[shuffled[sizes[shuffled].argmin()]] = True
     return chosen[group_of_row]
 
 
@@ -91,20 +97,22 @@ class Dealer:
         rows: np.ndarray | slice = slice(None)
         if holdout:
             held_out = self._hold_out(holdout)
-            self._warn_if_split(held_out, "the holdout and the training rows")
+            self._warn_if_split(rows, held_out, "the holdout and the training rows")
             folds[held_out], rows = HELD_OUT, np.flatnonzero(~held_out)
         cv = self.options.cv
         if cv and cv.folds != "loo" and len(self.positions[rows]):
             folds[rows] = self._folds(cv, cv.folds or DEFAULT_FOLDS, rows)
+            self._warn_if_split(rows, folds, "the folds")
         elif cv:
-            self._warn_if_split(np.arange(len(folds)), "the rows that leave-one-out tests and trains on")
+            self._warn_if_split(rows, np.arange(len(folds)), "the rows that leave-one-out tests and trains on")
         return folds
 
-    def _warn_if_split(self, sides: np.ndarray, between: str) -> None:
-        groups = self.dependence.inseparable
-        if groups is None:
+    def _warn_if_split(self, rows: np.ndarray | slice, sides: np.ndarray, between: str) -> None:
+        """Warn if among the `rows` any group is on more than one of the `sides`."""
+        if self.dependence.inseparable is None:
             return
-        side_of_group = np.empty(groups.max() + 1, sides.dtype)
+        groups, sides = self.dependence.inseparable[rows], sides[rows]
+        side_of_group = np.empty(groups.max(initial=0) + 1, sides.dtype)
         side_of_group[groups] = sides
         if (side_of_group[groups] != sides).any():
             what = "Copies of a row" if self.dependence.groups is None else "Rows of one group"
