@@ -188,6 +188,7 @@ def test_a_class_with_one_row_leaves_the_others_cross_validated(client, algorith
     [
         ({"holdout": 0.2}, {"holdout": {"fraction": 0.2}}),
         ({"cv": 10}, {"cv": {"folds": 10}}),
+        ({"cv": False, "alpha": 0.1}, {"cv": None, "alpha": 0.1}),
         ({"select": "1se"}, {"select": {"rule": "1se"}}),
     ],
 )
