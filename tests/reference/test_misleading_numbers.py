@@ -108,6 +108,14 @@ def test_copies_of_noise_stay_together(kind):
     assert warned(model, "copies") is not None
 
 
+def test_models_with_different_features_split_copies_alike():
+    table = stored(pd.concat([HOUSES] * 2))
+    small, large = (fit(table, "ols", features=["area", "age", *more], holdout=0.3) for more in ([], ["town"]))
+    assert warned(small, "copies") is not None
+    assert_allclose(small.validation["holdout"].positions, large.validation["holdout"].positions)
+    assert_allclose(small.validation["cv"].scored.folds, large.validation["cv"].scored.folds)
+
+
 def test_repeats_in_a_table_of_a_few_categories_are_not_copies():
     assert warned(fit(HOUSES[["town", "garden", "grade", "sold"]], "logistic", "sold"), "copies") is None
 

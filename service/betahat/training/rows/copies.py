@@ -57,7 +57,9 @@ def find_copies(
         by_chance *= _pairs(_sizes(of_target, repeats)) / all_pairs
     if identical < TIMES_CHANCE * by_chance:
         return None
-    return np.unique(of_rows - of_target, return_inverse=True)[1]
+    # Numbered by their hashes, the copies would be split differently for another feature or a renamed level.
+    _, first_rows, copy_of_row = np.unique(of_rows - of_target, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first_rows))[copy_of_row]
 
 
 def _are_plainly_distinct(hashes: np.ndarray) -> bool:
