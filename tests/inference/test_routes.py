@@ -142,6 +142,10 @@ def test_predict_and_evaluate_use_the_models_threshold_unless_told_otherwise(cli
     assert cautious["metrics"]["train"]["accuracy"] == pytest.approx(np.mean((risks >= 0.2) == SOLD))
 
 
+def test_a_chart_uses_the_models_threshold(client, cautious):
+    assert "threshold of 0.2." in client.get(f"/models/{cautious['id']}/charts/confusion.svg").text
+
+
 def test_exports_use_the_models_threshold(client, cautious):
     expected, route = np.where(FITS["logistic"][1].fittedvalues >= 0.2, "yes", "no"), f"/models/{cautious['id']}/export"
     with closing(sqlite3.connect(":memory:")) as database:

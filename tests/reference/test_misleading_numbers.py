@@ -120,6 +120,14 @@ def test_repeats_in_a_table_of_a_few_categories_are_not_copies():
     assert warned(fit(HOUSES[["town", "garden", "grade", "sold"]], "logistic", "sold"), "copies") is None
 
 
+def test_rare_events_among_vast_counts_reach_every_fold(monkeypatch):
+    monkeypatch.setattr("betahat.training.rows.weights.MOST_UNITS", 10_000)
+    model = fit({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [9e9, 100, 1e9, 400]}, "logistic", weights="n")
+    assert by_term(model)["x"] == pytest.approx(np.log(36))
+    # A rule with a sensitivity of 0.8 and a specificity of 0.9.
+    assert model["metrics"]["cv"]["auc"] == pytest.approx(0.85, abs=0.005)
+
+
 def test_the_titanics_counts_are_its_passengers():
     model = fit(published("reference/models/titanic.csv"), "logistic", "Survived", weights="Freq")
     assert model["metrics"]["cv"]["auc"] == pytest.approx(0.76, abs=0.01)

@@ -10,6 +10,8 @@ from betahat.tables.stored import StoredTable
 
 # Counts are dealt into folds one by one up to this many in all, and past that a few at a time.
 MOST_UNITS = 5_000_000
+# Even then each row is cut into this many parts where there is room, or a rare event would fall in one fold.
+FEWEST_UNITS_A_ROW = 1000
 # Past this a count is no longer exact.
 MOST_COUNTED = 2.0**53
 
@@ -55,6 +57,7 @@ class Units(NamedTuple):
     def of(cls, counts: np.ndarray) -> "Units":
         whole = counts.astype(np.int64)
         units = -(-whole // -(-int(whole.sum()) // MOST_UNITS))
+        units = np.maximum(units, np.minimum(whole, min(FEWEST_UNITS_A_ROW, MOST_UNITS // len(whole))))
         rows = np.repeat(np.arange(len(whole)), units)
         rank_in_row = np.arange(len(rows)) - np.repeat(np.cumsum(units) - units, units)
         each, extra = np.divmod(whole, units)
