@@ -145,6 +145,13 @@ def test_a_joint_test_of_more_levels_than_clusters_is_undefined(table):
     assert joint(model)["agent"] == (39, None, None)
 
 
+@pytest.mark.parametrize(("algorithm", "target"), [("ols", "y"), ("logistic", "sold")])
+def test_a_comparison_of_single_clusters_gets_no_test(table, algorithm, target):
+    model = fit(table, algorithm, target, features=["town"], errors={"cluster": "town"}, cv=None)
+    assert list(by_term(model, "p_value").values()) == [None] * 3
+    assert joint(model)["town"] == (2, None, None)
+
+
 def test_each_category_names_its_baseline(table):
     model = fit(table, "ols", features=["town", "garden"], cv=None)
     assert [entry["baseline"] for entry in model["inputs"]] == ["Aix", False]

@@ -18,6 +18,9 @@ from betahat.training.design.problem import TrainingProblem
 
 # A row whose leverage is this close to 1 alone decides a coefficient, so nothing else predicts it.
 FULL_LEVERAGE = 1e-10
+# A clustered variance below this share of the classical one is rounding. Each cluster's scores then sum to zero, as
+# when a coefficient compares whole clusters that each have a term of their own.
+VANISHED_SHARE = 1e-10
 # Each score is divided by one minus its row's leverage, to this power (MacKinnon and White, 1985).
 LEVERAGE_POWERS = {"hc0": 0.0, "hc1": 0.0, "hc2": 0.5, "hc3": 1.0}
 
@@ -42,15 +45,19 @@ class Meat(NamedTuple):
     df: float | None
     # Shape (sources, rows): the whitened terms of rows of leverage 1, which have no residual to go by.
     lone_rows: np.ndarray
+    # No spread is left to go by where a variance is below this multiple of the inverse information.
+    least_dispersion: float = 0.0
 
     def times(self, bread: np.ndarray) -> np.ndarray:
         return self.matrix @ bread if self.matrix.ndim == 2 else self.matrix[:, None] * bread
 
     def errors(self, bread: np.ndarray) -> np.ndarray:
-        """Standard errors from R in the shape (sources, coefficients). They are NaN where a lone row moves one."""
+        """Standard errors from R in the shape (sources, coefficients). They are NaN where no residual bears on one."""
         variances = np.einsum("ij,ij->j", bread, self.times(bread))
-        moved = ((bread.T @ self.lone_rows) ** 2).sum(axis=1) > FULL_LEVERAGE * np.einsum("ij,ij->j", bread, bread)
-        return np.where(moved, np.nan, np.sqrt(np.maximum(variances, 0)))
+        inverse_information = np.einsum("ij,ij->j", bread, bread)
+        moved = ((bread.T @ self.lone_rows) ** 2).sum(axis=1) > FULL_LEVERAGE * inverse_information
+        variances = np.maximum(variances, 0)
+        return np.where(moved | (variances < self.least_dispersion * inverse_information), np.nan, np.sqrt(variances))
 
 
 def meat_of(problem: TrainingProblem, information: Information, kind: str) -> Meat:
@@ -65,7 +72,8 @@ def meat_of(problem: TrainingProblem, information: Information, kind: str) -> Me
         correction = clusters / (clusters - 1) if clusters > 1 else np.nan
         if least_squares:
             correction *= (rows - 1) / residual_df
-        return Meat(correction * matrix, clusters - 1 if least_squares else None, np.empty((sources, 0)))
+        df = clusters - 1 if least_squares else None
+        return Meat(correction * matrix, df, np.empty((sources, 0)), VANISHED_SHARE * information.dispersion)
     matrix, lone_rows = _meat_of_rows(problem, information, LEVERAGE_POWERS[kind])
     correction = rows / residual_df if kind == "hc1" else 1.0
     return Meat(correction * matrix, information.df if least_squares else None, lone_rows)
