@@ -96,13 +96,14 @@ def test_a_time_that_is_named_once_orders_the_holdout_and_the_folds(split):
         assert_allclose(scored.predicted[scored.folds == fold], earlier.predict(HOUSES.iloc[tested]))
 
 
-@pytest.mark.parametrize("kind", ["measurements", "ratings", "classes"])
+@pytest.mark.parametrize("kind", ["measurements", "ratings", "classes", "numbered"])
 def test_copies_of_noise_stay_together(kind):
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.integers(1, 6, (150, 9)) if kind == "ratings" else random.normal(size=(150, 4)))
     frame = frame.add_prefix("x").rename(columns={"x0": "y"})
     frame = frame.assign(y=frame.y > 0) if kind == "classes" else frame
-    model = fit(pd.concat([frame] * 4), "gradient_boosting", holdout=0.3)
+    frame = pd.concat([frame] * 4).assign(**{"entry": range(600)} if kind == "numbered" else {})
+    model = fit(frame, "gradient_boosting", holdout=0.3)
     metric, most = ("auc", 0.65) if kind == "classes" else ("r2", 0.1)
     assert max(model["metrics"][on][metric] for on in ("cv", "holdout")) < most
     assert warned(model, "copies") is not None

@@ -25,6 +25,8 @@ def find_copies(
 
     Columns that go together give identical rows by chance, but then also give many rows that are nearly identical.
     """
+    if repeats is None:
+        features = [column for column in features if not _numbers_rows(column, table.rows)] or features
     # Measurements tell rows apart soonest.
     ordered = sorted(features, key=lambda column: column.kind != "numeric" or bool(column.integer))
 
@@ -60,6 +62,11 @@ def find_copies(
     # Numbered by their hashes, the copies would be split differently for another feature or a renamed level.
     _, first_rows, copy_of_row = np.unique(of_rows - of_target, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first_rows))[copy_of_row]
+
+
+def _numbers_rows(column: Column, rows: int) -> bool:
+    """A serial number tells copies apart, but does not keep a model from reciting them."""
+    return bool(column.integer) and column.max is not None and column.max - (column.min or 0) + 1 == rows
 
 
 def _are_plainly_distinct(hashes: np.ndarray) -> bool:
