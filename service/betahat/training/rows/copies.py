@@ -66,7 +66,7 @@ def find_copies(
 
 def _numbers_rows(column: Column, rows: int) -> bool:
     """A serial number tells copies apart, but does not keep a model from reciting them."""
-    return bool(column.integer) and column.max is not None and column.max - (column.min or 0) + 1 == rows
+    return bool(column.integer) and float(column.max or 0) - float(column.min or 0) + 1 == rows
 
 
 def _are_plainly_distinct(hashes: np.ndarray) -> bool:
