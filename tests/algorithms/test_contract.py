@@ -1,16 +1,13 @@
 """What every algorithm promises. A newly registered one is tested here with its default options."""
 
-from typing import get_args
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from betahat.training.requests import TrainRequest
+from betahat.training.requests import ALGORITHMS
 from tests.calls import FEATURES, answer, evaluate, houses, numbers_of, predict, train, upload
 from tests.server import Server
 
-ALGORITHMS = [get_args(kind.model_fields["algorithm"].annotation)[0] for kind in get_args(get_args(TrainRequest)[0])]
 # Options that leave nothing for cross-validation to choose, so that a fold can be refitted alone.
 UNTUNED = {
     "ridge": {"alpha": 5},
@@ -18,6 +15,7 @@ UNTUNED = {
     "elasticnet": {"alpha": 0.05},
     "lars": {"select": {"by": "bic"}},
     "logistic": {"target": "sold"},
+    "glm": {"family": "gamma"},
 }
 CASES = {
     **{name: (name, UNTUNED.get(name, {})) for name in ALGORITHMS},
@@ -118,7 +116,7 @@ def test_contributions_sum_to_the_prediction(client, fitted, case):
     result = predict(client, model, FRAME, explain=True)
     totals = result["baseline"] + np.array([sum(row.values()) for row in result["contributions"]])
     if expected.ndim == 1:
-        assert_allclose(totals, expected, rtol=1e-9)
+        assert_allclose(np.exp(totals) if case == "glm" else totals, expected, rtol=1e-9)
     elif expected.shape[1] == 2:
         assert_allclose(totals, np.log(expected[:, 1] / expected[:, 0]), atol=1e-9)
     else:
@@ -132,7 +130,7 @@ def test_the_same_request_gives_the_same_model(client, fitted, algorithm):
         "target": "sold" if algorithm == "logistic" else "y",
         "features": FEATURES,
         "holdout": {"fraction": 0.2},
-    }
+    } | (UNTUNED["glm"] if algorithm == "glm" else {})
     first, second = (train(client, fitted["ols"][0]["dataset"], algorithm, **options) for _ in range(2))
     for field in ("coefficients", "metrics", "params", "tuning"):
         assert first[field] == second[field]

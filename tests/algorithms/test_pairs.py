@@ -14,6 +14,7 @@ CASES = {
     **{name: {"algorithm": name} for name in ALGORITHMS},
     "logistic": {"algorithm": "logistic", "target": "sold"},
     "l2 logistic": {"algorithm": "logistic", "target": "sold", "C": [0.01, 1]},
+    "glm": {"algorithm": "glm", "family": "gamma"},
     "firth": {"algorithm": "logistic", "target": "sold", "penalty": "firth"},
     "softmax": {"algorithm": "logistic", "target": "grade"},
     "stepwise logistic": {"algorithm": "stepwise", "target": "sold"},

@@ -17,7 +17,6 @@ def problem(answer, status):
     ("change", "pointer", "words"),
     [
         ({"algorithm": "rigde"}, "/algorithm", "Did you mean 'ridge'?"),
-        ({"algorithm": ...}, "/algorithm", "'algorithm' is required"),
         ({"target": ...}, "/target", "'target' is required"),
         ({"alhpa": 1}, "/alhpa", "Did you mean 'alpha'?"),
         ({"direction": "both"}, "/direction", "no field 'direction'"),

@@ -27,6 +27,12 @@ class Family(msgspec.Struct, frozen=True, tag_field="name"):
     # Whether the spread around the mean is estimated, which calls for t and F tests in place of z and chi-square.
     estimates_dispersion: ClassVar[bool] = False
     gives_probabilities: ClassVar[bool] = False
+    # Whether a row's curvature does not depend on its target, and so is its information.
+    is_canonical: ClassVar[bool] = True
+    # Without one it has no AIC to report, and `information_criterion` only ranks fits.
+    has_likelihood: ClassVar[bool] = True
+    # The targets that it `allows`, in words.
+    targets: ClassVar[str] = "any number"
     # The metric that chooses among candidates by default, and the loss as an objective states it.
     metric: ClassVar[str]
     loss_name: ClassVar[str]
@@ -61,10 +67,18 @@ class Family(msgspec.Struct, frozen=True, tag_field="name"):
         """Each row's curvature along some of the `contrasts`: from shape (outputs, rows) to (directions, rows)."""
         raise NotImplementedError
 
-    @property
-    def is_canonical(self) -> bool:
-        """Whether a row's curvature does not depend on its target, and so is its information."""
-        return True
+    def allows(self, y: np.ndarray) -> np.ndarray:
+        return np.ones(len(y), bool)
+
+    def scale(self, mean: float) -> float:
+        """Roughly a row's curvature where the target has this mean. Tolerances are relative to it."""
+        return 1.0
+
+    def deviances(self, y: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """Each row's deviance, for a family with one output. It is NaN where the target is not allowed."""
+        with np.errstate(all="ignore"):
+            losses = self.losses_and_slopes(self.link.forward(means)[None, None].copy(), y.astype(float))[0][0]
+        return np.where(self.allows(y), 2 * losses, np.nan)
 
     def information(self, linear: np.ndarray, y: np.ndarray, directions: slice = slice(None)) -> np.ndarray:
         """The expected `curvatures`, which standard errors are based on."""

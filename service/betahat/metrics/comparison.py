@@ -58,6 +58,11 @@ def _squared_errors(scored: Scored) -> np.ndarray:
     return ((indicators - scored.predicted) ** 2).sum(axis=1)
 
 
+def mean_squared_error(scored: Scored) -> float:
+    """For many classes it is the Brier score."""
+    return scored.mean(_squared_errors(scored))
+
+
 def compare_squared_errors(first: Scored, second: Scored) -> dict[str, Any]:
     """A paired t test."""
     differences = _squared_errors(first) - _squared_errors(second)

@@ -8,7 +8,7 @@ import numpy as np
 
 from betahat.metrics.binary import Binary
 from betahat.metrics.multiclass import Multiclass
-from betahat.metrics.regression import errors, residual_summary
+from betahat.metrics.regression import Deviances, errors, residual_summary
 from betahat.metrics.scored import Scored
 
 DEFAULT_THRESHOLD = 0.5
@@ -22,13 +22,14 @@ class Outcome:
     probabilities: bool
     # Whether predictions are on the target's scale, so that their errors mean something.
     numeric: bool
+    deviances: Deviances | None = None
 
 
 def metrics(scored: Scored, outcome: Outcome, threshold: float) -> dict[str, Any]:
     if len(outcome.labels) > 2:
         return Multiclass(scored).metrics()
     ranked = Binary(scored, threshold, outcome.probabilities).metrics() if outcome.labels else {}
-    return errors(scored) | ranked if outcome.numeric else ranked
+    return errors(scored, outcome.deviances) | ranked if outcome.numeric else ranked
 
 
 def evaluate(scored: Scored, outcome: Outcome, threshold: float, max_points: int) -> dict[str, Any]:
@@ -43,7 +44,7 @@ def evaluate(scored: Scored, outcome: Outcome, threshold: float, max_points: int
         }
     result: dict[str, Any] = {"metrics": {}}
     if outcome.numeric:
-        result = {"metrics": errors(scored), "residuals": residual_summary(scored)}
+        result = {"metrics": errors(scored, outcome.deviances), "residuals": residual_summary(scored)}
     if labels:
         binary = Binary(scored, threshold, outcome.probabilities)
         result["metrics"] |= binary.metrics()
@@ -54,7 +55,7 @@ def evaluate(scored: Scored, outcome: Outcome, threshold: float, max_points: int
 def baseline(scored: Scored, outcome: Outcome, threshold: float, constant: np.ndarray) -> dict[str, Any]:
     """The metrics of a model that predicts `constant` for every row."""
     if not outcome.labels:
-        return errors(replace(scored, predicted=np.broadcast_to(constant, scored.actual.shape)))
+        return errors(replace(scored, predicted=np.broadcast_to(constant, scored.actual.shape)), outcome.deviances)
     # Rows of one class are then alike, so one weighted row can stand for them all.
     classes = len(outcome.labels)
     weights = np.bincount(scored.actual.astype(np.intp, copy=False), scored.weights, classes).astype(float)

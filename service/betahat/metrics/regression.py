@@ -1,5 +1,6 @@
 """Errors of numeric predictions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,31 @@ from betahat.metrics.scored import Scored, ratio
 
 HISTOGRAM_BINS = 30
 
+# From targets and predicted means to each row's deviance.
+Deviances = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-def errors(scored: Scored) -> dict[str, Any]:
+
+def errors(scored: Scored, deviances: Deviances | None = None) -> dict[str, Any]:
     residuals = scored.actual - scored.predicted
     mse = scored.mean_square(residuals)
     mae = scored.mean(np.abs(residuals, out=residuals))
     deviations = np.subtract(scored.actual, scored.actual[0], out=residuals)
     deviations -= scored.mean(deviations)
-    return {"mse": mse, "rmse": mse**0.5, "mae": mae, "r2": 1 - ratio(mse, scored.mean_square(deviations))}
+    figures = {"mse": mse, "rmse": mse**0.5, "mae": mae, "r2": 1 - ratio(mse, scored.mean_square(deviations))}
+    if deviances is None:
+        return figures
+    overall = np.full(len(scored.actual), scored.mean(scored.actual))
+    deviance, null = (scored.mean(deviances(scored.actual, means)) for means in (scored.predicted, overall))
+    gini = ratio(_lorenz_gap(scored, scored.predicted), _lorenz_gap(scored, scored.actual))
+    return figures | {"deviance": deviance, "d2": 1 - ratio(deviance, null), "gini": gini}
+
+
+def _lorenz_gap(scored: Scored, order_by: np.ndarray) -> float:
+    """The area between the diagonal and the target's Lorenz curve, up to a factor: its covariance with the midranks."""
+    place = np.unique(order_by, return_inverse=True)[1]
+    weights = np.bincount(place, scored.weights) / scored.total
+    midranks = np.cumsum(weights) - weights / 2
+    return scored.mean(scored.actual * (midranks[place] - 0.5)) if len(weights) > 1 else 0.0
 
 
 def residual_summary(scored: Scored) -> dict[str, Any]:

@@ -19,6 +19,12 @@ class Metrics(Described):
     rmse: Figure = None
     mae: Figure = None
     r2: Figure = None
+    deviance: Figure = None
+    """With a `family`: the mean deviance."""
+    d2: Figure = None
+    """The share of the deviance around the mean that the model explains."""
+    gini: Figure = None
+    """How well predictions rank the rows by their target, where 1 is perfectly."""
     auc: Figure = None
     auc_interval: Interval = None
     """DeLong's 95% interval."""

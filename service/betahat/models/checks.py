@@ -24,6 +24,9 @@ class OrdinaryValues:
         self.profile = profile
         lows, highs = profile.lows[layout.numbers], profile.highs[layout.numbers]
         self.floors, self.ceilings = lows - (highs - lows), highs + (highs - lows)
+        # A derived number is ordinary if its inputs are.
+        inputs = len(layout.of_inputs.numbers)
+        self.floors[inputs:], self.ceilings[inputs:] = -np.inf, np.inf
         # For each category, whether the fit had rows at every level.
         self.fully_fitted = np.array([profile.shares[index][:UNSEEN].all() for index in layout.categories], bool)
 
@@ -76,6 +79,8 @@ class InputChecker:
 
     def _check_missing(self, index: int, missing: np.ndarray) -> None:
         variable = self._variables[index]
+        if variable.expression is not None:
+            return
         if self._on_unknown == "refuse" and not variable.nullable and missing.any():
             row = self.rows + missing.argmax()
             detail = f"{quote(variable.name)} has no value in row {row}, and always had one in training."
@@ -90,7 +95,7 @@ class InputChecker:
     def _unseen_level(self, index: int, row: int) -> Invalid:
         variable = self._variables[index]
         name, levels = quote(variable.name), variable.levels or ()
-        if self._source is None:
+        if self._source is None or variable.expression is not None:
             return Invalid("unknown_level", f"{name} has a level in row {row} that training did not see. {REMEDY}")
         value = self._source.column(variable.name)[row].as_py()
         hint = did_you_mean(value, levels[:2000]) or f" Its levels are {listing(levels)}."

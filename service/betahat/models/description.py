@@ -91,6 +91,10 @@ class Statistics(Described):
     log_likelihood: Figure = None
     aic: Figure = None
     bic: Figure = None
+    dispersion: Figure = None
+    """Pearson's, where the family estimates it, else 1."""
+    theta: Figure = None
+    """The negative binomial's variance is mean + mean^2 / theta."""
 
 
 class Candidate(Described):
@@ -124,6 +128,19 @@ class Step(Described):
     features: list[str] | None = None
     score: Figure
     """The criterion, metric or p-value that `select` goes by."""
+
+
+class Contender(Described):
+    algorithm: str
+    request: dict[str, Any]
+    """It can be sent to /train as it is."""
+    metric: str
+    value: Figure
+    difference: Figure
+    """From the best, on the same rows."""
+    interval: Interval
+    """95%, of the difference."""
+    chosen: bool
 
 
 class ModelMetrics(Described):
@@ -180,4 +197,6 @@ class Model(ModelSummary):
     metrics: ModelMetrics
     tuning: Tuning | None
     steps: list[Step] | None
+    leaderboard: list[Contender] | None = None
+    """For `auto`: what it tried, best first."""
     warnings: list[Notice]

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from betahat.families import AnyFamily
+from betahat.families.links import Link, from_logarithm
 from betahat.metrics.evaluation import DEFAULT_THRESHOLD, Outcome
 from betahat.metrics.scored import Scored
 from betahat.models.spec import ModelSpec
@@ -28,6 +29,10 @@ class Profile(Record, frozen=True):
     had_missing: np.ndarray
     # For each category, the share of the weight at each level, then at UNSEEN (always 0), then at MISSING.
     shares: dict[int, np.ndarray]
+
+    def take(self, indices: list[int]) -> "Profile":
+        shares = {place: self.shares[index] for place, index in enumerate(indices) if index in self.shares}
+        return Profile(self.means[indices], self.lows[indices], self.highs[indices], self.had_missing[indices], shares)
 
 
 class Uncertainty(Record, frozen=True):
@@ -67,8 +72,10 @@ class Coefficients(Record, frozen=True, tag="linear"):
 
 
 class Trees(Record, frozen=True, tag="trees"):
-    # LightGBM's own format, with a feature for each variable.
+    # LightGBM's own format.
     text: str
+    # The variable behind each of its features, unless it has one for each.
+    features: list[int] | None = None
 
 
 class CoefficientPath(Record, frozen=True):
@@ -110,6 +117,13 @@ class FittedModel(Record, frozen=True):
     mean_weight: float | None = None
     path: CoefficientPath | None = None
     curves: list[DegreeCurve] = []
+    # Where the target's logarithm was fitted: the mean of the exponentials of its residuals.
+    smearing: float = 1.0
+
+    @property
+    def link(self) -> Link:
+        """Between the linear predictors and predictions in the target's own units."""
+        return from_logarithm(self.spec.logarithm, self.smearing) if self.spec.logarithm else self.family.link
 
     @property
     def classes(self) -> list[Label] | None:
@@ -124,7 +138,8 @@ class FittedModel(Record, frozen=True):
     def outcome(self) -> Outcome:
         labels = self.classes or ([0, 1] if self.zero_or_one else [])
         probabilities = self.family.gives_probabilities
-        return Outcome(labels, probabilities, numeric=not probabilities)
+        deviances = self.family.deviances if self.family.metric == "deviance" else None
+        return Outcome(labels, probabilities, numeric=not probabilities, deviances=deviances)
 
 
 class PredictedRows(Record, frozen=True):

@@ -47,6 +47,9 @@ class LinearPredictor:
                 self.number_slopes[:, layout.row_of[term[0].variable]] = coefficients.slopes[:, place]
             else:
                 places_of_group[group_of(term, layout.variables)].append(place)
+        self._mean_offset = 0.0
+        if (offset := model.spec.offset) is not None:
+            self.number_slopes[:, layout.row_of[offset]], self._mean_offset = 1, model.profile.means[offset]
         self.tables = [self._table(group, places) for group, places in places_of_group.items()]
 
     def _table(self, group: TermGroup, places: list[int]) -> GroupTable:
@@ -118,7 +121,7 @@ class LinearPredictor:
             variables = [factor.variable for factor in grouped.group]
             effect = self._effect(grouped, evaluator)[outputs, rows] - grouped.mean[outputs]
             parts[variables] += effect / len(variables)
-        baselines = self.intercepts + self.coefficients.slopes @ self.coefficients.term_means
+        baselines = self.intercepts + self.coefficients.slopes @ self.coefficients.term_means + self._mean_offset
         return baselines[outputs], parts
 
     def _scaled_terms(self, values: Values) -> np.ndarray:

@@ -9,7 +9,9 @@ import pyarrow as pa
 
 from betahat.cancellation import checkpoint
 from betahat.errors import Invalid, Notice, quote
+from betahat.families.links import Link, from_logarithm
 from betahat.models.checks import InputChecker, OnUnknown, OrdinaryValues
+from betahat.models.derived import shares_of_inputs, with_derived
 from betahat.models.fitted import Coefficients, FittedModel
 from betahat.models.linear import LinearPredictor
 from betahat.models.records import RecordReader
@@ -55,14 +57,15 @@ class Scorer:
     def __init__(self, model_id: str, model: FittedModel, threads: int) -> None:
         self.id = model_id
         self.model = model
-        self.link = model.family.link
+        self.link = model.link
         self.read_as = ReadAs(**model.read_as)
         self.classes = model.classes
         self.outcome = model.outcome
-        self.inputs = model.spec.variables
+        self.inputs = model.spec.inputs
         zero_to_one = ((model.profile.lows == 0) & (model.profile.highs == 1)).tolist()
         self.expected = {variable.name: expectation(variable, zero_to_one[i]) for i, variable in enumerate(self.inputs)}
         self.layout = layout = VariableLayout(model.spec.variables)
+        self.input_layout = layout.of_inputs
         self._ordinary = OrdinaryValues(layout, model.profile)
         self.predictor: LinearPredictor | TreePredictor
         if isinstance(model.predictor, Coefficients):
@@ -71,8 +74,8 @@ class Scorer:
             self.predictor = TreePredictor(model, model.predictor, layout, threads)
         self.linear = self.predictor if isinstance(self.predictor, LinearPredictor) else None
         # A marker such as -999 is a number to JSON, so such models leave every value to the table reader.
-        self.records = None if self.read_as.missing else RecordReader.of(self._ordinary, self.linear)
-        only_numbers = {variable.kind for variable in self.inputs} == {"numeric"} and not layout.categories
+        self.records = None if self.read_as.missing else RecordReader.of(self._ordinary, self.linear, self.link)
+        only_numbers = {variable.kind for variable in self.inputs} == {"numeric"} and not self.input_layout.categories
         self.takes_only_numbers = only_numbers and not self.read_as.missing
         # Whether scoring costs about as much as reading the rows does.
         self.is_light = self.linear is not None and len(self.linear.tables) <= MOST_LIGHT_TABLES
@@ -100,19 +103,29 @@ class Scorer:
             for values in self.tiles(rows, max(FEWEST_TILE_ROWS, TILE_VALUES // values_a_row)):
                 checkpoint()
                 linear = self.predictor.linear_predictors(values, any_missing=checker.check(values))
-                _refuse_overflow(linear, first_row=checker.rows - values.rows)
                 means = self.link.inverse(linear)
+                for numbers in (linear,) if means is linear else (linear, means):
+                    _refuse_overflow(numbers, first_row=checker.rows - values.rows)
                 predicted.append(means[0] if outputs == 1 else means.T)
                 if interval is not None and self.linear:
                     run = slice(checker.rows - values.rows, checker.rows)
                     margins = self.linear.margins(values, interval.level, None if interval.of_mean else weights[run])
-                    bounds.append(self.link.inverse(linear + np.outer([-1, 1], margins)))
+                    bounds.append(self._link_of(interval).inverse(linear + np.outer([-1, 1], margins)))
                 if explain:
                     baseline, parts = self.predictor.explain(values, linear.argmax(axis=0))
                     baselines.append(baseline)
-                    contributions.append(parts)
+                    contributions.append(shares_of_inputs(self.layout) @ parts if self.layout.derived else parts)
         optional = (np.hstack(parts) if parts else None for parts in (bounds, baselines, contributions))
         return Scores(np.concatenate(predicted), checker.skipped(), checker.warnings(), *optional)
+
+    @property
+    def has_intervals(self) -> bool:
+        return bool(self.linear and self.linear.uncertainty and self.model.family.outputs == 1)
+
+    def _link_of(self, interval: Interval) -> Link:
+        """A new row's bounds are quantiles, which need no smearing."""
+        logarithm = self.model.spec.logarithm
+        return from_logarithm(logarithm, 1.0) if logarithm and not interval.of_mean else self.link
 
     @property
     def precision_column(self) -> str | None:
@@ -133,9 +146,16 @@ class Scorer:
         return np.where(np.isnan(weights), usual, weights)
 
     def tiles(self, rows: pa.Table | Iterable[Values], tile_rows: int) -> Iterator[Values]:
+        """The values of all the variables, a few rows at a time."""
+        first_row = 0
+        for inputs in self._input_tiles(rows, tile_rows):
+            yield with_derived(self.layout, inputs, first_row.__add__)
+            first_row += inputs.rows
+
+    def _input_tiles(self, rows: pa.Table | Iterable[Values], tile_rows: int) -> Iterator[Values]:
         if isinstance(rows, pa.Table):
             for batch in rows.to_batches():
-                reader = BatchReader(self.layout, batch)
+                reader = BatchReader(self.input_layout, batch)
                 yield from (reader[start : start + tile_rows] for start in range(0, len(batch), tile_rows))
             return
         for numbers, codes in rows:

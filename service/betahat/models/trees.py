@@ -70,40 +70,50 @@ def _stand_ins(weights: np.ndarray, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).permutation(np.where(slots == len(weights) - 1, MISSING, slots))
 
 
-def tree_matrix(layout: VariableLayout, values: Values) -> np.ndarray:
-    """The values as LightGBM takes them: shape (rows, variables)."""
+def tree_matrix(layout: VariableLayout, values: Values, features: list[int]) -> np.ndarray:
+    """The values of some variables as LightGBM takes them: shape (rows, features)."""
     matrix = np.empty((values.rows, len(layout.variables)))
     matrix[:, layout.numbers] = values.numbers.T
     matrix[:, layout.categories] = values.codes.T
-    return matrix
+    return matrix if len(features) == len(layout.variables) else np.ascontiguousarray(matrix[:, features])
 
 
 class TreePredictor:
     def __init__(self, model: FittedModel, trees: Trees, layout: VariableLayout, threads: int) -> None:
         self.layout = layout
-        self.profile = model.profile
+        self.features = list(range(len(layout.variables))) if trees.features is None else trees.features
+        self.profile = model.profile.take(self.features)
         self.threads = threads
         self.text = trees.text
         self.booster = import_lightgbm().Booster(model_str=self.text)
         # The trees have no branch for a missing value of a number that had none.
-        self._fills = np.where(model.profile.had_missing, np.nan, model.profile.means)
+        self._fills = np.where(self.profile.had_missing, np.nan, self.profile.means)
+        self._offset = model.spec.offset
+        self._mean_offset = 0.0 if self._offset is None else model.profile.means[self._offset]
 
     def _scores(self, values: Values, any_missing: bool, contributions: bool) -> np.ndarray:
-        matrix = tree_matrix(self.layout, values)
+        matrix = tree_matrix(self.layout, values, self.features)
         if any_missing:
             np.copyto(matrix, self._fills, where=np.isnan(matrix))
         return tree_scores(self.booster, matrix, self.profile.shares, self.threads, contributions)
 
+    def _offsets(self, values: Values, index: int) -> np.ndarray:
+        return np.nan_to_num(values.numbers[self.layout.row_of[index]], nan=self._mean_offset)
+
     def linear_predictors(self, values: Values, any_missing: bool) -> np.ndarray:
         """Shape (outputs, rows)."""
-        return self._scores(values, any_missing, contributions=False).T
+        scores = self._scores(values, any_missing, contributions=False).T
+        return scores if self._offset is None else scores + self._offsets(values, self._offset)
 
     def explain(self, values: Values, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For one output of each row: the baseline, and Shapley values in the shape (variables, rows)."""
         scores = self._scores(values, any_missing=True, contributions=True)
-        by_output = scores.reshape(values.rows, -1, len(self.layout.variables) + 1)
-        chosen = by_output[np.arange(values.rows), outputs]
-        return chosen[:, -1], chosen[:, :-1].T
+        chosen = scores.reshape(values.rows, -1, len(self.features) + 1)[np.arange(values.rows), outputs]
+        parts = np.zeros((len(self.layout.variables), values.rows))
+        parts[self.features] = chosen[:, :-1].T
+        if self._offset is not None:
+            parts[self._offset] = self._offsets(values, self._offset) - self._mean_offset
+        return chosen[:, -1] + self._mean_offset, parts
 
     @property
     def memory_bytes(self) -> int:

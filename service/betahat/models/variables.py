@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from betahat.formula.expressions import Expression, columns_in
 from betahat.models.columns import NumberColumns
 from betahat.options import Label
 from betahat.tables.stored import Kind, as_numbers
@@ -25,6 +26,15 @@ class Variable(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     levels: tuple[Label, ...] | None = None
     # Whether it may have missing values.
     nullable: bool = False
+    # What computes it from the inputs, unless it is one itself.
+    expression: Expression | None = None
+    # The position of the level that a formula made the baseline.
+    baseline: int | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        """The inputs that it comes from."""
+        return [self.name] if self.expression is None else columns_in(self.expression)
 
     @property
     def is_category(self) -> bool:
@@ -77,13 +87,23 @@ class Values(NamedTuple):
 
 
 class VariableLayout:
-    """Where each variable lies in `Values`. `numbers` and `categories` list the variables by their index."""
+    """Where each variable lies in `Values`. `numbers` and `categories` list the variables by their index.
+
+    The inputs come first, and then the variables that are `derived` from them.
+    """
 
     def __init__(self, variables: Sequence[Variable]) -> None:
         self.variables = variables
         self.numbers = [index for index, variable in enumerate(variables) if not variable.is_category]
         self.categories = [index for index, variable in enumerate(variables) if variable.is_category]
         self.row_of = {index: row for side in (self.numbers, self.categories) for row, index in enumerate(side)}
+        self.derived = [variable for variable in variables if variable.expression is not None]
+        inputs = variables[: len(variables) - len(self.derived)]
+        self.index_of_input = {variable.name: index for index, variable in enumerate(inputs)}
+
+    @cached_property
+    def of_inputs(self) -> "VariableLayout":
+        return VariableLayout(self.variables[: len(self.index_of_input)]) if self.derived else self
 
     def for_numbers(self, by_variable: Mapping[int, float]) -> np.ndarray:
         """An entry for each numeric variable: its value in the mapping, or 0."""

@@ -28,7 +28,7 @@ class PredictOptions(Options):
     interval_of: Literal["prediction", "mean"] | None = None
     """In least squares it is by default for a new row's value. Otherwise it is for the mean or the probability."""
     explain: bool = False
-    """Adds each input's contribution. With the baseline they sum to the prediction, or its log-odds."""
+    """Adds each input's contribution. With the baseline they sum to the prediction, on the scale of any link."""
     keep: list[ColumnName] = Field([], max_length=1000)
     """Columns to pass through, such as an id."""
     on_unknown: OnUnknown = "refuse"
@@ -39,7 +39,7 @@ class PredictOptions(Options):
         if self.threshold is not None:
             check_threshold(self.threshold, len(scorer.classes or ()), scorer.outcome.probabilities)
         family = scorer.model.family
-        if self.interval is not None and not (scorer.linear and scorer.linear.uncertainty and family.outputs == 1):
+        if self.interval is not None and not scorer.has_intervals:
             detail = "Intervals need `bayesian_ridge`, or a linear fit that has no penalty, at most two classes and "
             raise Invalid("invalid_option", detail + "more rows than terms.", "/interval")
         if self.interval_of is not None and self.interval is None:

@@ -35,6 +35,10 @@ class Objective(Protocol):
     sizes: np.ndarray
 
     @property
+    def scale(self) -> float:
+        """The typical curvature of the loss, which gradients and losses are measured against."""
+
+    @property
     def has_rough_hessian(self) -> bool:
         """Whether a rough Hessian costs less than an exact one."""
 
@@ -88,13 +92,13 @@ def visit(objective: Objective, w: np.ndarray, hessian: np.ndarray | None = None
 
 def minimise(objective: Objective, start: Point, penalty: Penalty, tolerance: Tolerance) -> Fitting[Point]:
     """The minimum of the loss plus the penalty. The start must lie within the penalty's bounds."""
-    sizes, smooth = objective.sizes, penalty.is_smooth
+    sizes, scale, smooth = objective.sizes, objective.scale, penalty.is_smooth
     w, loss, gradient, hessian, _ = start
     rough = objective.has_rough_hessian
     last_error, hessian_age, stumbled = np.inf, 2, False
     for _ in range(MOST_STEPS):
         slope = gradient + penalty.l2 * w
-        error = (abs(slope if smooth else penalty.unmet(w, slope)) / sizes).max(initial=0)
+        error = (abs(slope if smooth else penalty.unmet(w, slope)) / sizes).max(initial=0) / scale
         if error <= tolerance.gradient and (tolerance.step == np.inf or error < 1e-15):
             return Point(w, loss, gradient, hessian, True)
         slow = stumbled or error > SLOW * last_error
@@ -115,7 +119,7 @@ def minimise(objective: Objective, start: Point, penalty: Penalty, tolerance: To
         for _ in range(MOST_HALVINGS):
             trial = aim if reach == 1 else w + reach * step
             new_loss, new_gradient = yield objective, trial
-            allowed = before + 1e-4 * reach * promised + LOSS_ROUNDING * (abs(before) + 0.01)
+            allowed = before + 1e-4 * reach * promised + LOSS_ROUNDING * (abs(before) + 0.1 * scale)
             if new_loss + penalty.value(trial) <= allowed:
                 break
             reach /= 3

@@ -2,7 +2,7 @@
 
 from betahat.errors import Invalid
 from betahat.families import Family
-from betahat.training.options import Cluster, LinearOptions, TrainOptions
+from betahat.training.options import Cluster, FamilyOptions, LinearOptions, TrainOptions
 from betahat.training.plan import ColumnPlan
 
 
@@ -13,8 +13,15 @@ def check_fit_options(options: TrainOptions, plan: ColumnPlan, family: Family, c
         isinstance(options.errors, Cluster) and isinstance(options, LinearOptions) and options.bootstrap
     )
     leave_one_out = options.cv is not None and options.cv.folds == "loo"
+    family_name = options.family if isinstance(options, FamilyOptions) else None
     factors = set(options.penalty_factors.values())
     for wrong, option, detail in (
+        (family_name and classes > 2, "family", f"`binomial` fits two classes, not {classes}. Leave `family` out."),
+        (
+            plan.offset and classes and (family.outputs > 1 or family.is_least_squares),
+            "formula",
+            "With classes, an `offset` needs a logistic fit of two.",
+        ),
         (options.weights_are and options.weights is None, "weights_are", "`weights_are` needs `weights`."),
         (
             options.class_weight is not None and not family.gives_probabilities,

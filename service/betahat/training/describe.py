@@ -2,13 +2,15 @@
 
 from typing import Any
 
+from msgspec.structs import asdict
+
 from betahat.errors import Notice
 from betahat.metrics.evaluation import metrics
 from betahat.metrics.plain import label_text
 from betahat.metrics.scored import Scored
 from betahat.models.fitted import FittedModel, RowResults
 from betahat.training.fit import Fit
-from betahat.training.options import TrainOptions
+from betahat.training.options import FamilyOptions, TrainOptions
 from betahat.training.rows.rows import TrainingRows
 
 MOST_LISTED_LEVELS = 1000
@@ -42,7 +44,7 @@ def describe(
         "positive_class": classes[1] if classes and len(classes) == 2 else None,
         "threshold": model.threshold if classes and len(classes) == 2 else None,
         "features": [column.name for column in rows.plan.features],
-        "inputs": [_described_input(model, index, fit.baselines) for index in range(len(model.spec.variables))],
+        "inputs": [_described_input(model, index, fit.baselines) for index in range(len(model.spec.inputs))],
         "request": options.model_dump(),
         "objective": "",
         "coefficients": [],
@@ -61,6 +63,13 @@ def describe(
 def _settled(options: TrainOptions, rows: TrainingRows, fit: Fit, model: FittedModel) -> dict[str, Any]:
     """The values of the shared options, where they matter and the request may have left them open."""
     settled: dict[str, Any] = {}
+    if rows.plan.pinned_formula:
+        settled["formula"] = rows.plan.pinned_formula
+    if model.spec.logarithm:
+        settled["smearing"] = model.smearing
+    if isinstance(options, FamilyOptions) and options.family:
+        settled |= {"family": options.family, "link": model.family.link.name}
+        settled |= {name: value for name, value in asdict(model.family).items() if name in ("power", "theta")}
     if options.weights is not None:
         settled["weights_are"] = rows.weights_are
     if rows.class_weights:

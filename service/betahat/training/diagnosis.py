@@ -17,22 +17,23 @@ FEWEST_ROWS_FOR_AUC = 10
 def column_warnings(problem: TrainingProblem) -> list[Notice]:
     design, fold = problem.design, problem.full_fit
     in_use = {factor.variable for position in fold.terms.tolist() for factor in design.terms[position]}
-    constants = [variable.name for index, variable in enumerate(design.variables) if index not in in_use]
+    offered = {factor.variable for group in design.groups for factor in group}
+    constants = [design.variables[index].name for index in sorted(offered - in_use)]
     warnings = [constant_warning(constants)] if constants else []
-    if len(in_use) > 1 and (leaks := _leaks(problem)):
+    if len(in_use) > 1 and (leaks := [design.variables[index].name for index in sorted(_leaks(problem) & offered)]):
         message = f"{listing(leaks)} alone gives the target almost exactly. If it is made from the target, "
         message += "or known only afterwards, `exclude` it."
         warnings.append(Notice(code="leak", message=message, columns=leaks))
     return warnings
 
 
-def _leaks(problem: TrainingProblem) -> list[str]:
+def _leaks(problem: TrainingProblem) -> set[int]:
     design, fold = problem.design, problem.full_fit
     moments = fold.moments
     mean = moments.with_target[0] / fold.weight
     total = moments.target_squares - fold.weight * mean**2
     if total <= 0 or fold.rows < 4:
-        return []
+        return set()
     covariation = moments.with_target - mean * moments.sums
     spreads = np.where(fold.spreads > 0, fold.spreads, np.inf)
     explained = (fold.imputation.mixed(covariation) / spreads) ** 2 / fold.weight
@@ -47,7 +48,7 @@ def _leaks(problem: TrainingProblem) -> list[str]:
             suspects.add(index)
     if problem.rows.classes == 2:
         suspects.update(_ranking_alone(problem))
-    return [design.variables[index].name for index in sorted(suspects)]
+    return suspects
 
 
 def _ranking_alone(problem: TrainingProblem) -> list[int]:

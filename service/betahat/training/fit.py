@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from betahat.errors import Notice
+from betahat.families import AnyFamily
 from betahat.models.fitted import CoefficientPath, Coefficients, DegreeCurve, Profile, Trees
 from betahat.models.terms import Term
 from betahat.models.variables import Variable
@@ -14,12 +15,14 @@ from betahat.training.options import TrainOptions
 
 @dataclass(frozen=True)
 class Fit:
+    family: AnyFamily
     # Only the variables that the predictor needs.
     variables: list[Variable]
     terms: list[Term]
     profile: Profile
     predictor: Coefficients | Trees
     # The full fit's prediction for each of the training rows and the holdout: (rows,), or (rows, classes).
+    # It is of the rows' `response`.
     predicted: np.ndarray
     # The same from the fold that left each row out. For a row that none did, it is the full fit's.
     out_of_fold: np.ndarray
@@ -28,6 +31,8 @@ class Fit:
     warnings: list[Notice]
     # The options with which to fit again when the holdout is given back.
     without_holdout: TrainOptions
+    # What takes a prediction of the target's logarithm to its mean.
+    smearing: float = 1.0
     # By each category's name, the level that its coefficients are measured from.
     baselines: dict[str, Any] = field(default_factory=dict)
     path: CoefficientPath | None = None

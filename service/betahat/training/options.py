@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
+from betahat.families import FamilyName
+from betahat.formula.syntax import MOST_CHARACTERS
 from betahat.models.spec import WeightKind
 from betahat.names import Name, Tags
 from betahat.options import ColumnName, ColumnNames, Costs, Label, Options
@@ -11,9 +13,10 @@ from betahat.options import ColumnName, ColumnNames, Costs, Label, Options
 T = TypeVar("T")
 
 DEFAULT_FOLDS, MOST_FOLDS = 5, 100
+SAID_BY_A_FORMULA = ("target", "features", "exclude", "categorical", "degree", "interactions", "intercept")
 
 By = Literal["cv", "holdout", "aic", "bic", "p_value"]
-Metric = Literal["mse", "mae", "auc", "log_loss"]
+Metric = Literal["mse", "mae", "auc", "log_loss", "deviance"]
 
 
 def _in_range(strength: float) -> float:
@@ -91,7 +94,7 @@ class Select(Options):
     by: By | None = None
     """`cv` by default, or `aic` for stepwise and best subset. `p_value` is for stepwise."""
     metric: Metric | None = None
-    """For `cv` and `holdout`: `mse` by default, or `log_loss` for probabilities."""
+    """For `cv` and `holdout`: `mse` by default, `log_loss` for probabilities, or `deviance` with a `family`."""
     rule: SelectionRule = "best"
     """`1se` takes the simplest candidate within one standard error of the best."""
 
@@ -150,8 +153,12 @@ class TrainOptions(Options):
     """Training again under a name makes its next version."""
     tags: Tags = Field({})
     """Text labels to find the model by, such as `{"team": "growth"}`."""
-    target: ColumnName
-    """The column to predict."""
+    target: ColumnName | None = None
+    """The column to predict. Give this or a `formula`."""
+    formula: str | None = Field(None, max_length=MOST_CHARACTERS)
+    """The target and the terms as in R, such as `log(wage) ~ ns(age, 3) + gender * education`."""
+    where: str | None = Field(None, max_length=MOST_CHARACTERS)
+    """Trains on the rows where this is true, such as `age >= 25 & union == 'no'`."""
     features: ColumnNames | None = None
     """The columns to predict from. By default every usable one but identifiers and dates."""
     exclude: ColumnNames = Field([])
@@ -189,6 +196,37 @@ class TrainOptions(Options):
     """Chooses the threshold that costs least on out-of-fold rows."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The same request on the same data gives the same model."""
+
+    @model_validator(mode="after")
+    def _formula_stands_alone(self) -> Self:
+        fields = type(self).model_fields
+        for name in SAID_BY_A_FORMULA if self.formula is not None else ():
+            if name in fields and getattr(self, name) != fields[name].default:
+                raise ValueError(f"a `formula` stands in place of `{name}`, so give only one of them")
+        return self
+
+
+class FamilyOptions(TrainOptions):
+    family: FamilyName | None = None
+    """How the target varies around its mean. By default numbers get least squares, and classes logistic fits."""
+    link: Literal["log", "logit", "probit", "cloglog"] | None = None
+    """`log`; or for `binomial`, `logit` by default."""
+    power: float | None = Field(None, gt=1, lt=2)
+    """For `tweedie`: the variance grows as the mean to this power, 1.5 by default."""
+    exposure: ColumnName | None = None
+    """A positive column that the mean is proportional to, such as years at risk. /predict needs it too."""
+
+    @model_validator(mode="after")
+    def _options_fit_the_family(self) -> Self:
+        if self.family is None and (self.link or self.exposure is not None):
+            raise ValueError("`link` and `exposure` need a `family`, such as `poisson`")
+        if self.power is not None and self.family != "tweedie":
+            raise ValueError("`power` goes with the `family` `tweedie`")
+        if self.link and (self.link == "log") == (self.family == "binomial"):
+            raise ValueError("the `link` of `binomial` is `logit`, `probit` or `cloglog`, and of other families `log`")
+        if self.exposure is not None and self.family == "binomial" and self.link != "cloglog":
+            raise ValueError("with `binomial`, give the trials as `weights`. An `exposure` needs the link `cloglog`")
+        return self
 
 
 class LinearOptions(TrainOptions):

@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from betahat.errors import Invalid, Notice, listing, quote
-from betahat.families import AnyFamily, Gaussian, for_classes
+from betahat.families import AnyFamily, Gaussian, binomial, for_classes, log_linear
+from betahat.formula.expressions import Column as ColumnValue
+from betahat.formula.expressions import columns_in
 from betahat.tables.schema import Column, TableInfo, find_column
-from betahat.training.options import Cluster, LinearOptions, TrainOptions
+from betahat.training.formulas import Expressions, Offset, Target, Terms, columns_of
+from betahat.training.options import Cluster, FamilyOptions, LinearOptions, TrainOptions
 from betahat.training.traits import AlgorithmTraits
 
 MOST_CLASSES = 100
+DEFAULT_POWER = 1.5
 # Text with more levels than this, and fewer rows for each, names things instead of grouping them.
 MOST_LEVELS_OF_FEW_ROWS, FEWEST_ROWS_A_LEVEL = 100, 5
 
@@ -30,18 +34,37 @@ class ColumnPlan:
     missing: MissingPolicy
     traits: AlgorithmTraits
     warnings: list[Notice]
+    options: TrainOptions
+    # What the request's texts come to, but for the positions of any levels that they name.
+    left_side: Target
+    terms: Terms | None
+    # A formula with its dots spelt out, and what they stand for.
+    pinned_formula: str | None
+    default_columns: list[str]
+    offset: Offset | None
 
     @property
     def zero_or_one(self) -> bool:
-        return is_zero_or_one(self.target)
+        is_fitted_as_it_is = self.classification or not (self.left_side.logarithm or self.offset)
+        return is_zero_or_one(self.target) and is_fitted_as_it_is
+
+    @property
+    def intercept(self) -> bool:
+        return self.terms.intercept if self.terms else getattr(self.options, "intercept", True)
 
     def family(self, classes: int) -> AnyFamily:
+        options = self.options
+        if isinstance(options, FamilyOptions) and options.family == "binomial" and options.link != "log":
+            return binomial(options.link or "logit", self.classification)
+        if isinstance(options, FamilyOptions) and options.family:
+            return log_linear(options.family, options.power or DEFAULT_POWER)
         return for_classes(classes) if self.classification and self.traits.gives_probabilities else Gaussian()
 
     @property
     def likely_classes(self) -> int:
         """The number of classes, as far as the summaries tell. They do not count those of a numeric target."""
-        return max(self.target.distinct or 2, 2) if self.classification else 0
+        distinct = None if self.options.where else self.target.distinct
+        return max(distinct or 2, 2) if self.classification else 0
 
     @property
     def likely_family(self) -> AnyFamily:
@@ -58,21 +81,58 @@ def plan_columns(info: TableInfo, options: TrainOptions, traits: AlgorithmTraits
     if options.cv and options.cv.folds == "loo" and not traits.leaves_one_out:
         detail = "Leave-one-out has a closed form only for `ols` and `ridge`. Give a number of `folds`."
         raise Invalid("invalid_cv", detail, "/cv/folds")
-    target = columns[options.target]
-    classification = _is_classification(target, options, traits)
-    _check_target(target, info.rows, classification, traits)
+    expressions = Expressions(options, {name: column.kind for name, column in columns.items()}, lambda name: None)
+    expressions.where()
+    takes_logarithms = traits.classifies != "always" and options.task != "classification" and not _family_of(options)
+    left_side = expressions.target(takes_logarithms and options.positive_class is None)
+    target = _summary_of(left_side, columns)
+    classification = _is_classification(target, left_side, options, traits)
+    _check_target(target, info.rows, classification, traits if options.where is None else None)
     missing: MissingPolicy = "drop if few" if traits.drops_missing else "impute"
     if options.missing != "auto":
         missing = options.missing
-    features, warnings = _choose_features(columns, info.rows, options, missing)
-    if not features:
-        causes = " ".join(warning.message for warning in warnings)
-        raise Invalid("no_features", f"No column is left to predict from. {causes}".strip(), "/features")
-    categories = {c.name for c in features if c.kind in ("categorical", "boolean")} | set(options.categorical)
-    dividers = _dividers(options)
+    features: list[Column] = []
+    warnings: list[Notice] = []
+    if expressions.uses_default_columns():
+        features, warnings = _choose_features(columns, info.rows, options, missing, columns_in(left_side.expression))
+        if not features:
+            causes = " ".join(warning.message for warning in warnings)
+            raise Invalid("no_features", f"No column is left to predict from. {causes}".strip(), "/features")
+    defaults = [column.name for column in features]
+    terms, offset = expressions.right_side(defaults, left_side)
+    if terms is not None:
+        used = columns_of(terms)
+        features = [columns[name] for name in used]
+        warnings = [warning for warning in warnings if not set(warning.columns or ()) <= set(used)]
     return ColumnPlan(
-        info.rows, columns, target, classification, features, categories, dividers, missing, traits, warnings
+        rows=info.rows,
+        columns=columns,
+        target=target,
+        classification=classification,
+        features=features,
+        categories={c.name for c in features if c.kind in ("categorical", "boolean")} | set(options.categorical),
+        dividers=_dividers(options),
+        missing=missing,
+        traits=traits,
+        warnings=warnings,
+        options=options,
+        left_side=left_side,
+        terms=terms,
+        pinned_formula=expressions.pinned(defaults),
+        default_columns=defaults,
+        offset=offset,
     )
+
+
+def _family_of(options: TrainOptions) -> str | None:
+    return options.family if isinstance(options, FamilyOptions) else None
+
+
+def _summary_of(target: Target, columns: dict[str, Column]) -> Column:
+    """What is known of the target before its rows are read."""
+    if isinstance(target.expression, ColumnValue):
+        return columns[target.name]
+    return Column(name=target.name, kind=target.kind, missing=0)
 
 
 def constant_warning(names: list[str]) -> Notice:
@@ -81,8 +141,8 @@ def constant_warning(names: list[str]) -> Notice:
 
 
 def _row_columns(options: TrainOptions) -> dict[str, str]:
-    """The columns that weigh or divide the rows, by the pointer to the option that names each."""
-    named = {"/weights": options.weights}
+    """The columns that weigh, expose or divide the rows, by the pointer to the option that names each."""
+    named = {"/weights": options.weights, "/exposure": options.exposure if isinstance(options, FamilyOptions) else None}
     if holdout := options.holdout:
         named |= {"/holdout/column": holdout.column, "/holdout/group": holdout.group, "/holdout/time": holdout.time}
     if cv := options.cv:
@@ -103,7 +163,9 @@ def _dividers(options: TrainOptions) -> dict[str, tuple[str, str]]:
 
 
 def _check_names(columns: dict[str, Column], options: TrainOptions) -> None:
-    named = {"/target": options.target, **_row_columns(options)}
+    if options.target is None and options.formula is None:
+        raise Invalid("invalid_request", "'target' is required, unless there is a 'formula'.", "/target")
+    named = ({} if options.target is None else {"/target": options.target}) | _row_columns(options)
     named |= dict(_dividers(options).values())
     for option in ("features", "exclude", "categorical"):
         named |= {f"/{option}/{i}": name for i, name in enumerate(getattr(options, option) or ())}
@@ -111,6 +173,8 @@ def _check_names(columns: dict[str, Column], options: TrainOptions) -> None:
         kind = find_column(columns, name, pointer).kind
         if pointer == "/weights" and kind != "numeric":
             raise Invalid("invalid_weights", f"Weights must be numbers, but {quote(name)} is {kind}.", pointer)
+        if pointer == "/exposure" and kind != "numeric":
+            raise Invalid("invalid_option", f"An exposure must be numbers, but {quote(name)} is {kind}.", pointer)
         if pointer.endswith("/time") and kind not in ("numeric", "datetime"):
             detail = f"Time must be a date or a number, but {quote(name)} is {kind}."
             raise Invalid("invalid_option", detail, pointer)
@@ -122,22 +186,30 @@ def _check_names(columns: dict[str, Column], options: TrainOptions) -> None:
         raise Invalid("invalid_option", detail, "/features")
 
 
-def _is_classification(target: Column, options: TrainOptions, traits: AlgorithmTraits) -> bool:
+def _is_classification(target: Column, left_side: Target, options: TrainOptions, traits: AlgorithmTraits) -> bool:
     required = traits.classifies == "always" or options.positive_class is not None
     if options.task == "regression" and required:
         cause = "this algorithm" if traits.classifies == "always" else "`positive_class`"
         raise Invalid("invalid_option", f"A regression task does not go with {cause}.", "/task")
+    if (family := _family_of(options)) not in (None, "binomial"):
+        if required or left_side.is_factor or options.task == "classification" or target.kind == "categorical":
+            detail = f"The family `{family}` fits numbers, not classes. For two classes use `binomial`."
+            raise Invalid("invalid_option", detail, "/family")
+        return False
+    if left_side.logarithm:
+        return False
     if options.task:
         return options.task == "classification"
     return (
         required
         or target.kind in ("categorical", "boolean")
-        or target.name in options.categorical
+        or left_side.is_factor
         or (traits.classifies == "zero or one" and is_zero_or_one(target))
     )
 
 
-def _check_target(target: Column, rows: int, classification: bool, traits: AlgorithmTraits) -> None:
+def _check_target(target: Column, rows: int, classification: bool, traits: AlgorithmTraits | None) -> None:
+    """Without `traits` the classes are not counted yet, as only some rows will be used."""
     name = quote(target.name)
     if target.missing == rows:
         raise Invalid("unusable_target", f"The target {name} has no values.", "/target")
@@ -147,7 +219,7 @@ def _check_target(target: Column, rows: int, classification: bool, traits: Algor
         example = f", such as {quote(target.levels[0].value)}" if target.levels else ""
         detail = f"Regression needs numbers, but the target {name} holds text{example}. Use `logistic`, with no `task`."
         raise Invalid("unusable_target", detail, "/target")
-    if classification and (target.distinct or 0) > MOST_CLASSES:
+    if traits and classification and (target.distinct or 0) > MOST_CLASSES:
         check_classes(target.name, target.distinct or 0, traits)
 
 
@@ -167,7 +239,7 @@ def _labels_rows(column: Column, rows: int) -> bool:
 
 
 def _choose_features(
-    columns: dict[str, Column], rows: int, options: TrainOptions, missing: MissingPolicy
+    columns: dict[str, Column], rows: int, options: TrainOptions, missing: MissingPolicy, of_target: list[str]
 ) -> tuple[list[Column], list[Notice]]:
     linear = options if isinstance(options, LinearOptions) else None
 
@@ -184,7 +256,7 @@ def _choose_features(
     else:
         named = {*options.categorical, *(name for pair in (linear.interactions if linear else ()) for name in pair)}
         dividing = _row_columns(options)
-        candidates = [c for c in columns.values() if c.name not in excluded and c.name != options.target]
+        candidates = [c for c in columns.values() if c.name not in excluded and c.name not in of_target]
         dates = [c for c in candidates if c.kind == "datetime" and c.name not in named]
         others = [c for c in candidates if c not in dates and c.name not in dividing.values()]
         identifiers = [c.name for c in others if c.name not in named and _labels_rows(c, rows)]

@@ -2,12 +2,14 @@
 
 from typing import Annotated, Any, Protocol
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from betahat.settings import Settings
 from betahat.training.algorithms import (
+    auto,
     bayesian_ridge,
     best_subset,
+    glm,
     gradient_boosting,
     lars,
     lasso,
@@ -22,18 +24,26 @@ from betahat.training.plan import ColumnPlan
 from betahat.training.rows.rows import TrainingRows
 from betahat.training.traits import AlgorithmTraits
 
+
+def _auto_by_default(request: Any) -> Any:
+    return {"algorithm": "auto", **request} if isinstance(request, dict) else request
+
+
 TrainRequest = Annotated[
-    ols.Ols
+    auto.Auto
+    | ols.Ols
     | ridge.Ridge
     | lasso.Lasso
     | lasso.ElasticNet
     | logistic.Logistic
+    | glm.Glm
     | stepwise.Stepwise
     | best_subset.BestSubset
     | lars.Lars
     | bayesian_ridge.BayesianRidge
     | gradient_boosting.GradientBoosting,
     Field(discriminator="algorithm"),
+    BeforeValidator(_auto_by_default),
 ]
 
 
@@ -54,6 +64,7 @@ ALGORITHMS: dict[str, Algorithm] = {
     "lasso": lasso.LassoAlgorithm(),
     "elasticnet": lasso.LassoAlgorithm(),
     "logistic": logistic.LogisticAlgorithm(),
+    "glm": glm.GlmAlgorithm(),
     "stepwise": stepwise.StepwiseAlgorithm(),
     "best_subset": best_subset.BestSubsetAlgorithm(),
     "lars": lars.LarsAlgorithm(),

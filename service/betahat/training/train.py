@@ -15,11 +15,13 @@ from betahat.models.spec import ModelSpec
 from betahat.settings import Settings
 from betahat.tables.schema import TableInfo
 from betahat.tables.stored import StoredTable
+from betahat.training.algorithms.auto import Auto, plan_for_auto
 from betahat.training.checks import check_fit_options
 from betahat.training.context import Context
 from betahat.training.describe import describe
 from betahat.training.fit import Fit
 from betahat.training.options import TrainOptions
+from betahat.training.own_units import in_own_units
 from betahat.training.plan import ColumnPlan, plan_columns
 from betahat.training.requests import ALGORITHMS
 from betahat.training.rows.choose import choose_rows
@@ -41,6 +43,8 @@ class Trained(NamedTuple):
 
 def check_request(info: TableInfo, options: TrainOptions, settings: Settings) -> ColumnPlan:
     """Refuse whatever can be refused before a row is read."""
+    if isinstance(options, Auto):
+        return plan_for_auto(info, options)
     algorithm = ALGORITHMS[options.algorithm]
     plan = plan_columns(info, options, algorithm.traits(options))
     check_fit_options(options, plan, plan.likely_family, plan.likely_classes)
@@ -55,14 +59,14 @@ def train(dataset: Dataset, options: TrainOptions, usual_positive: Any, context:
     rows = choose_rows(dataset.table, plan, options, holdout, usual_positive)
     check_fit_options(options, plan, rows.family, rows.classes)
     refits = holdout is not None and holdout.refit
-    fit = algorithm.fit(options, rows, context.part(until=0.45 if refits else 0.95))
+    fit = in_own_units(algorithm.fit(options, rows, context.part(until=0.45 if refits else 0.95)), rows)
     validation = _validation(rows, fit)
     if refits:
         # The holdout has judged the method. The model itself, and its folds, come from all the rows.
         warnings = [warning for warning in [*rows.warnings, *fit.warnings] if warning.code == "optimistic"]
         again, positive = fit.without_holdout, rows.target.levels[-1] if rows.target.levels else None
         rows = choose_rows(dataset.table, replace(plan, traits=algorithm.traits(again)), again, None, positive)
-        fit = algorithm.fit(again, rows, context.part(until=0.95))
+        fit = in_own_units(algorithm.fit(again, rows, context.part(until=0.95)), rows)
         fit = replace(fit, warnings=fit.warnings + [warning for warning in warnings if warning not in fit.warnings])
         validation |= _validation(rows, fit)
 
@@ -72,8 +76,17 @@ def train(dataset: Dataset, options: TrainOptions, usual_positive: Any, context:
     model = FittedModel(
         dataset=dataset.id,
         read_as=dataset.info.read_as.model_dump(),
-        spec=ModelSpec(fit.variables, fit.terms, rows.target, options.weights, rows.weights_are),
-        family=rows.family,
+        spec=ModelSpec(
+            fit.variables,
+            fit.terms,
+            rows.target,
+            options.weights,
+            rows.weights_are,
+            offset=None if rows.offsets is None else len(fit.variables) - 1,
+            target_inputs=rows.target_inputs,
+            logarithm=plan.left_side.logarithm,
+        ),
+        family=fit.family,
         profile=fit.profile,
         predictor=fit.predictor,
         constant=_constant_prediction(fitted),
@@ -82,6 +95,7 @@ def train(dataset: Dataset, options: TrainOptions, usual_positive: Any, context:
         mean_weight=rows.mean_weight,
         path=fit.path,
         curves=fit.curves,
+        smearing=fit.smearing,
     )
     return Trained(model, row_results, describe(options, rows, fit, model, fitted, row_results))
 

@@ -7,13 +7,16 @@ import numpy as np
 import pyarrow as pa
 
 from betahat.errors import Conflict, Invalid, NotFound, Notice, listing, quote
+from betahat.formula.expressions import Evaluator
 from betahat.metrics.fingerprints import fingerprints, share_seen
 from betahat.metrics.scored import Scored
 from betahat.models.artifact import load_row_results
+from betahat.models.derived import as_numbers_of, evaluate
 from betahat.models.fitted import On, RowResults
 from betahat.models.inference import Influence, influence_of
 from betahat.models.labels import find_label
 from betahat.models.scorer import Scorer, expectation
+from betahat.models.spec import ModelSpec
 from betahat.models.variables import MISSING, UNSEEN, Variable
 from betahat.serving.cache import ModelCache
 from betahat.serving.rows import file_inputs, json_columns, typed_table
@@ -102,7 +105,8 @@ class RowFinder:
     def _expected(self, available: Collection[str]) -> dict[str, Expected]:
         model = self._scorer.model
         target, weights = model.spec.target, model.spec.weights
-        expected = self._scorer.expected | {target.name: expectation(target, model.zero_or_one)}
+        of_target = {v.name: expectation(v, model.zero_or_one) for v in model.spec.target_inputs or [target]}
+        expected = of_target | self._scorer.expected
         if weights is not None and weights in available:
             expected.setdefault(weights, Expected("numeric"))
         return expected
@@ -116,7 +120,12 @@ class RowFinder:
     ) -> EvaluatedRows:
         """The rows at `positions`, or else each row that has a target and a weight."""
         spec = self._scorer.model.spec
-        target, actual = spec.target, _read_target(spec.target, table)
+        if positions is not None and len(positions) < len(table):
+            # The other rows may lie outside the domain of a formula's functions.
+            taken = self._scored(table.take(positions), on, np.arange(len(positions)), repeats)
+            return replace(taken, positions=positions)
+        target = spec.target
+        actual = _computed_target(spec, table) if spec.target_inputs else _read_target(target, table)
         usable = actual != MISSING if target.is_category else ~np.isnan(actual)
         scores = self._scorer.score(table, "average")
         warnings, weights = scores.warnings, None
@@ -133,7 +142,7 @@ class RowFinder:
         if not len(positions):
             raise Invalid("nothing_to_evaluate", f"No row has both a {quote(target.name)} and a weight.")
         if target.levels and (strange := positions[actual[positions] == UNSEEN]).size:
-            value = quote(table.column(target.name)[strange[0]].as_py())
+            value = "another value" if spec.target_inputs else quote(table.column(target.name)[strange[0]].as_py())
             detail = (
                 f"{quote(target.name)} is {value} in row {strange[0]}, but the classes are {listing(target.levels)}."
             )
@@ -144,6 +153,12 @@ class RowFinder:
         return EvaluatedRows(
             on, positions, scored if len(positions) == len(table) else scored.take(positions), warnings
         )
+
+
+def _computed_target(spec: ModelSpec, table: pa.Table) -> np.ndarray:
+    inputs = {variable.name: variable for variable in spec.target_inputs}
+    evaluator = Evaluator(lambda name: as_numbers_of(inputs[name], _read_target(inputs[name], table)), len(table))
+    return evaluate(spec.target, evaluator, int)
 
 
 def _read_target(target: Variable, table: pa.Table) -> np.ndarray:

@@ -13,14 +13,12 @@ from betahat.errors import Invalid, NotFound
 from betahat.options import Options
 from betahat.settings import Settings
 from betahat.store import Store
-from betahat.training.options import TrainOptions
+from betahat.training.options import SAID_BY_A_FORMULA, TrainOptions
 from betahat.training.requests import TrainRequest
 from betahat.training.train import check_request
 
 Fields = dict[str, Any]
 
-# A formula stands in place of these.
-SAID_BY_A_FORMULA = ("target", "features", "exclude", "categorical", "degree", "interactions", "intercept")
 # Several algorithms have these, but each with a scale or choices of its own.
 NOT_TRANSFERABLE = ("alpha", "l1_ratio", "penalty", "select")
 
@@ -78,6 +76,8 @@ def request_like(store: Store, settings: Settings, request: Likeness) -> Fields:
     model = store.models.get(request.like)
     given = request.model_dump(exclude_unset=True, exclude={"like"})
     inherited = _chosen_fields(model["request"])
+    if pinned := model["params"].get("formula"):
+        inherited["formula"] = pinned
     if given.keys() & {"formula", "target", "features"}:
         inherited.pop("formula", None)
 

@@ -11,7 +11,9 @@ from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.model_files import NewModel
 from betahat.training import train as training
+from betahat.training.algorithms.auto import Auto
 from betahat.training.context import Context, Progress
+from betahat.training.leaderboard import train_best
 from betahat.training.options import TrainOptions
 from betahat.training.requests import TrainRequest
 
@@ -47,7 +49,8 @@ def train(store: Store, settings: Settings, payload: dict[str, Any], report: Cal
     except NotFound:
         raise Conflict("dataset_deleted", "The dataset was deleted before its training began.") from None
     context = Context(settings, Progress(report))
-    model, row_results, description = training.train(dataset, request, payload["usual_positive"], context)
+    run: Callable[..., training.Trained] = train_best if isinstance(request, Auto) else training.train
+    model, row_results, description = run(dataset, request, payload["usual_positive"], context)
     if (usual := payload.get("usual_inputs")) is not None:
         inputs = [column["name"] for column in description["inputs"]]
         description["warnings"] += [warning.model_dump() for warning in _changed_inputs(usual, inputs)]

@@ -13,10 +13,12 @@ from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
 from betahat.metrics.plain import to_json
 from betahat.metrics.schema import Described, Figure
+from betahat.models.effects import MOST_EFFECTS, effects
 from betahat.models.exports.document import ExportedModel, to_document
 from betahat.models.exports.sql import Dialect
 from betahat.models.fitted import On
 from betahat.options import ColumnName, Label
+from betahat.tables.stored import Kind
 from betahat.workflows import details
 
 router = APIRouter(prefix="/models/{ref}", tags=["Models"], responses=problems(404, 429))
@@ -72,6 +74,37 @@ class Covariance(Described):
     classes: list[Label] | None
     """With more than two classes, the class of each term."""
     matrix: list[list[Figure]]
+
+
+class Effect(Described):
+    input: str
+    kind: Kind
+    values: list[Label]
+    """60 over the training range, or the 200 commonest levels. None if they leave a function's domain."""
+    predictions: list[Figure] | list[list[Figure]]
+    """The mean, or the positive class's probability. Past two classes, that of each."""
+    lower: list[Figure] | None
+    """A 95% band for the mean, where the model has a covariance."""
+    upper: list[Figure] | None
+
+
+class Effects(Described):
+    model: str
+    classes: list[Label] | None
+    effects: list[Effect]
+
+
+@router.get("/effects", summary="The prediction against each input", response_model=Effects)
+async def get_effects(
+    services: ServicesDep,
+    heavy: HeavyDep,
+    ref: ModelRef,
+    inputs: Annotated[
+        list[ColumnName] | None, Query(alias="input", max_length=MOST_EFFECTS, description="By default the first 100.")
+    ] = None,
+) -> StoredJson:
+    """With the other inputs at their training average."""
+    return StoredJson(await heavy.run(lambda: to_json(effects(services.models.get(ref), inputs))))
 
 
 @router.get("/path", summary="Coefficients along the path", response_model=CoefficientPath)

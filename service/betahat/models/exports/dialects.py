@@ -63,6 +63,10 @@ class Sql:
         )
         return f"CAST(CASE {cases} END AS DOUBLE PRECISION) / 86400e0"
 
+    def part_of_date(self, part: str, days: str) -> str:
+        """The year or the month, from days since 1970."""
+        return f"EXTRACT({part} FROM DATE '1970-01-01' + CAST(floor({days}) AS INTEGER))"
+
 
 class Sqlite(Sql):
     fence = " LIMIT -1 OFFSET 0"
@@ -78,6 +82,9 @@ class Sqlite(Sql):
         text = as_text(column)
         day = f"substr({text}, 1, 10)"
         return f"CASE WHEN date({day}, '+0 days') = {day} THEN julianday({text}) - 2440587.5 END"
+
+    def part_of_date(self, part: str, days: str) -> str:
+        return f"strftime('{'%Y' if part == 'year' else '%m'}', floor({days}) + 2440588)"
 
 
 class Postgresql(Sql):

@@ -3,6 +3,7 @@
 from math import prod
 from typing import Any
 
+import msgspec
 import numpy as np
 from pydantic import Field
 
@@ -12,7 +13,7 @@ from betahat.models.exports.markers import missing_numbers
 from betahat.models.linear import LinearPredictor
 from betahat.models.scorer import Scorer
 from betahat.models.terms import Factor, Term, expanded, name_of
-from betahat.models.variables import MISSING, Variable
+from betahat.models.variables import MISSING
 from betahat.options import Label
 from betahat.tables.stored import Kind
 
@@ -30,13 +31,22 @@ class ExportedInput(Described):
     """What stands in for a missing number. Without one, trees take it as missing."""
 
 
+class ExportedVariable(ExportedInput):
+    """What a formula derives from the inputs. With the kind `categorical`, its value is the position of a level."""
+
+    expression: dict[str, Any]
+    """A tree of the nodes `column`, `number`, `apply`, `among`, `bin` and `piecewise`."""
+
+
 class ExportedFactor(Described):
     """One of: the input to a `power`; 1 where it is at `level`; 1 where it is `missing`.
 
     Where plain powers would lose digits, as those of a year do, it is the input less `centre` to the `centred_power`.
     """
 
-    input: str
+    input: str | None = None
+    derived: int | None = None
+    """In place of an `input`: a position in the model's `derived`."""
     power: int | None = None
     centre: float | None = None
     centred_power: int | None = None
@@ -60,14 +70,21 @@ class ExportedModel(Described):
     classes: list[Label] | None
     link: LinkName
     """`logit`: the output is the log-odds of the last class. `softmax`: there is an output for each class."""
+    smearing: float | None = None
+    """For a fit of the target's `log` or `log1p`, the prediction is this times exp(output), less 1 for `log1p`."""
     threshold: float | None
     """Of two classes, the last is predicted when its probability, or the output under `identity`, is at least this."""
     missing: list[float]
     """Numbers that mean a missing value in any input."""
     inputs: list[ExportedInput]
+    derived: list[ExportedVariable] | None = None
+    offset: int | None = None
+    """The position in `derived` of what is added to the output as it is."""
     intercepts: list[float] | None = None
     terms: list[ExportedTerm] | None = None
     lightgbm: str | None = Field(None, description="For boosting. A category goes in as its level's position.")
+    features: list[int] | None = None
+    """Unless the trees take all the inputs in order: each feature's position in `inputs`, followed by `derived`."""
 
 
 def to_document(scorer: Scorer) -> dict[str, Any]:
@@ -77,13 +94,17 @@ def to_document(scorer: Scorer) -> dict[str, Any]:
         "model": scorer.id,
         "target": model.spec.target.name,
         "classes": model.classes,
-        "link": model.family.link.name,
+        "link": model.link.name,
         "threshold": model.threshold if len(model.classes or ()) == 2 else None,
         "missing": missing_numbers(scorer.read_as),
-        "inputs": [_input(scorer, index) for index in range(len(variables))],
-    }
+        "inputs": [_input(scorer, index) for index in range(len(scorer.inputs))],
+    } | _of_formula(scorer)
     if not isinstance(predictor, LinearPredictor):
-        return document | {"lightgbm": predictor.text}
+        return (
+            document
+            | {"lightgbm": predictor.text}
+            | ({"features": predictor.features} if "derived" in document else {})
+        )
     slopes, centres = {(): predictor.intercepts, **predictor.explicit_terms()}, predictor.centres
     if centres and _multiplies_out_safely(scorer, slopes, centres):
         slopes, centres = _multiplied_out(slopes, centres), {}
@@ -91,12 +112,26 @@ def to_document(scorer: Scorer) -> dict[str, Any]:
     terms = [
         {
             "name": name_of(term, variables),
-            "factors": [_factor(factor, variables[factor.variable], centres) for factor in term],
+            "factors": [_factor(factor, scorer, centres) for factor in term],
             "coefficients": coefficients,
         }
         for term, coefficients in slopes.items()
     ]
     return document | {"intercepts": intercepts, "terms": terms}
+
+
+def _of_formula(scorer: Scorer) -> dict[str, Any]:
+    spec, first = scorer.model.spec, len(scorer.inputs)
+    derived = [
+        _input(scorer, index) | {"expression": msgspec.to_builtins(variable.expression)}
+        for index, variable in enumerate(scorer.layout.derived, first)
+    ]
+    fields = {
+        "derived": derived or None,
+        "offset": None if spec.offset is None else spec.offset - first,
+        "smearing": scorer.model.smearing if spec.logarithm else None,
+    }
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _input(scorer: Scorer, index: int) -> dict[str, Any]:
@@ -127,11 +162,13 @@ def _multiplies_out_safely(scorer: Scorer, slopes: dict[Term, np.ndarray], centr
     return all(prod(growth.get(f.variable, 1) ** f.power for f in term) <= MOST_ROUNDING_GROWTH for term in slopes)
 
 
-def _factor(factor: Factor, variable: Variable, centres: dict[int, float]) -> dict[str, Any]:
+def _factor(factor: Factor, scorer: Scorer, centres: dict[int, float]) -> dict[str, Any]:
+    variable = scorer.layout.variables[factor.variable]
+    source = {"derived": factor.variable - len(scorer.inputs)} if variable.expression else {"input": variable.name}
     if factor.level is None and factor.variable in centres:
-        return {"input": variable.name, "centre": centres[factor.variable], "centred_power": factor.power}
+        return {**source, "centre": centres[factor.variable], "centred_power": factor.power}
     if factor.level is None:
-        return {"input": variable.name, "power": factor.power}
+        return {**source, "power": factor.power}
     if factor.level == MISSING:
-        return {"input": variable.name, "missing": True}
-    return {"input": variable.name, "level": (variable.levels or ())[factor.level]}
+        return {**source, "missing": True}
+    return {**source, "level": (variable.levels or ())[factor.level]}

@@ -13,7 +13,7 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.impute import MissingIndicator, SimpleImputer
-from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier, TweedieRegressor
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures
@@ -88,7 +88,7 @@ def _category_part(scorer: Scorer, index: int) -> Part:
 
 
 def _estimator(model: FittedModel, intercepts: np.ndarray, slopes: np.ndarray) -> Any:
-    match model.family.link.name, model.classes:
+    match model.link.name, model.classes:
         case "identity", None:
             estimator = LinearRegression()
             estimator.coef_, estimator.intercept_ = slopes[0], intercepts[0]
@@ -96,6 +96,9 @@ def _estimator(model: FittedModel, intercepts: np.ndarray, slopes: np.ndarray) -
             # Its decision function is on a scale of -1 to 1, where the score is on 0 to 1.
             estimator = RidgeClassifier().fit([[0], [1]], [0, 1])
             estimator.coef_, estimator.intercept_ = 2 * slopes, 2 * (intercepts - model.threshold)
+        case "log", None:
+            estimator = TweedieRegressor(link="log").fit([[0], [1]], [1, 1])
+            estimator.coef_, estimator.intercept_ = slopes[0], intercepts[0] + np.log(model.smearing)
         case (("logit" | "softmax"), [*_]):
             estimator = LogisticRegression()
             estimator.coef_, estimator.intercept_ = slopes, intercepts
@@ -106,7 +109,7 @@ def _estimator(model: FittedModel, intercepts: np.ndarray, slopes: np.ndarray) -
 
 
 def _constant_estimator(model: FittedModel, intercepts: np.ndarray) -> Any:
-    predicted = model.family.link.inverse(intercepts[:, None])[:, 0]
+    predicted = model.link.inverse(intercepts[:, None])[:, 0]
     if model.classes is None:
         return DummyRegressor().fit([[0]], predicted)
     shares = predicted if len(predicted) > 1 else np.r_[1 - predicted, predicted].clip(0, 1)
@@ -116,6 +119,8 @@ def _constant_estimator(model: FittedModel, intercepts: np.ndarray) -> Any:
 def to_pipeline(scorer: Scorer, predictor: LinearPredictor) -> bytes:
     """The pipeline as a joblib file."""
     model, variables = scorer.model, scorer.model.spec.variables
+    if derived := predictor.layout.derived:
+        raise _refusal(f"what this model computes from its inputs, such as {derived[0].name}")
     if any(variable.kind == "datetime" for variable in variables):
         raise _refusal("this model's dates")
     parts = _number_parts(scorer, predictor) + [_category_part(scorer, index) for index in predictor.layout.categories]

@@ -9,11 +9,12 @@ from betahat.metrics.plain import label_text
 from betahat.models.exports.dialects import DIALECTS, Dialect, Sql, as_text, identifier, number
 from betahat.models.exports.errors import not_exportable
 from betahat.models.exports.markers import missing_among_values, missing_numbers, missing_words
+from betahat.models.exports.sql_expressions import ExpressionWriter
 from betahat.models.fitted import FittedModel
 from betahat.models.linear import GroupTable, LinearPredictor
 from betahat.models.scorer import Scorer
 from betahat.models.terms import Factor
-from betahat.models.variables import MISSING, Variable
+from betahat.models.variables import MISSING, Variable, VariableLayout
 from betahat.tables.cells import FALSE, MISSING_AMONG_VALUES, TRUE
 from betahat.tables.schema import ReadAs
 from betahat.tables.spelling import loose_form
@@ -41,6 +42,9 @@ def _total(parts: Sequence[str]) -> str:
 INVERSE_LINKS: dict[str, Callable[[str], str]] = {
     "identity": lambda score: score,
     "logit": lambda score: f"1 / (1 + {_exp('-' + score)})",
+    "log": _exp,
+    "log1p": _exp,
+    "cloglog": lambda score: f"1 - {_exp('-' + _exp(score))}",
 }
 
 
@@ -97,6 +101,8 @@ def _read_level(variable: Variable, text: str, markers: list[str], sql: Sql) -> 
 def _level_keys(variable: Variable, sql: Sql) -> list[str]:
     """What the variable's value is compared with, for each level."""
     levels = variable.levels or ()
+    if variable.expression is not None:
+        return [number(float(level)) for level in (range(len(levels)) if variable.kind == "categorical" else levels)]
     if variable.kind != "categorical":
         return [sql.literal(level) for level in levels]
     alike = _alike_but_for_case(variable)
@@ -191,11 +197,35 @@ def _named(readings: list[_Reading], variables: Sequence[Variable], query: _Quer
     return names
 
 
+def _as_number(variable: Variable, reading: _Reading, sql: Sql) -> str:
+    """An input as expressions take it."""
+    if variable.kind in ("numeric", "datetime"):
+        return reading.value
+    cases = " ".join(f"WHEN {key} THEN {code}" for code, key in enumerate(_level_keys(variable, sql)))
+    return f"CASE {reading.value} {cases} END"
+
+
+def _derived(layout: VariableLayout, inputs: list[_Reading], query: _Query, sql: Sql) -> list[_Reading]:
+    """Compute a formula's variables from the inputs, in steps."""
+    numbers = {name: _as_number(layout.variables[i], inputs[i], sql) for name, i in layout.index_of_input.items()}
+    writer, readings = ExpressionWriter(numbers, sql), []
+    for variable in layout.derived:
+        assert variable.expression is not None
+        value, sources = writer.name_of(variable.expression), [layout.index_of_input[c] for c in variable.columns]
+        missing = [inputs[index].is_missing for index in sources if layout.variables[index].nullable]
+        readings.append(_Reading(value, f"({value} IS NULL AND ({' OR '.join(missing) or 'FALSE'}))"))
+    for step in writer.steps:
+        query.step(step)
+    return readings
+
+
 def _one_output(model: FittedModel, sql: Sql) -> dict[str, str]:
-    link = model.family.link.name
+    link = model.link.name
     if link not in INVERSE_LINKS:
         raise not_exportable("SQL", f"the {link} link", "/export/json")
     mean = INVERSE_LINKS[link]("score_0")
+    if model.spec.logarithm:
+        mean = f"{number(model.smearing)} * {mean}" + (" - 1" if link == "log1p" else "")
     if model.classes is None:
         return {"prediction": mean}
     negative, positive = map(sql.literal, model.classes)
@@ -216,13 +246,14 @@ def _softmax(classes: list[Any], query: _Query, sql: Sql) -> dict[str, str]:
 def to_sql(scorer: Scorer, predictor: LinearPredictor, dialect: Dialect, table: list[str], keep: list[str]) -> str:
     """`table` is its name, after its schema's if it has one."""
     model, sql = scorer.model, DIALECTS[dialect]
-    variables, outputs = model.spec.variables, model.family.outputs
+    variables, outputs, derives = scorer.inputs, model.family.outputs, bool(scorer.layout.derived)
     # A fence also keeps an outer WHERE from reaching the table, so it is used only where scores would be copied often.
-    query = _Query(".".join(map(identifier, table)), keep, sql.fence if outputs > 1 else "")
+    query = _Query(".".join(map(identifier, table)), keep, sql.fence if outputs > 1 or derives else "")
     largest = _largest_input(predictor)
     readings = [_read(variable, scorer.read_as, largest, sql) for variable in variables]
-    if 0 < len(variables) <= MOST_NAMED_VARIABLES:
+    if 0 < len(variables) <= MOST_NAMED_VARIABLES or derives:
         readings = _named(readings, variables, query)
+        readings += _derived(scorer.layout, readings, query, sql)
     scores = _Scores(predictor, readings, sql)
     query.step({f"score_{output}": scores.score(output) for output in range(outputs)})
     text = query.select(_one_output(model, sql) if outputs == 1 else _softmax(model.classes or [], query, sql))

@@ -9,18 +9,16 @@ import numpy as np
 from pydantic import Field
 
 from betahat.solvers.active_set import l1_path, wide_l1_path
-from betahat.training.algorithms.ridge import Penalised, count_of, ridge_grid, ridge_path
-from betahat.training.design.fold import Fold
+from betahat.training.algorithms.ridge import Penalised, ridge_path
 from betahat.training.design.problem import TrainingProblem
 from betahat.training.linear.candidates import Candidates, Path
+from betahat.training.linear.grids import LEAST_RATIO_FOR_GRID, count_of, l1_grid, ridge_grid
 from betahat.training.linear.least_squares import LeastSquaresProblem
 from betahat.training.linear.selection import Rule
 from betahat.training.linear.train import LinearAlgorithm
 from betahat.training.options import Ratios, as_list
 from betahat.training.traits import GRID_SIZE, AlgorithmTraits
 
-# Nearer to ridge, the penalty that zeroes everything is so large that a grid from it would hold no useful one.
-LEAST_RATIO_FOR_GRID = 1e-3
 LASSO_OBJECTIVE = "RSS / (2 n) + alpha * |w|_1"
 ELASTIC_NET_OBJECTIVE = "RSS / (2 n) + alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2)"
 
@@ -54,12 +52,6 @@ class LassoAlgorithm(LinearAlgorithm[Lasso | ElasticNet]):
             return [_candidates(options, problem, 1.0, LASSO_OBJECTIVE, {})]
         ratios = as_list(options.l1_ratio)
         return [_candidates(options, problem, ratio, ELASTIC_NET_OBJECTIVE, {"l1_ratio": ratio}) for ratio in ratios]
-
-
-def l1_grid(strongest_l1: float, l1_ratio: float, fold: Fold, min_ratio: float | None) -> np.ndarray:
-    """Falling penalties, from the least that zeroes every coefficient."""
-    min_ratio = min_ratio or (1e-2 if len(fold.terms) > fold.rows else 1e-4)
-    return (strongest_l1 or 1.0) / max(l1_ratio, LEAST_RATIO_FOR_GRID) * np.geomspace(1, min_ratio, GRID_SIZE)
 
 
 def _strongest_l1(squares: LeastSquaresProblem) -> float:

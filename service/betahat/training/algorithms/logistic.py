@@ -1,21 +1,20 @@
 """Logistic and softmax regression: minimise C * sum(log loss) + the penalty, or the loss alone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from betahat.errors import Invalid, Notice
-from betahat.training.algorithms.lasso import l1_grid
-from betahat.training.algorithms.ridge import count_of
+from betahat.errors import Invalid
 from betahat.training.design.problem import TrainingProblem
-from betahat.training.linear.candidates import Candidates, FinalFit, Path
-from betahat.training.linear.likelihood_fits import LikelihoodFits, PenalisedFits, WidePath
+from betahat.training.linear.candidates import Candidates
+from betahat.training.linear.grids import count_of
+from betahat.training.linear.likelihood_fits import LikelihoodFits
+from betahat.training.linear.likelihood_search import BY_C, UnpenalisedCandidates, l1_ratios, penalised_candidates
 from betahat.training.linear.maximum_likelihood import (
     FALLBACK_C,
     MaximumLikelihood,
-    MaximumLikelihoodFit,
     separation,
     separation_warning,
 )
@@ -24,9 +23,6 @@ from betahat.training.linear.train import LinearAlgorithm
 from betahat.training.options import LinearOptions, Ratios, Strengths, as_list
 from betahat.training.traits import AlgorithmTraits
 
-L2_GRID_SIZE = 20
-# Up to this many values of C, each is fitted exactly rather than only the chosen one.
-FEW_CANDIDATES = 5
 PENALTIES = {
     "l2": "|w|^2 / 2",
     "l1": "|w|_1",
@@ -61,12 +57,6 @@ def _is_unpenalised(options: Logistic) -> bool:
     return options.penalty in ("auto", "none", "firth") and options.C is None
 
 
-def _l1_ratios(options: Logistic) -> list[float]:
-    if options.penalty == "elasticnet":
-        return as_list(0.5 if options.l1_ratio is None else options.l1_ratio)
-    return [1.0 if options.penalty == "l1" else 0.0]
-
-
 class LogisticAlgorithm(LinearAlgorithm[Logistic]):
     def traits(self, options: Logistic) -> AlgorithmTraits:
         traits = AlgorithmTraits(classifies="always", gives_probabilities=True)
@@ -74,7 +64,7 @@ class LogisticAlgorithm(LinearAlgorithm[Logistic]):
             return replace(
                 traits, drops_missing=True, ignores_basis=True, has_errors=True, takes_limits=options.penalty != "firth"
             )
-        ratios = _l1_ratios(options)
+        ratios = l1_ratios(options.penalty, options.l1_ratio)
         traits = replace(
             traits,
             candidates=count_of(options.C) * len(ratios),
@@ -99,19 +89,16 @@ class LogisticAlgorithm(LinearAlgorithm[Logistic]):
     def search(self, options: Logistic, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
         fits, full_fit = LikelihoodFits(problem, firth=options.penalty == "firth"), problem.full_fit
         if not _is_unpenalised(options):
-            cs = None if options.C is None else np.array(as_list(options.C))
+            cs = None if options.C is None else as_list(options.C)
             penalty = "l2" if options.penalty == "auto" else options.penalty
-            return [_penalised(fits, penalty, ratio, cs, []) for ratio in _l1_ratios(options)]
+            return [_penalised(fits, penalty, ratio, cs) for ratio in l1_ratios(options.penalty, options.l1_ratio)]
         if problem.wide and len(full_fit.terms) >= full_fit.rows:
             return [_after_separation(options, fits, full_fit.terms[:0])]
         maximum = MaximumLikelihood(fits, full_fit.terms)
         solution = maximum.solution
         if solution.separates_class or (len(solution.separating) and options.penalty == "none"):
             return [_after_separation(options, fits, solution.separating)]
-        finals = maximum.on_every_fold([fold.terms for fold in problem.cv_folds])
-        paths = [Path(final[None], np.array([np.count_nonzero(final[:, 1:])])) for final in finals]
-        params = {"penalty": "firth" if fits.firth else "none"}
-        return [UnpenalisedCandidates(problem, paths, [params], problem.family.loss_name, maximum=maximum)]
+        return [UnpenalisedCandidates.of(maximum, {"penalty": "firth" if fits.firth else "none"})]
 
 
 def _after_separation(options: Logistic, fits: LikelihoodFits, separating: np.ndarray) -> Candidates:
@@ -120,71 +107,9 @@ def _after_separation(options: Logistic, fits: LikelihoodFits, separating: np.nd
         raise Invalid("separation", f"{separation(problem, separating)} Use the `penalty` `auto` or `l2`.", "/penalty")
     by = options.select.by if options.select and options.select.by else "cv"
     can_tune = by == "holdout" or (by == "cv" and problem.partition.has_cv)
-    cs = None if can_tune else np.array([FALLBACK_C * problem.full_fit.rows / problem.full_fit.weight])
-    return _penalised(fits, "l2", 0.0, cs, [separation_warning(problem, separating)])
+    cs = None if can_tune else [FALLBACK_C * problem.full_fit.rows / problem.full_fit.weight]
+    return replace(_penalised(fits, "l2", 0.0, cs), warnings=[separation_warning(problem, separating)])
 
 
-@dataclass(frozen=True, kw_only=True)
-class UnpenalisedCandidates(Candidates):
-    maximum: MaximumLikelihood
-
-    def finish(self, chosen: list[int]) -> FinalFit:
-        return MaximumLikelihoodFit(self, chosen[0], self.coefficients_at(chosen), self.maximum)
-
-
-@dataclass(frozen=True, kw_only=True)
-class PenalisedCandidates(Candidates):
-    fits: LikelihoodFits
-    # For each fold, with the strengths in the candidates' order.
-    wanted: list[PenalisedFits]
-    exact: bool
-
-    def finish(self, chosen: list[int]) -> FinalFit:
-        coefficients = self.coefficients_at(chosen)
-        if not self.exact:
-            at_chosen = [fit._replace(strengths=fit.strengths[[i]]) for fit, i in zip(self.wanted, chosen, strict=True)]
-            coefficients = self.fits.polish(at_chosen, coefficients)
-        return FinalFit(self, chosen[0], coefficients)
-
-
-def _penalised(
-    fits: LikelihoodFits, penalty: str, l1_ratio: float, given: np.ndarray | None, warnings: list[Notice]
-) -> Candidates:
-    problem = fits.problem
-    cs = _grid(fits, l1_ratio) if given is None else given
-    # scikit-learn weighs the summed loss by C; here the loss is a mean.
-    wanted = [
-        PenalisedFits(fold, fold.terms, problem.penalty(fold, l1_ratio), 1 / (cs * fold.weight))
-        for fold in problem.folds
-    ]
-    order = np.argsort(cs)
-    falling = [fit._replace(strengths=fit.strengths[order]) for fit in wanted]
-    exact = problem.wide or len(cs) <= FEW_CANDIDATES
-    if problem.wide:
-        solved = problem.map_folds(lambda fit: WidePath(fits, fit).coefficients(), falling)
-    else:
-        solved = fits.paths(falling, exact)
-    in_order = [coefficients[np.argsort(order)] for coefficients in solved]
-    paths = [Path(coefficients, np.count_nonzero(coefficients[..., 1:], axis=(1, 2))) for coefficients in in_order]
-    shown = {"l1_ratio": l1_ratio} if penalty == "elasticnet" else {}
-    return PenalisedCandidates(
-        problem,
-        paths,
-        params=[{"penalty": penalty, "C": c, **shown} for c in cs.tolist()],
-        objective=f"C * sum(log loss) + {PENALTIES[penalty]}",
-        complexity=cs,
-        along="C",
-        extends=given is None,
-        warnings=warnings,
-        fits=fits,
-        wanted=wanted,
-        exact=exact,
-    )
-
-
-def _grid(fits: LikelihoodFits, l1_ratio: float) -> np.ndarray:
-    fold = fits.problem.full_fit
-    if l1_ratio:
-        return 1 / (fold.weight * l1_grid(fits.strongest_l1(), l1_ratio, fold, None))
-    squares = fold.sizes[fold.terms] ** 2 if len(fold.terms) else np.ones(1)
-    return 1 / (fold.weight * np.geomspace(10 * squares.sum(), 0.01 * squares.min() / fold.rows, L2_GRID_SIZE))
+def _penalised(fits: LikelihoodFits, penalty: str, l1_ratio: float, given: list[float] | None) -> Candidates:
+    return penalised_candidates(fits, BY_C, penalty, l1_ratio, given, f"C * sum(log loss) + {PENALTIES[penalty]}")

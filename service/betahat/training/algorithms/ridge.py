@@ -7,14 +7,14 @@ import numpy as np
 
 from betahat.solvers.active_set import l1_path
 from betahat.solvers.spectrum import weighted_spectrum
-from betahat.training.design.fold import Fold
 from betahat.training.design.problem import TrainingProblem
 from betahat.training.linear.candidates import Candidates, FinalFit, Hat, Path, Report
+from betahat.training.linear.grids import count_of, ridge_grid
 from betahat.training.linear.least_squares import LeastSquaresProblem
 from betahat.training.linear.selection import Rule
 from betahat.training.linear.train import LinearAlgorithm
 from betahat.training.options import LinearOptions, Strengths, as_list
-from betahat.training.traits import GRID_SIZE, AlgorithmTraits
+from betahat.training.traits import AlgorithmTraits
 
 
 class Penalised(LinearOptions):
@@ -26,10 +26,6 @@ class Ridge(Penalised):
     """Least squares with every coefficient shrunk: RSS + alpha * |w|^2."""
 
     algorithm: Literal["ridge"]
-
-
-def count_of(strengths: float | list[float] | None) -> int:
-    return GRID_SIZE if strengths is None else len(as_list(strengths))
 
 
 class RidgeAlgorithm(LinearAlgorithm[Ridge]):
@@ -53,12 +49,6 @@ class RidgeAlgorithm(LinearAlgorithm[Ridge]):
                 extends=options.alpha is None,
             )
         ]
-
-
-def ridge_grid(fold: Fold) -> np.ndarray:
-    """From a penalty that leaves almost nothing of any fit, down to one that barely touches the smallest term."""
-    squares = fold.weight * fold.sizes[fold.terms] ** 2 if len(fold.terms) else np.ones(1)
-    return np.geomspace(100 * squares.sum(), squares.min() * min(1e-6, 0.01 / fold.rows), GRID_SIZE)
 
 
 def ridge_path(squares: LeastSquaresProblem, alphas: np.ndarray) -> Path:

@@ -1,4 +1,4 @@
-"""Stepwise selection: add or drop one feature at a time, by least squares or by logistic fits."""
+"""Stepwise selection: add or drop one feature at a time, by least squares or by any family's likelihood."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -16,8 +16,9 @@ from betahat.training.linear.maximum_likelihood import MaximumLikelihood, Maximu
 from betahat.training.linear.selection import Rule
 from betahat.training.linear.stepwise_search import Direction, StepwiseSearch
 from betahat.training.linear.subsets import LikelihoodFitter, SquaresFitter, Subset, SubsetFitter
+from betahat.training.linear.theta import with_theta
 from betahat.training.linear.train import LinearAlgorithm
-from betahat.training.options import LinearOptions
+from betahat.training.options import FamilyOptions, LinearOptions
 from betahat.training.traits import GRID_SIZE, AlgorithmTraits
 
 
@@ -26,7 +27,7 @@ class SubsetOptions(LinearOptions):
     """The most features to keep. A category counts as one."""
 
 
-class Stepwise(SubsetOptions):
+class Stepwise(FamilyOptions, SubsetOptions):
     """R's `step`, and the same search by p-value, cross-validation or holdout. Classes get logistic fits."""
 
     algorithm: Literal["stepwise"]
@@ -79,6 +80,7 @@ class StepwiseAlgorithm(SubsetAlgorithm[Stepwise]):
             raise Invalid("too_few_rows", f"{detail} Use `forward` or `both`.", "/direction")
 
     def search(self, options: Stepwise, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
+        problem = with_theta(problem, problem.full_fit.terms)
         full_fit = LeastSquaresProblem(problem, problem.full_fit)
         fits = None if problem.family.is_least_squares else LikelihoodFits(problem)
 
@@ -132,7 +134,8 @@ class SubsetCandidates(Candidates):
     def finish(self, chosen: list[int]) -> FinalFit:
         terms, *cv_terms = (subsets.positions[index] for subsets, index in zip(self.found, chosen, strict=True))
         if self.fits:
-            maximum = MaximumLikelihood(self.fits, terms)
+            settled = with_theta(self.problem, terms)
+            maximum = MaximumLikelihood(self.fits if settled is self.problem else LikelihoodFits(settled), terms)
             return MaximumLikelihoodFit(self, chosen[0], maximum.on_every_fold(cv_terms), maximum)
         subset = np.searchsorted(self.squares.terms, terms)
         return LeastSquaresFit(self, chosen[0], self.coefficients_at(chosen), self.squares, subset)

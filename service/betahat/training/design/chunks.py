@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from betahat.models.derived import DerivingReader
 from betahat.training.design.block import Block
 from betahat.training.design.design import Design
-from betahat.training.rows.columns import StoredBlock
 
 CHUNK_VALUES = 1 << 20
 FEWEST_CHUNK_ROWS = 2048
@@ -26,6 +26,7 @@ class Chunk:
     segments: np.ndarray
     weights: np.ndarray | None = None
     clusters: np.ndarray | None = None
+    offsets: np.ndarray | None = None
 
     def _arrays(self) -> list[np.ndarray | None]:
         return [getattr(self, field.name) for field in fields(self)[1:]]
@@ -73,7 +74,10 @@ class Chunk:
 
     def linear_predictors(self, coefficients: np.ndarray) -> np.ndarray:
         """From raw coefficients in the shape (..., positions) to the shape (..., rows)."""
-        return self.x.times(coefficients.reshape(-1, self.x.size)).reshape(*coefficients.shape[:-1], self.rows)
+        linear = self.x.times(coefficients.reshape(-1, self.x.size))
+        if self.offsets is not None:
+            linear += self.offsets
+        return linear.reshape(*coefficients.shape[:-1], self.rows)
 
 
 class BlockRows(NamedTuple):
@@ -82,26 +86,26 @@ class BlockRows(NamedTuple):
     block: int
     # Their places in the block, or None for all of its rows, which can then be read in place.
     places: np.ndarray | None
-    segments: np.ndarray
-    weights: np.ndarray | None
-    clusters: np.ndarray | None
+    # A chunk's arrays, in its order.
+    arrays: list[np.ndarray | None]
+    rows: int
 
 
 class ChunkReader:
     """Makes the chunks of one stored block."""
 
-    def __init__(self, design: Design, stored: StoredBlock, rows: BlockRows) -> None:
+    def __init__(self, design: Design, values: DerivingReader, rows: BlockRows) -> None:
         self._design = design
         self._rows = rows
-        self._values, self._y = stored
+        self._values = values
         # A chunk's cross-products cost size^2 to allocate and merge, so many terms call for many rows.
         most_rows = max(FEWEST_CHUNK_ROWS, CHUNK_VALUES // max(design.values_a_row, 1), 64 * design.size)
-        count = len(rows.segments)
+        count = rows.rows
         edges = np.linspace(0, count, -(-count // most_rows) + 1).astype(int).tolist()
         self.runs = [slice(start, stop) for start, stop in pairwise(edges)]
 
     def chunk(self, run: slice) -> Chunk:
         rows = self._rows
         places = run if rows.places is None else rows.places[run]
-        weights, clusters = (None if array is None else array[run] for array in (rows.weights, rows.clusters))
-        return Chunk(self._design.block(self._values[places]), self._y[places], rows.segments[run], weights, clusters)
+        arrays = [None if array is None else array[run] for array in rows.arrays]
+        return Chunk(self._design.block(self._values[places]), *arrays)  # type: ignore[arg-type]

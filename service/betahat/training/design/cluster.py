@@ -14,13 +14,12 @@ from distributed import Client, Future, KilledWorker
 from threadpoolctl import ThreadpoolController
 
 from betahat.errors import Unavailable
-from betahat.models.variables import Variable
+from betahat.models.derived import DerivingReader
 from betahat.tables.stored import read_block
 from betahat.training.context import Progress
 from betahat.training.design.chunks import BlockRows, ChunkReader
 from betahat.training.design.design import Design
 from betahat.training.design.passes import Merge, add
-from betahat.training.rows.columns import StoredBlock
 
 T = TypeVar("T")
 
@@ -59,13 +58,11 @@ def _use_one_blas_thread() -> None:
 
 def _run_block(recipe: _Parcel, rows: _Parcel, work: _Parcel) -> Any:
     _use_one_blas_thread()
-    path, design, target = recipe.contents
+    path, design = recipe.contents
     [block_rows] = rows.contents
     task, arguments, merge = work.contents
     # Mapped for this task alone, as Dask counts mapped pages against a worker's memory limit.
-    reader = ChunkReader(
-        design, StoredBlock.read(read_block(path, block_rows.block), design.layout, target), block_rows
-    )
+    reader = ChunkReader(design, DerivingReader(design.layout, read_block(path, block_rows.block)), block_rows)
     return reduce(merge, (task(reader.chunk(run), *arguments) for run in reader.runs))
 
 
@@ -75,13 +72,11 @@ def _merge(work: _Parcel, first: Any, *rest: Any) -> Any:
 
 
 class ClusterPasses:
-    def __init__(
-        self, address: str, path: Path, design: Design, target: Variable, blocks: list[BlockRows], progress: Progress
-    ) -> None:
+    def __init__(self, address: str, path: Path, design: Design, blocks: list[BlockRows], progress: Progress) -> None:
         self.client = _connect(address)
         self.progress = progress
         # Sent once, and as tasks: the scheduler can repeat a task when a worker dies, but not a scatter.
-        self.recipe = self.client.submit(_hold, _Parcel(path.resolve(), design, target), pure=False)
+        self.recipe = self.client.submit(_hold, _Parcel(path.resolve(), design), pure=False)
         self.blocks = [self.client.submit(_hold, _Parcel(rows), pure=False) for rows in blocks]
 
     def run(self, task: Callable[..., T], *arguments: Any, merge: Merge = add) -> T:

@@ -35,9 +35,10 @@ class Design:
         self.layout = layout = VariableLayout(variables)
         self.groups = groups = [group for feature in features for group in feature.groups]
         self.imputes_numbers = any(variables[index].nullable for index in layout.numbers)
-        raw = dict.fromkeys(groups)
+        # Each variable's own sums are needed even where a formula uses it only within other terms.
+        raw = dict.fromkeys([*groups, *((Factor(index),) for index in range(len(variables)))])
         if self.imputes_numbers:
-            raw |= dict.fromkeys(variant for group in groups for variant in self.missing_variants(group))
+            raw |= dict.fromkeys([variant for group in raw for variant in self.missing_variants(group)])
         # The positions of each group's terms, in which the last category's level changes fastest.
         self.spans: dict[TermGroup, range] = {}
         self.size = 1
@@ -89,8 +90,8 @@ class Design:
         return [name_of(self.terms[position], self.variables) for position in positions.tolist()]
 
     def columns_behind(self, positions: np.ndarray) -> list[str]:
-        used = (self.variables[factor.variable].name for position in positions for factor in self.terms[position])
-        return list(dict.fromkeys(used))
+        used = (self.variables[factor.variable] for position in positions for factor in self.terms[position])
+        return list(dict.fromkeys(name for variable in used for name in variable.columns))
 
     @property
     def is_coded(self) -> bool:

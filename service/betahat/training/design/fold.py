@@ -78,7 +78,7 @@ class Fold:
         self.scales[0] = self.sizes[0] = 1
 
     def _find_baselines(self) -> np.ndarray:
-        """The terms in which a category is at the first level that this fold has rows for."""
+        """The terms in which a category is at its baseline."""
         design = self.design
         baselines = np.zeros(design.size, bool)
         every_level = {group: feature.every_level for feature in design.features for group in feature.groups}
@@ -86,8 +86,7 @@ class Fold:
             grid = np.zeros(design.widths_of(group), bool)
             for axis, category in enumerate(categories_of(group, design.variables)):
                 if category not in every_level.get(group, ()):
-                    first_seen = np.argmax(self.imputation.level_shares[category] > 0)
-                    np.moveaxis(grid, axis, 0)[first_seen] = True
+                    np.moveaxis(grid, axis, 0)[self.imputation.baseline_of(category)] = True
             baselines[design.spans[group]] = grid.ravel()
         return baselines
 

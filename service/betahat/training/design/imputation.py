@@ -64,6 +64,11 @@ class Imputation:
         beyond_fill = self._sums[position] - weight * (raw_fill - design.shift[position])
         return raw_fill + (beyond_fill / present if present > CANCELLED * weight else 0.0)
 
+    def baseline_of(self, index: int) -> int:
+        """The level that a category's effects are measured from: the one asked for, else the first that has rows."""
+        asked, shares = self.design.variables[index].baseline, self.level_shares[index]
+        return asked if asked is not None and shares[asked] > 0 else int(np.argmax(shares > 0))
+
     def saw_missing(self, index: int) -> bool:
         """Whether that variable has a missing value in the fold's rows."""
         if not self.design.variables[index].nullable:

@@ -1,7 +1,8 @@
 """Training rows under one set of terms: the passes over them, their moments and each split's preprocessing."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from threading import Lock
@@ -92,12 +93,18 @@ class TrainingProblem:
     def family(self) -> AnyFamily:
         return self.rows.family
 
+    def with_family(self, family: AnyFamily) -> "TrainingProblem":
+        """The same problem under a family that differs only in a parameter of its own."""
+        changed = copy(self)
+        changed.rows = replace(self.rows, family=family)
+        return changed
+
     def _open_passes(self, blocks: list[BlockRows]) -> Passes:
         rows, settings, progress = self.rows, self.context.settings, self.context.progress
         if settings.dask_scheduler and rows.table.rows >= settings.dask_min_rows and not self.wide:
             from betahat.training.design.cluster import ClusterPasses
 
-            return ClusterPasses(settings.dask_scheduler, rows.table.path, self.design, rows.target, blocks, progress)
+            return ClusterPasses(settings.dask_scheduler, rows.table.path, self.design, blocks, progress)
         readers = [ChunkReader(self.design, rows.readers[part.block], part) for part in blocks]
         sources = (partial(reader.chunk, run) for reader in readers for run in reader.runs)
         return LocalPasses(sources, settings.threads, progress, min(KEPT_BYTES, settings.max_training_bytes // 8))
@@ -205,17 +212,15 @@ class TrainingProblem:
 
 def _by_block(rows: TrainingRows) -> list[BlockRows]:
     """The rows of each stored block that has any."""
-    starts = rows.table.starts
+    starts, offsets = rows.table.starts, None if rows.family.is_least_squares else rows.offsets
+    arrays = [rows.response, rows.partition.segments, rows.fit_weights, rows.dependence.clusters, offsets]
     blocks = []
     for block, (first, last) in enumerate(pairwise(np.searchsorted(rows.positions, starts).tolist())):
         if last > first:
             places = rows.positions[first:last] - starts[block]
             is_whole = np.array_equal(places, np.arange(starts[block + 1] - starts[block]))
-            run = slice(first, last)
-            weights, clusters = (None if a is None else a[run] for a in (rows.fit_weights, rows.dependence.clusters))
-            blocks.append(
-                BlockRows(block, None if is_whole else places, rows.partition.segments[run], weights, clusters)
-            )
+            of_block = [None if array is None else array[first:last] for array in arrays]
+            blocks.append(BlockRows(block, None if is_whole else places, of_block, last - first))
     return blocks
 
 
@@ -223,8 +228,9 @@ def _shifted(design: Design, rows: TrainingRows, intercept: bool) -> tuple[Desig
     """The design with its fills and shifts, and the target's shift, all from the first few training rows."""
     first = np.flatnonzero(rows.partition.trains)[:TYPICAL_ROWS]
     typical = rows.values(first)
-    means = [rows.plan.columns[rows.variables[index].name].mean or 0.0 for index in design.layout.numbers]
+    numbers = (rows.variables[index] for index in design.layout.numbers)
+    means = [0.0 if number.expression else rows.plan.columns[number.name].mean or 0.0 for number in numbers]
     design = design.with_fills(typical, means)
     if not intercept:
         return design, 0.0
-    return design.with_shift(typical), float(np.sort(rows.actual[first])[len(first) // 2])
+    return design.with_shift(typical), float(np.sort(rows.response[first])[len(first) // 2])

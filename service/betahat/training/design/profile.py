@@ -15,7 +15,15 @@ from betahat.training.design.problem import TrainingProblem
 def accepted_variables(problem: TrainingProblem, wanted: list[int]) -> list[Variable]:
     """The `wanted` variables, nullable if the training file had missing values, even in rows that were not fitted."""
     variables, columns = [problem.design.variables[index] for index in wanted], problem.rows.plan.columns
-    return [replace(variable, nullable=columns[variable.name].missing > 0) for variable in variables]
+    return [replace(v, nullable=any(columns[name].missing > 0 for name in v.columns)) for v in variables]
+
+
+def with_sources(problem: TrainingProblem, used: set[int]) -> list[int]:
+    """The `used` variables, any offset, and the inputs that they are derived from."""
+    layout = problem.design.layout
+    if problem.rows.offsets is not None:
+        used = used | {len(layout.variables) - 1}
+    return sorted(used | {layout.index_of_input[name] for index in used for name in layout.variables[index].columns})
 
 
 def profile_of(problem: TrainingProblem, wanted: list[int]) -> Profile:
@@ -34,7 +42,8 @@ def profile_of(problem: TrainingProblem, wanted: list[int]) -> Profile:
         indices = [wanted[place] for place in numbers]
         positions = np.array([design.position_of(Factor(index)) for index in indices])
         centres = np.array([design.centres.get(index, 0.0) for index in indices])
-        means[numbers] = problem.full_fit.means[positions] + centres
+        by_sums = zip(indices, problem.full_fit.means[positions], strict=True)
+        means[numbers] = [imputation.fills.get(index, mean) for index, mean in by_sums] + centres
         lows[numbers], highs[numbers] = _ranges(problem, indices, positions, centres)
     had_missing = np.array([imputation.saw_missing(index) for index in wanted], bool)
     return Profile(means, lows, highs, had_missing, shares)
@@ -43,7 +52,7 @@ def profile_of(problem: TrainingProblem, wanted: list[int]) -> Profile:
 def _ranges(problem: TrainingProblem, indices: list[int], positions: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Shape (2, variables). The dataset's summary has them, if every row was fitted."""
     rows = problem.rows
-    if rows.fits_every_row:
+    if rows.fits_every_row and not problem.design.layout.derived:
         columns = [rows.plan.columns[problem.design.variables[index].name] for index in indices]
         return np.array([[_as_number(column.min), _as_number(column.max)] for column in columns]).T
     found = problem.passes.run(_extremes, problem.full_fit.split.train, positions, merge=np.maximum)

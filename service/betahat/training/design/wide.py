@@ -18,7 +18,8 @@ SINGLE_ROUNDING = 1e-5
 
 
 def _terms_by_rows(chunk: Chunk) -> tuple[list[np.ndarray], ...]:
-    return [chunk.x.full()], [chunk.y], [chunk.weigh(np.ones(len(chunk.y)))], [chunk.segments]
+    offsets = np.zeros(chunk.rows) if chunk.offsets is None else chunk.offsets
+    return [chunk.x.full()], [chunk.y], [chunk.weigh(np.ones(chunk.rows))], [chunk.segments], [offsets]
 
 
 class AllRows:
@@ -26,7 +27,7 @@ class AllRows:
 
     def __init__(self, passes: Passes) -> None:
         arrays = (parts[0] if len(parts) == 1 else np.hstack(parts) for parts in passes.run(_terms_by_rows))
-        self.raw, self.y, self.weights, self.segments = arrays
+        self.raw, self.y, self.weights, self.segments, self.offsets = arrays
         self.lengths = np.sqrt(np.einsum("ij,ij->i", self.raw, self.raw))
         self.lengths[self.lengths == 0] = 1
 
@@ -53,7 +54,7 @@ class FoldRows:
     def __init__(self, every: AllRows, fold: Fold) -> None:
         self._every, self._fold = every, fold
         self._rows = every.training(fold.split)
-        self.y, self.weights = every.y[self._rows], every.weights[self._rows]
+        self.y, self.weights, self.offsets = (array[self._rows] for array in (every.y, every.weights, every.offsets))
 
     @cached_property
     def _from_raw(self) -> sparse.csr_array:

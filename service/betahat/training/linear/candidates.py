@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.errors import Notice
+from betahat.families import AnyFamily
 from betahat.models.fitted import Uncertainty
 from betahat.training.design.problem import TrainingProblem
 
@@ -81,6 +82,11 @@ class FinalFit:
     @property
     def problem(self) -> TrainingProblem:
         return self.candidates.problem
+
+    @property
+    def family(self) -> AnyFamily:
+        """With any parameter of its own that the fit estimated."""
+        return self.problem.family
 
     @property
     def full_fit(self) -> np.ndarray:

@@ -3,7 +3,9 @@
 from math import comb, prod
 
 from betahat.errors import Invalid, did_you_mean, quote
-from betahat.families import Family
+from betahat.families import Family, NegativeBinomial
+from betahat.formula.expressions import columns_in
+from betahat.formula.shapes import Shape
 from betahat.settings import Settings
 from betahat.training.context import check_memory
 from betahat.training.design.problem import is_wide
@@ -34,13 +36,28 @@ def check_options(options: LinearOptions, plan: ColumnPlan, settings: Settings) 
     widths = {column.name: column.distinct or 1 for column in plan.features}
     imputed = [c for c in plan.features if c.missing and c.name not in plan.categories and plan.missing == "impute"]
     fits = 1 if options.cv is None or options.cv.folds == "loo" else (options.cv.folds or DEFAULT_FOLDS) + 1
-    _check_memory(options, plan, _count_terms(options, plan, widths, len(imputed)), plan.likely_family, fits, settings)
+    if plan.terms is None:
+        terms = _count_terms(options, plan, widths, len(imputed))
+    else:
+        shapes = plan.terms.shapes
+        terms = sum(prod(_width_of(shapes[index], widths) for index in term) for term in plan.terms.terms)
+    _check_memory(options, plan, terms, plan.likely_family, fits, settings)
+
+
+def _width_of(shape: Shape, widths: dict[str, int]) -> int:
+    return widths[columns_in(shape.expression)[0]] if shape.form == "category" and shape.kind == "categorical" else 1
 
 
 def check_size(options: LinearOptions, rows: TrainingRows, settings: Settings) -> None:
     widths = {variable.name: variable.width if variable.is_category else 1 for variable in rows.variables}
     imputed = [variable for variable in rows.variables if variable.nullable and not variable.is_category]
-    terms = _count_terms(options, rows.plan, widths, len(imputed))
+    if rows.features is None:
+        terms = _count_terms(options, rows.plan, widths, len(imputed))
+    else:
+        # An imputed number brings each of its products a second time.
+        slots = [variable.width if variable.is_category else 1 + variable.nullable for variable in rows.variables]
+        groups = (group for feature in rows.features for group in feature.groups)
+        terms = sum(slots) + sum(prod(slots[factor.variable] for factor in group) for group in groups if len(group) > 1)
     _check_memory(options, rows.plan, terms, rows.family, len(rows.partition.splits), settings)
 
 
@@ -51,6 +68,7 @@ def selection_rule(options: LinearOptions, plan: ColumnPlan, family: Family) -> 
     rule = Rule(by, select.metric or family.metric, select.rule == "1se")
     has_classes = plan.classification or plan.zero_or_one
     leave_one_out = by == "cv" and options.cv is not None and options.cv.folds == "loo"
+    compares_degrees = len(as_list(options.degree)) > 1
     for wrong, field, detail in (
         (by not in ways, "by", f"`{options.algorithm}` chooses by {', '.join(ways)}."),
         (by == "holdout" and not options.holdout, "by", "Choosing by `holdout` needs a `holdout`."),
@@ -58,6 +76,11 @@ def selection_rule(options: LinearOptions, plan: ColumnPlan, family: Family) -> 
         (select.metric and not rule.validates, "metric", "A `metric` goes with `cv` or `holdout`."),
         (rule.metric == "log_loss" and not family.gives_probabilities, "metric", "`log_loss` needs a logistic fit."),
         (rule.metric == "auc" and not has_classes, "metric", "`auc` needs a target with classes."),
+        (
+            isinstance(family, NegativeBinomial) and compares_degrees and rule.validates and rule.metric == "deviance",
+            "by",
+            "Each degree has its own theta, so their deviances do not compare. Choose by `aic`, or the metric `mse`.",
+        ),
         (rule.metric == "auc" and leave_one_out, "metric", "Leave-one-out has no AUC. Use folds."),
         (
             rule.metric in ("mse", "mae") and family.outputs > 1,

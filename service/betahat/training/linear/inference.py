@@ -8,11 +8,13 @@ from scipy import special
 from scipy.linalg import lapack
 
 from betahat.errors import Notice, listing
+from betahat.families import NegativeBinomial
 from betahat.metrics.scored import ratio
 from betahat.solvers.factor import Factored
 from betahat.training.design.problem import TrainingProblem
 from betahat.training.linear.candidates import Report
 from betahat.training.linear.covariance import Information, meat_of
+from betahat.training.linear.dispersion import dispersion_of
 from betahat.training.linear.least_squares import LeastSquaresProblem
 from betahat.training.linear.likelihood import FoldObjective
 from betahat.training.linear.wald import Wald
@@ -106,32 +108,36 @@ def likelihood_report(
     objective: FoldObjective,
     w: np.ndarray,
     listed: np.ndarray,
-    deviance: float,
+    deviances: tuple[float, float],
     hessian: np.ndarray | None,
 ) -> Report:
-    """The fit at the point `w`. With the information there, as the `hessian` of the mean loss, it has tests."""
-    fold, family, free, rows = problem.full_fit, problem.family, objective.free, problem.rows
+    """The fit at the point `w`, whose deviance comes before the null one.
+
+    With the information there, as the `hessian` of the mean loss, it has tests.
+    """
+    fold, family, free = problem.full_fit, problem.family, objective.free
     kept = np.flatnonzero(free[-1, 1:]) + 1
-    slopes = np.array(len(kept) * family.free_outputs)
-    trains = rows.partition.trains
-    weights = np.bincount(rows.actual[trains], None if rows.fit_weights is None else rows.fit_weights[trains])
-    null_loss = -special.xlogy(weights, weights / fold.weight if fold.intercept else 1 / rows.classes).sum()
-    statistics = {
-        "deviance": deviance,
-        "null_deviance": 2 * null_loss,
-        "df_model": slopes,
-        "df_residual": fold.rows * family.free_outputs - len(w),
-        "log_likelihood": -deviance / 2,
-        **{by: problem.information_criterion(fold, np.array(deviance), slopes, by) for by in ("aic", "bic")},
-    }
-    report = replace(plain_report(problem, listed, kept), statistics=statistics)
+    slopes, df = np.array(len(kept) * family.free_outputs), fold.rows * family.free_outputs - len(w)
+    deviance = np.array(max(deviances[0], 0.0))
+    statistics = {"deviance": deviance, "null_deviance": deviances[1], "df_model": slopes, "df_residual": df}
+    if family.has_likelihood:
+        statistics["log_likelihood"] = -family.minus_twice_log_likelihood(deviance, problem.totals(fold)) / 2
+        statistics |= {by: problem.information_criterion(fold, deviance, slopes, by) for by in ("aic", "bic")}
+    dispersion, warnings = dispersion_of(problem, objective.to_raw(w), df)
+    if not family.gives_probabilities:
+        statistics["dispersion"] = dispersion
+    if isinstance(family, NegativeBinomial):
+        statistics["theta"] = family.theta
+    report = plain_report(problem, listed, kept)
+    report = replace(report, statistics=statistics, warnings=report.warnings + warnings)
     coefficients = objective.coefficients(w)
-    if hessian is not None and len(w):
+    if hessian is not None and len(w) and np.isfinite(dispersion):
         upper, failed = lapack.dpotrf(fold.weight * hessian)
         if not failed:
             root = np.zeros((len(w), *free.shape))
             root[:, free] = lapack.dtrtri(upper)[0].T
-            wald = Wald(problem, Information(coefficients, root, dispersion=1.0, df=None), free)
+            information = Information(coefficients, root, dispersion, df if family.estimates_dispersion else None)
+            wald = Wald(problem, information, free)
             report = _with_tests(report, wald, upper[fold.intercepts :, fold.intercepts :])
     return replace(report, columns=report.columns | _ratios(problem, coefficients, free, report))
 

@@ -78,11 +78,17 @@ class Likelihood:
     """The rows and, where they are many, a subsample that gives cheap starts and Hessians."""
 
     def __init__(
-        self, family: Family, passes: Passes, segment_weights: np.ndarray, subsample: "Likelihood | None" = None
+        self,
+        family: Family,
+        passes: Passes,
+        segment_weights: np.ndarray,
+        scale: float = 1.0,
+        subsample: "Likelihood | None" = None,
     ) -> None:
         self.family = family
         self.passes = passes
         self.segment_weights = segment_weights
+        self.scale = scale
         self.subsample = subsample
 
     @classmethod
@@ -90,17 +96,19 @@ class Likelihood:
         weights, context = problem.segment_weights, problem.context
         wanted = np.clip(SUBSAMPLE_ROWS_A_TERM * problem.design.size, FEWEST_SUBSAMPLE_ROWS, MOST_SUBSAMPLE_ROWS)
         fraction = wanted / np.count_nonzero(problem.partition.trains)
+        scale = family.scale(problem.target_mean(problem.full_fit))
         if fraction > 0.4:
-            return cls(family, problem.passes, weights)
+            return cls(family, problem.passes, weights, scale)
         heads = problem.passes.run(_head, fraction)
         halves = [Chunk.join(half) for half in (heads[::2], heads[1::2]) if half]
         few = LocalPasses(halves, context.settings.threads, context.progress)
-        return cls(family, problem.passes, weights, cls(family, few, few.run(_segment_weights, len(weights))))
+        subsample = cls(family, few, few.run(_segment_weights, len(weights)), scale)
+        return cls(family, problem.passes, weights, scale, subsample)
 
     def with_class_weights(self, class_weights: list[float]) -> "Likelihood":
         subsample = self.subsample and self.subsample.with_class_weights(class_weights)
         passes = ClassWeightedPasses(self.passes, np.array(class_weights))
-        return Likelihood(self.family, passes, self.segment_weights, subsample)
+        return Likelihood(self.family, passes, self.segment_weights, self.scale, subsample)
 
     def run(self, fits: Sequence[Fitting[T]]) -> list[T]:
         return together(self.evaluate, fits)
@@ -164,6 +172,10 @@ class FoldObjective:
         moved = copy(self)
         moved.likelihood = likelihood
         return moved
+
+    @property
+    def scale(self) -> float:
+        return self.likelihood.scale
 
     @property
     def has_rough_hessian(self) -> bool:

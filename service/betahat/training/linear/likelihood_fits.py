@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from betahat.solvers.active_set import widen
 from betahat.solvers.factor import not_converged
@@ -84,7 +84,7 @@ class LikelihoodFits:
         guesses = []
         for fold, objective, penalty in zip(folds, objectives, penalties, strict=True):
             guess = np.zeros(objective.free.shape)
-            guess[:, 0] = self.family.start(self.problem.target_mean(fold))
+            guess[:, 0] = self.problem.rows.start(self.problem.target_mean(fold))
             guesses.append(penalty.clip(guess[objective.free]))
         if subsample := self.likelihood.subsample:
             # A subsample may be separable where the whole is not, so it always gets a slight penalty.
@@ -126,7 +126,9 @@ class LikelihoodFits:
         def follow(fit: PenalisedFits, objective: FoldObjective, unit: Penalty, point: Point) -> Fitting[np.ndarray]:
             path = np.zeros((len(fit.strengths), *objective.free.shape))
             for index, strength in enumerate(fit.strengths.tolist()):
-                tolerance = EXACT if exact else Tolerance(float(np.clip(1e-3 * strength, 1e-10, 1e-6)))
+                tolerance = (
+                    EXACT if exact else Tolerance(float(np.clip(1e-3 * strength / objective.scale, 1e-10, 1e-6)))
+                )
                 point = _converged((yield from minimise(objective, point, unit.scaled(strength), tolerance)))
                 path[index][objective.free] = point.w
                 self.problem.context.progress.reach(index / len(path))
@@ -151,6 +153,19 @@ class LikelihoodFits:
         """The family's own mean loss at that point, with no correction and no class weights."""
         return point.loss if self.likelihood is self._plain else self._plain.evaluate([(objective, point.w)])[0][0]
 
+    def null_deviance(self) -> float:
+        """That of the fit with no terms but the intercept and the offset."""
+        rows, fold = self.problem.rows, self.problem.full_fit
+        if rows.classes and rows.offsets is None and (fold.intercept or self.family.is_canonical):
+            trains = rows.partition.trains
+            weights = np.bincount(rows.actual[trains], None if rows.fit_weights is None else rows.fit_weights[trains])
+            return -2 * special.xlogy(weights, weights / fold.weight if fold.intercept else 1 / rows.classes).sum()
+        empty = self.objective(fold, fold.terms[:0]).on(self._plain)
+        guess = rows.start(self.problem.target_mean(fold))[: len(empty.sizes)]
+        [start] = self._plain.run([visit(empty, guess)])
+        [null] = self._plain.run([minimise(empty, start, Penalty.none(len(guess)), EXACT)])
+        return 2 * fold.weight * null.loss
+
 
 class WidePath:
     """Exact fits with more terms than rows, on as few columns as the penalty allows."""
@@ -164,7 +179,7 @@ class WidePath:
         if fits.class_weights:
             self._weights = self._weights * np.array(fits.class_weights)[self._rows.y]
         self._positions = np.r_[0, wanted.fold.terms]
-        self._unit = wanted.unit
+        self._unit, self._scale = wanted.unit, fits.likelihood.scale
 
     def coefficients(self) -> np.ndarray:
         """Shape (strengths, outputs, positions)."""
@@ -177,8 +192,9 @@ class WidePath:
     def _fit(self, columns: np.ndarray, start: np.ndarray, penalty: Penalty) -> np.ndarray:
         """`start` and `penalty` cover the intercept and then the columns."""
         rows, fold = self._rows, self._fold
-        chunk = Chunk(Block.of(columns), rows.y, np.zeros(len(rows.y), np.int8), self._weights)
-        likelihood = Likelihood(self._family, LocalPasses([chunk], 1, self._progress), np.array([fold.weight]))
+        chunk = Chunk(Block.of(columns), rows.y, np.zeros(len(rows.y), np.int8), self._weights, offsets=rows.offsets)
+        passes = LocalPasses([chunk], 1, self._progress)
+        likelihood = Likelihood(self._family, passes, np.array([fold.weight]), self._scale)
         sizes = np.sqrt(chunk.x.squares(rows.weights) / fold.weight)
         free = _free(np.r_[fold.intercept, np.ones(len(columns), bool)], self._family.outputs, _settled(penalty))
         objective = FoldObjective(likelihood, sparse.eye_array(len(sizes), format="csc"), sizes, np.ones(1), free)
@@ -200,7 +216,7 @@ class WidePath:
 
     def _pulls(self, coefficients: np.ndarray, working: np.ndarray, unit: Penalty) -> np.ndarray:
         """The strength below which each column would enter."""
-        linear = coefficients[:, :1] + coefficients[:, working + 1] @ self._columns[working]
+        linear = coefficients[:, :1] + coefficients[:, working + 1] @ self._columns[working] + self._rows.offsets
         slopes = self._family.losses_and_slopes(linear[None], self._rows.y)[1][0]
         gradients = (slopes * (self._weights / self._fold.weight)) @ self._columns.T
         return abs(gradients).max(axis=0) / np.where(unit.l1[1:] > 0, unit.l1[1:], np.inf)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.errors import Notice, listing
-from betahat.families import Family
+from betahat.families import AnyFamily, Family
 from betahat.solvers.factor import not_converged
 from betahat.solvers.newton import EXACT, Fitting, Point, maximise, minimise, visit
 from betahat.solvers.penalty import Penalty
@@ -97,9 +97,11 @@ class MaximumLikelihood:
                 raise not_converged("Firth fit")
             return Solution(objective, point, penalty.l2, separating)
         effect_units = self._effect_units(fold)[objective.positions]
+        # Where the dispersion is free, the target's units would otherwise set the prior's strength.
+        evidence = fold.rows / (objective.scale if self.problem.family.estimates_dispersion else 1)
         while True:
             has_prior = np.isin(objective.positions, separating)
-            penalty = penalty._replace(l2=np.where(has_prior, (effect_units / PRIOR_SD) ** 2 / fold.rows, 0))
+            penalty = penalty._replace(l2=np.where(has_prior, (effect_units / PRIOR_SD) ** 2 / evidence, 0))
             point, escape = yield from maximise(objective, start, penalty.l2, self._separated_loss(fold))
             if escape is None:
                 break
@@ -175,6 +177,8 @@ class MaximumLikelihood:
     def report(self) -> Report:
         problem, (objective, point, prior, separating, separates_class, at_limit) = self.problem, self.solution
         if separates_class:
+            if not problem.rows.classes:
+                raise not_converged("fit")
             warning = separation_warning(problem, separating)
             return Report(L2_OBJECTIVE, self.listed, params={"penalty": "l2", "C": FALLBACK_C}, warnings=[warning])
         hessian = None
@@ -182,8 +186,8 @@ class MaximumLikelihood:
             is_known = point.hessian is not None and problem.family.is_canonical and not self.fits.firth
             hessian = point.hessian if is_known else objective.likelihood.hessian(objective, point.w, expected=True)
             hessian = hessian + np.diag(prior)
-        deviance = 2 * problem.full_fit.weight * self.fits.plain_loss(objective, point)
-        report = likelihood_report(problem, objective, point.w, self.listed, deviance, hessian)
+        deviances = 2 * problem.full_fit.weight * self.fits.plain_loss(objective, point), self.fits.null_deviance()
+        report = likelihood_report(problem, objective, point.w, self.listed, deviances, hessian)
         if self.fits.firth:
             return replace(report, objective=f"{report.objective} - log |information| / 2")
         if not len(separating):
@@ -199,6 +203,10 @@ class MaximumLikelihood:
 @dataclass(frozen=True)
 class MaximumLikelihoodFit(FinalFit):
     maximum: MaximumLikelihood
+
+    @property
+    def family(self) -> AnyFamily:
+        return self.maximum.problem.family
 
     def report(self) -> Report:
         return self.maximum.report()

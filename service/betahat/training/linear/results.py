@@ -11,7 +11,7 @@ from betahat.models.terms import Term
 from betahat.models.variables import Values, Variable
 from betahat.training.design.chunks import Chunk
 from betahat.training.design.problem import TrainingProblem
-from betahat.training.design.profile import accepted_variables, profile_of
+from betahat.training.design.profile import accepted_variables, profile_of, with_sources
 from betahat.training.linear.candidates import Candidates, FinalFit, Hat, Report
 from betahat.training.linear.scoring import left_out_errors
 from betahat.training.linear.selection import Choice
@@ -99,10 +99,9 @@ def baselines_of(problem: TrainingProblem, report: Report) -> dict[str, Any]:
     for group in design.groups_with_levels:
         span = design.spans[group]
         if len(group) == 1 and span.start < len(design.terms):
-            variable, shares = design.variables[group[0].variable], fold.imputation.level_shares[group[0].variable]
-            first_seen = int(np.argmax(shares > 0))
-            if span[first_seen] not in report.listed and first_seen < len(variable.levels or ()):
-                baselines[variable.name] = (variable.levels or ())[first_seen]
+            variable, baseline = design.variables[group[0].variable], fold.imputation.baseline_of(group[0].variable)
+            if span[baseline] not in report.listed and baseline < len(variable.levels or ()):
+                baselines[variable.name] = (variable.levels or ())[baseline]
     return baselines
 
 
@@ -135,7 +134,8 @@ def path_of(candidates: Candidates, chosen: int) -> CoefficientPath | None:
 def curves_of(choice: Choice) -> list[DegreeCurve]:
     """With one number to predict from, each degree's prediction over its training range."""
     chosen = choice.candidates.problem
-    if len(chosen.design.variables) > 1 or chosen.design.layout.categories or chosen.family.outputs > 1:
+    has_one_number = len(chosen.design.variables) == 1 and not chosen.design.layout.categories
+    if not has_one_number or chosen.family.outputs > 1 or chosen.rows.features is not None:
         return []
     profile = profile_of(chosen, [0])
     x = np.linspace(profile.lows[0], profile.highs[0], CURVE_POINTS)
@@ -155,7 +155,7 @@ def predictor_of(
     design, fold = problem.design, problem.full_fit
     positions = report.estimated if report.uncertainty else np.flatnonzero(coefficients[:, 1:].any(axis=0)) + 1
     terms = [design.terms[position] for position in positions.tolist()]
-    wanted = sorted({factor.variable for term in terms for factor in term})
+    wanted = with_sources(problem, {factor.variable for term in terms for factor in term})
     place = {index: place for place, index in enumerate(wanted)}
     centres = {place[index]: centre for index, centre in design.centres.items() if index in place}
     if len(wanted) < len(design.variables):

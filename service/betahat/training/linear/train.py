@@ -117,6 +117,7 @@ def train_linear(algorithm: LinearAlgorithm[O], options: O, rows: TrainingRows, 
     }
     warnings = [*column_warnings(problem), *report.warnings, *prediction_warnings, *_caveats(choice, rule, report)]
     return Fit(
+        family=final.family,
         variables=variables,
         terms=terms,
         profile=profile,
@@ -148,17 +149,19 @@ def _problem(options: LinearOptions, rows: TrainingRows, degree: int, context: C
     traits = rows.plan.traits
     preparation = Preparation(
         degree=degree,
-        intercept=options.intercept,
+        intercept=rows.plan.intercept,
         standardize=options.standardize or traits.ignores_scale,
         cross_products=traits.needs_cross_products,
         centres_powers=traits.ignores_basis,
         penalty_factors=options.penalty_factors,
         limits=options.limits,
     )
+    if rows.features is not None:
+        return TrainingProblem(rows, rows.features, preparation, context)
     # Which category comes first in a subset depends on the subset.
     chooses_subsets = traits.penalty_factors == "keep"
     without_baseline: Any = "none" if options.intercept else "all" if chooses_subsets else "first"
-    features = polynomial_features(rows.variables, degree, options.interactions, without_baseline)
+    features = polynomial_features(rows.feature_variables, degree, options.interactions, without_baseline)
     return TrainingProblem(rows, features, preparation, context)
 
 

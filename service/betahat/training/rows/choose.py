@@ -5,18 +5,22 @@ from typing import Any
 import numpy as np
 
 from betahat.errors import Invalid, Notice, quote
+from betahat.families import Family
+from betahat.formula.expressions import columns_in
 from betahat.models.spec import WeightKind
 from betahat.models.variables import Variable, VariableLayout
 from betahat.tables.stored import StoredTable
 from betahat.training.options import Cluster, Holdout, TrainOptions
 from betahat.training.plan import ColumnPlan
 from betahat.training.rows.classes import class_weights, order_classes
-from betahat.training.rows.columns import BlockReaders, as_category, missing_in, ranks_in, read_column
+from betahat.training.rows.columns import BlockReaders, missing_in, ranks_in
+from betahat.training.rows.computed import ComputedColumns
 from betahat.training.rows.copies import find_copies
 from betahat.training.rows.missing import settle_missing
 from betahat.training.rows.partition import Partition
 from betahat.training.rows.rows import TrainingRows
 from betahat.training.rows.splits import Dealer, Dependence
+from betahat.training.rows.variables import specify
 from betahat.training.rows.weights import Units, kind_of_weights, read_weights
 
 
@@ -24,15 +28,23 @@ def choose_rows(
     table: StoredTable, plan: ColumnPlan, options: TrainOptions, holdout: Holdout | None, usual_positive: Any
 ) -> TrainingRows:
     """`usual_positive` is the positive class to keep, if it is still a class and the request names none."""
-    # A row is usable if it has a target and a weight.
-    name, kind = plan.target.name, plan.target.kind
-    target = as_category(table, name) if plan.classification else Variable(name, kind)
-    actual = read_column(table, target)
-    usable = ~missing_in(table, name) if plan.target.missing else np.ones(table.rows, bool)
+    # A row is usable if `where` takes it, and it has a target, an offset and a weight.
+    computed = ComputedColumns(table, plan)
+    selected = computed.selected()
+    target, actual = computed.target(selected)
+    usable = selected & ~computed.lacks(plan.left_side.expression)
+    left_out = int(selected.sum() - usable.sum())
+    warnings = []
+    if plan.offset and (no_offset := usable & computed.lacks(plan.offset.expression)).any():
+        message = f"Dropped {no_offset.sum()} rows with no {plan.offset.name}."
+        warnings.append(Notice(code="missing_values", message=message, columns=columns_in(plan.offset.expression)))
+        usable &= ~no_offset
+    if not usable.any():
+        raise Invalid("too_few_rows", f"None of the {selected.sum()} rows that may be used has a target and an offset.")
     weights = None if options.weights is None else read_weights(table, options.weights, usable)
     if weights is not None:
         usable &= weights > 0
-    missing = settle_missing(table, plan, usable, actual if plan.classification else None, plan.target.missing)
+    missing = settle_missing(table, plan, usable, actual if plan.classification else None, left_out)
     if missing.dropped.any():
         for _, divider in plan.dividers.values():
             usable &= ~(missing.dropped & missing_in(table, divider))
@@ -40,7 +52,7 @@ def choose_rows(
     if len(positions) < table.rows:
         actual, weights = actual[positions], None if weights is None else weights[positions]
     weights_are: WeightKind = "precision"
-    warnings = missing.warnings
+    warnings += missing.warnings
     if weights is not None:
         weights_are, notices = kind_of_weights(weights, options.weights or "", options.weights_are, plan.classification)
         warnings += notices
@@ -60,7 +72,7 @@ def choose_rows(
     folds, repeats = dealer.deal(holdout), None
     if units is not None:
         rows, folds, repeats = units.merged(folds)
-    dropped = table.rows - len(positions) if counts is None else plan.target.missing
+    dropped = int(selected.sum()) - len(positions) if counts is None else left_out
     if missing.dropped.any():
         kept = ~missing.dropped[positions[rows]]
         dropped += int((~kept).sum() if repeats is None else repeats[~kept].sum())
@@ -79,16 +91,24 @@ def choose_rows(
     if options.class_weight is not None and plan.classification:
         sizes = np.bincount(actual[partition.trains], None if weights is None else weights[partition.trains])
         weight_of_class = class_weights(options.class_weight, target, sizes)
-    variables = _variables(table, plan, missing.imputes)
+    family, positions = plan.family(target.width), positions[rows]
+    _check_range(family, plan, actual, positions, partition.trains)
+    terms, offset = computed.right_side()
+    offsets = None if offset is None else computed.values(*offset, positions)
+    counts = partition.trains if repeats is None else partition.trains * repeats
+    variables, features = specify(table, plan, terms, offset, missing.imputes, computed.at(positions), counts)
     return TrainingRows(
         table=table,
         plan=plan,
-        family=plan.family(target.width),
+        family=family,
         variables=variables,
+        features=features,
         target=target,
-        readers=BlockReaders(table, VariableLayout(variables), target),
-        positions=positions[rows],
+        target_inputs=computed.target_inputs,
+        readers=BlockReaders(table, VariableLayout(variables)),
+        positions=positions,
         actual=actual,
+        offsets=offsets,
         weights=weights,
         weights_are=weights_are,
         class_weights=weight_of_class,
@@ -134,15 +154,22 @@ def _copies_warning(copies: np.ndarray) -> Notice:
     return Notice(code="copies", message=message)
 
 
-def _variables(table: StoredTable, plan: ColumnPlan, imputes: bool) -> list[Variable]:
-    variables = []
-    for column in plan.features:
-        nullable = imputes and column.missing > 0
-        if column.name in plan.categories:
-            variables.append(as_category(table, column.name, nullable))
-        else:
-            variables.append(Variable(column.name, column.kind, nullable=nullable))
-    return variables
+def _check_range(
+    family: Family, plan: ColumnPlan, actual: np.ndarray, positions: np.ndarray, trains: np.ndarray
+) -> None:
+    name, logarithm = quote(plan.target.name), plan.left_side.logarithm
+    if logarithm and (wrong := actual <= (0 if logarithm == "log" else -1)).any():
+        detail = f"{name} is {actual[wrong][0]:g} in row {positions[wrong][0]}, which has no `{logarithm}`."
+        raise Invalid("outside_domain", f"{detail} Leave such rows out with `where`, or use a `family`.", "/formula")
+    if plan.classification or family.is_least_squares:
+        return
+    if not (allowed := family.allows(actual)).all():
+        detail = f"{name} is {actual[~allowed][0]:g} in row {positions[~allowed][0]}."
+        raise Invalid("unusable_target", f"This family's target must be {family.targets}, but {detail}", "/family")
+    with np.errstate(divide="ignore"):
+        is_at_an_end = np.isinf(family.link.forward(actual[trains].mean()))
+    if is_at_an_end:
+        raise Invalid("unusable_target", f"{name} is {actual[trains][0]:g} in every training row.", "/target")
 
 
 def _check_sides(partition: Partition, holds_out: bool, target: Variable, actual: np.ndarray) -> None:

@@ -1,35 +1,25 @@
 """Reading a stored table, by column or by block."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from betahat.errors import Invalid, quote
+from betahat.models.derived import DerivingReader
 from betahat.models.labels import as_label
-from betahat.models.variables import BatchReader, Variable, VariableLayout
+from betahat.models.variables import Variable, VariableLayout
 from betahat.tables.stored import StoredTable
 
 
-class StoredBlock(NamedTuple):
-    """The variables and the target in one block of a stored table."""
-
-    values: BatchReader
-    y: np.ndarray
-
-    @classmethod
-    def read(cls, batch: pa.RecordBatch, layout: VariableLayout, target: Variable) -> "StoredBlock":
-        return cls(BatchReader(layout, batch), target.read(batch.column(target.name)))
-
-
-class BlockReaders(dict[int, StoredBlock]):
+class BlockReaders(dict[int, DerivingReader]):
     """Each block of a table by its index, read when it is first asked for."""
 
-    def __init__(self, table: StoredTable, layout: VariableLayout, target: Variable) -> None:
-        self._table, self._layout, self._target = table, layout, target
+    def __init__(self, table: StoredTable, layout: VariableLayout) -> None:
+        self._table, self._layout = table, layout
 
-    def __missing__(self, block: int) -> StoredBlock:
-        return self.setdefault(block, StoredBlock.read(self._table.blocks[block], self._layout, self._target))
+    def __missing__(self, block: int) -> DerivingReader:
+        return self.setdefault(block, DerivingReader(self._layout, self._table.blocks[block]))
 
 
 def read_column(table: StoredTable, variable: Variable) -> np.ndarray:

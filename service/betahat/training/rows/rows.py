@@ -6,13 +6,16 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from scipy import special
 
 from betahat.errors import Notice
 from betahat.families import AnyFamily
+from betahat.formula.expressions import FUNCTIONS
 from betahat.metrics.scored import Scored
 from betahat.models.spec import WeightKind
 from betahat.models.variables import Values, Variable
 from betahat.tables.stored import StoredTable
+from betahat.training.design.features import Feature
 from betahat.training.plan import ColumnPlan
 from betahat.training.rows.columns import BlockReaders
 from betahat.training.rows.partition import Partition
@@ -31,12 +34,17 @@ class TrainingRows:
     family: AnyFamily
     # A variable is nullable here if its missing values are imputed.
     variables: list[Variable]
+    # A formula's features.
+    features: list[Feature] | None
     target: Variable
+    target_inputs: list[Variable]
     readers: BlockReaders
     # Where each row is in the table.
     positions: np.ndarray
     # The target: a number, or the index of a class.
     actual: np.ndarray
+    # They are also the last of the variables.
+    offsets: np.ndarray | None
     weights: np.ndarray | None
     weights_are: WeightKind
     # What multiplies the loss of each class's rows, in the fit alone.
@@ -57,6 +65,32 @@ class TrainingRows:
     def counted(self) -> bool:
         """Whether a row of weight w is w rows of weight 1."""
         return self.weights_are == "frequency"
+
+    @property
+    def feature_variables(self) -> list[Variable]:
+        """Without a formula, the variables but for those of an exposure."""
+        return self.variables[: len(self.plan.features)]
+
+    @cached_property
+    def response(self) -> np.ndarray:
+        """What the family fits. Least squares takes any logarithm of the target, and takes the offset from it."""
+        if not self.family.is_least_squares:
+            return self.actual if self.classes else self.actual.astype(float, copy=False)
+        logarithm = self.plan.left_side.logarithm
+        response = FUNCTIONS[logarithm](self.actual.astype(float, copy=False)) if logarithm else self.actual
+        return response if self.offsets is None else response - self.offsets
+
+    @cached_property
+    def _typical_offset(self) -> float:
+        if self.offsets is None or self.family.is_least_squares:
+            return 0.0
+        offsets = self.offsets[self.partition.trains]
+        is_exposure = self.family.link.name == "log"
+        return float(special.logsumexp(offsets) - np.log(len(offsets)) if is_exposure else offsets.mean())
+
+    def start(self, mean: float) -> np.ndarray:
+        """Intercepts from which to fit a response that has this mean."""
+        return self.family.start(mean) - self._typical_offset
 
     @cached_property
     def mean_weight(self) -> float:
@@ -88,7 +122,7 @@ class TrainingRows:
         positions, starts = self.positions[members], self.table.starts
         for block, (first, last) in enumerate(pairwise(np.searchsorted(positions, starts).tolist())):
             if last > first:
-                yield slice(first, last), self.readers[block].values[positions[first:last] - starts[block]]
+                yield slice(first, last), self.readers[block][positions[first:last] - starts[block]]
 
     def values(self, members: np.ndarray) -> Values:
         parts = [values for _, values in self.values_by_block(members)]
@@ -111,6 +145,7 @@ class TrainingRows:
             self,
             positions=self.positions[drawn],
             actual=self.actual[drawn],
+            offsets=None if self.offsets is None else self.offsets[drawn],
             weights=weights[drawn],
             dependence=Dependence(),
             partition=Partition(partition.segments[drawn], draws[drawn], partition.full_split, []),
