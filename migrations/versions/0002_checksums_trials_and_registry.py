@@ -1,4 +1,4 @@
-"""Checksums, the time of a job's trial, tags, history, and the columns by which lists are searched and sorted."""
+"""Checksums, the time of a job's trial, tags, history, drift, and the columns that lists are searched and sorted by."""
 
 import json
 
@@ -23,6 +23,13 @@ def upgrade() -> None:
         Column("value", Text, nullable=False),
     )
     start_history()
+    op.add_column("models", Column("distributions", Text))
+    op.create_table(
+        "traffic",
+        Column("model", Text, ForeignKey("models.id"), primary_key=True),
+        Column("day", Text, primary_key=True),
+        Column("counts", Text, nullable=False),
+    )
 
 
 def make_models_searchable() -> None:

@@ -119,6 +119,7 @@ class Settings(BaseSettings):
     max_running_calls: int = Field(4, ge=1)
     max_queued_calls: int = Field(32, ge=0)
     model_cache_bytes: int = Field(512 * MIB, ge=1)
+    drift_days: int = Field(90, ge=0, le=3660)
 
     @property
     def has_keys(self) -> bool:

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from betahat.names import key_fingerprint
-from tests.calls import FEATURES, answer, as_rows, evaluate, houses, refusal, train, upload
+from tests.calls import FEATURES, answer, as_rows, evaluate, houses, refusal, train, upload, warned
+from tests.server import eventually
 
 PIPELINE, ON_CALL = "pipeline-key", "on-call-key"
 
@@ -70,6 +71,15 @@ def test_three_months_with_a_refused_promotion_and_a_rollback(replicas):
     assert answer(promote(one, 2, ON_CALL))["previous"] == 4
     assert served_versions(replicas) == [2, 2]
     refusal(promote(other, 1, if_version=4), "alias_moved", 409)
+
+    # Version 2 has answered six single rows. Each replica is now sent too few rows to tell drift on its own.
+    for number, client in enumerate(replicas):
+        moved = as_rows(month(4 + number)[:60].eval("area = area + 60"))
+        answer(client.post("/predict", json={"model": "churn", "rows": moved}))
+    for client in replicas:
+        eventually(lambda client=client: answer(client.get("/models/churn/drift"))["rows"] == 126, "both counts")
+        assert warned(answer(client.get("/models/churn/drift?days=7")), "drift") == ["area"]
+        assert f'betahat_drifted{{model="{second["id"]}",name="churn",version="2"}} 2.0' in client.get("/metrics").text
 
     assert [model["version"] for model in answer(one.get("/models?tag=month:3"))["items"]] == [4, 3]
     assert answer(other.delete("/models?name=churn&keep=1"))["kept"] == [2, 4]

@@ -27,6 +27,7 @@ from betahat.api.routes import (
     charts,
     dataset_details,
     datasets,
+    drift,
     evaluate,
     health,
     jobs,
@@ -55,6 +56,8 @@ ROUTERS = [
     models.router,
     aliases.router,
     model_details.router,
+    # Before the other charts, whose path would match its own.
+    drift.router,
     charts.router,
     pages.router,
     jobs.router,
@@ -125,6 +128,9 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(40))
     services.stop_signal.watch()
     sharing = asyncio.create_task(services.meter.keep_sharing())
+    saving = asyncio.create_task(services.models.traffic.keep_saving())
     yield
     sharing.cancel()
+    saving.cancel()
+    await asyncio.to_thread(services.models.traffic.save)
     services.store.database.disconnect()

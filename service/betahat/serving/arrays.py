@@ -10,7 +10,7 @@ from betahat.errors import Invalid, did_you_mean, listing, quote
 from betahat.metrics.plain import to_json
 from betahat.models.scorer import Scorer
 from betahat.serving.predict import DEFAULT_OPTIONS, PredictOptions
-from betahat.serving.sources import CellSource, MatrixSource, RecordSource, Rows, Source
+from betahat.serving.sources import CellSource, FewRows, MatrixSource, RecordSource, Rows, Source
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.tables.spelling import match_names
@@ -65,7 +65,7 @@ class ArraySource(Source):
         matrix = columns[0] if len(columns) == 1 else np.hstack(columns)
         return MatrixSource(self.options, matrix, table.names, b"").read_typed(scorer)
 
-    def linear_predictors(self, scorer: Scorer) -> list[float] | None:
+    def linear_predictors(self, scorer: Scorer) -> FewRows | None:
         if (
             self.options is not DEFAULT_OPTIONS
             or len(self._arrays) * len(self._arrays[0].cells) > MOST_VALUES_IN_PYTHON

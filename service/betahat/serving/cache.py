@@ -9,6 +9,7 @@ from time import monotonic
 from betahat.errors import NotFound, Notice, Unavailable, quote
 from betahat.models.artifact import load_model
 from betahat.serving.served import ServedModel
+from betahat.serving.traffic import TrafficCounter
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.models import NAME_TRUST_SECONDS
@@ -20,6 +21,7 @@ class ModelCache:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.store = store
         self.settings = settings
+        self.traffic = TrafficCounter(store, settings.drift_days)
         self._watch = store.watch
         self._loaded: OrderedDict[str, ServedModel] = OrderedDict()
         self._bytes = 0

@@ -6,13 +6,17 @@ to a thread would cost more. A few rows of any model get an ordinary thread, and
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from functools import partial
+from typing import TypeAlias
 
 import msgspec
+import pyarrow as pa
 
-from betahat.errors import Notice
-from betahat.models.scorer import Scorer
+from betahat.errors import Invalid, Notice
+from betahat.models.scorer import Scorer, Scores
+from betahat.models.variables import BatchReader, Values
 from betahat.serving.answers import RUN_CELLS, Encoder, width_of
 from betahat.serving.cache import ModelCache
 from betahat.serving.outputs import outputs_of
@@ -25,6 +29,9 @@ from betahat.store.models import ModelIdentity
 MOST_INSTANT_CELLS = 30_000
 # This many are brief work for any model.
 MOST_BRIEF_CELLS = 500
+MOST_ROWS_READ_AT_ONCE = 1000
+
+Inputs: TypeAlias = pa.Table | list[Values]
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -57,7 +64,9 @@ async def serve(
         return await run_heavy(lambda: _read_and_answer(models, decode(), encoder))
     source = decode()
     scorer = models.at_hand(source.model) or await models.fetch(source.model)
-    if encoder.few_rows and (sums := source.linear_predictors(scorer)):
+    if encoder.few_rows and (few := source.linear_predictors(scorer)):
+        records, sums = few
+        models.traffic.add_records(scorer, records)
         warnings = models.warnings_for(source.model)
         return Answer(scorer.identity, len(sums), warnings, encoder.few_rows(scorer, source.options, sums, warnings))
 
@@ -99,11 +108,23 @@ def _read_and_answer(models: ModelCache, source: Source, encoder: Encoder) -> An
     return _answer(models, scorer, source, rows, encoder)
 
 
+def _score(scorer: Scorer, inputs: Inputs, options: PredictOptions) -> tuple[Inputs, Scores]:
+    """The inputs too, since a small table is read here, once for both scoring and counting."""
+    settings = options.on_unknown, options.interval_for(scorer), options.explain
+    if isinstance(inputs, pa.Table) and len(inputs) <= MOST_ROWS_READ_AT_ONCE and not options.optional_input(scorer):
+        values = [BatchReader(scorer.input_layout, batch)[:] for batch in inputs.to_batches() if len(batch)]
+        # A refusal is made again from the table, which has the text to quote.
+        with suppress(Invalid):
+            return values, scorer.score(values, *settings)
+    return inputs, scorer.score(inputs, *settings)
+
+
 def _answer(models: ModelCache, scorer: ServedModel, source: Source, rows: Rows, encoder: Encoder) -> Answer:
     options = source.options
-    scores = scorer.score(rows.inputs, options.on_unknown, options.interval_for(scorer), options.explain)
+    inputs, scores = _score(scorer, rows.inputs, options)
     warnings = [*models.warnings_for(source.model), *rows.warnings, *scores.warnings]
     prediction = Prediction(scorer, options, scores, rows.kept, warnings)
     chunks = encoder.any_rows(scorer, prediction)
+    models.traffic.add(scorer, inputs, scores.predicted)
     cells = prediction.rows * (width_of(outputs_of(prediction)) + len(rows.kept))
     return Answer(scorer.identity, prediction.rows, warnings, b"".join(chunks) if cells <= RUN_CELLS else chunks)

@@ -24,6 +24,9 @@ from betahat.tables.schema import ReadOptions
 # For up to about this much JSON, Python adds faster than NumPy can be called.
 MOST_BYTES_IN_PYTHON = 10_000
 
+# Rows as a model's `RecordReader` has read them, and each one's linear predictor.
+FewRows = tuple[list[Any], list[float]]
+
 
 class Rows(NamedTuple):
     """Rows that are ready to be scored."""
@@ -55,7 +58,7 @@ class Source(ABC):
         """Read rows whose every value already has its input's type. This is as quick as decoding them."""
         return None
 
-    def linear_predictors(self, scorer: Scorer) -> list[float] | None:
+    def linear_predictors(self, scorer: Scorer) -> FewRows | None:
         """Score a few ordinary rows under the default options, without NumPy."""
         return None
 
@@ -109,12 +112,12 @@ class RecordSource(Source):
             runs.append(values)
         return Rows(runs, sum(values.rows for values in runs), {})
 
-    def linear_predictors(self, scorer: Scorer) -> list[float] | None:
+    def linear_predictors(self, scorer: Scorer) -> FewRows | None:
         reader = scorer.records
         if not reader or self.options is not DEFAULT_OPTIONS or len(self._rows) > MOST_BYTES_IN_PYTHON:
             return None
         records = reader.read(self._rows)
-        return reader.sums(records) if records else None
+        return (records, sums) if records and (sums := reader.sums(records)) else None
 
 
 class MatrixSource(Source):

@@ -19,6 +19,7 @@ from betahat.store.history import History
 from betahat.store.home import Home
 from betahat.store.jobs import Jobs
 from betahat.store.models import Models
+from betahat.store.traffic import Traffic
 from betahat.store.watch import DatabaseWatch
 
 HOME_ID_FILE = "home-id"
@@ -36,6 +37,7 @@ class Store:
         self.datasets = Datasets(self.database, self.home)
         self.models = Models(self.database, self.home)
         self.history = History(self.database)
+        self.traffic = Traffic(self.database)
         self.jobs = Jobs(self.database, self.models, settings)
 
     def prepare(self) -> None:

@@ -32,6 +32,8 @@ class NewModel:
     artifact: dict[str, Any]
     rows: dict[str, Any] | None = None
     tags: dict[str, str] = field(default_factory=dict)
+    # How the inputs were distributed in training, as anything that msgspec can write as JSON.
+    distributions: Any = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ def stage(model: NewModel, workspace: Path) -> StagedModel:
         "rows_checksum": rows_checksum,
         "summary": summary.decode(),
         "description": encode(model.description).decode(),
+        "distributions": None if model.distributions is None else encode(model.distributions).decode(),
         **searched_columns(model_id, model.name, msgspec.json.decode(summary), model.tags),
     }
     return StagedModel(artifact_file, rows_file, row, model.tags)

@@ -19,7 +19,7 @@ from betahat.store.model_search import EVERY_MODEL, SORT_KEYS, ModelFilter
 from betahat.store.paging import Order, Page, page_of
 from betahat.store.references import NEWEST, THE_ALIAS, VERSIONS, look_up, model_not_found, resolve
 from betahat.store.rows import append_to, timestamp, with_fields
-from betahat.store.schema import aliases, model_names, models, tags
+from betahat.store.schema import aliases, model_names, models, tags, traffic
 
 # A server may go on using what a reference resolved to for this long. In return, a call that changes what a
 # reference means waits this long after its commit, so workers and replicas need no messages.
@@ -220,6 +220,7 @@ def _refuse_if_ambiguous(connection: Connection, ref: str) -> None:
 
 def _delete_rows(connection: Connection, model: ModelIdentity, key: str | None) -> None:
     connection.execute(delete(tags).where(tags.c.model == model.id))
+    connection.execute(delete(traffic).where(traffic.c.model == model.id))
     connection.execute(delete(models).where(models.c.id == model.id))
     if model.name is not None:
         record(connection, Event(model.name, "delete", model.id, model.version, key))

@@ -63,7 +63,18 @@ models = Table(
     Column("target", Text),
     Column("score", Double),
     Column("search_text", Text),
+    # How the inputs were distributed in training. Null for a model from 0.1.0 until they are first needed.
+    Column("distributions", Text),
     Index("models_by_version", "name", "version", unique=True),
+)
+
+# The rows that a model was sent on one day, counted in the bins of its distributions.
+traffic = Table(
+    "traffic",
+    metadata,
+    Column("model", Text, ForeignKey("models.id"), primary_key=True),
+    Column("day", Text, primary_key=True),
+    Column("counts", Text, nullable=False),
 )
 
 tags = Table(

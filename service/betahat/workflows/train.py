@@ -7,6 +7,8 @@ from pydantic import TypeAdapter
 
 from betahat.errors import Conflict, NotFound, Notice, listing
 from betahat.models.artifact import to_artifact
+from betahat.models.distributions import learn_distributions
+from betahat.models.scorer import Scorer
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.model_files import NewModel
@@ -56,7 +58,8 @@ def train(store: Store, settings: Settings, payload: dict[str, Any], report: Cal
         description["warnings"] += [warning.model_dump() for warning in _changed_inputs(usual, inputs)]
     summary = {field: description[field] for field in SUMMARY}
     artifact, rows = to_artifact(model), to_artifact(row_results)
-    return NewModel(request.name, dataset.id, summary, description, artifact, rows, request.tags)
+    distributions = learn_distributions(Scorer("", model, settings.threads), dataset.table.blocks, row_results)
+    return NewModel(request.name, dataset.id, summary, description, artifact, rows, request.tags, distributions)
 
 
 def _changed_inputs(usual: list[str], inputs: list[str]) -> list[Notice]:

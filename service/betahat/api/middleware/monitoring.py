@@ -68,10 +68,10 @@ class Meter:
             await asyncio.sleep(SHARE_SECONDS)
             await self._share()
 
-    async def exposition(self, jobs: dict[str, int]) -> bytes:
+    async def exposition(self, jobs: dict[str, int], drift: list[Metric]) -> bytes:
         # Sharing first means that no later scrape, of any worker, can show a lower count.
         ours = await self._share()
-        return await asyncio.to_thread(self._render, ours, jobs)
+        return await asyncio.to_thread(self._render, ours, jobs, drift)
 
     async def _share(self) -> str:
         async with self._sharing:
@@ -80,10 +80,10 @@ class Meter:
                 await asyncio.to_thread(_replace, self._file, counts)
         return counts
 
-    def _render(self, ours: str, jobs: dict[str, int]) -> bytes:
+    def _render(self, ours: str, jobs: dict[str, int], drift: list[Metric]) -> bytes:
         files = set(self._file.parent.glob("*.json")) - {self._file} if self._file else set()
         registry = CollectorRegistry()
-        registry.register(_Totals([json.loads(text) for text in (ours, *map(Path.read_text, files))], jobs))
+        registry.register(_Totals([json.loads(text) for text in (ours, *map(Path.read_text, files))], jobs, drift))
         return generate_latest(registry)
 
 
@@ -96,8 +96,9 @@ def _replace(file: Path, text: str) -> None:
 
 
 class _Totals(Collector):
-    def __init__(self, workers: list[dict[str, Any]], jobs: dict[str, int]) -> None:
+    def __init__(self, workers: list[dict[str, Any]], jobs: dict[str, int], drift: list[Metric]) -> None:
         self._jobs = jobs
+        self._drift = drift
         self._answers: Counter[tuple[str, str, str]] = Counter()
         self._timings: defaultdict[tuple[str, str], list[float]] = defaultdict(_no_timings)
         self._rows: Counter[tuple[str, str, str]] = Counter()
@@ -132,3 +133,4 @@ class _Totals(Collector):
         for state, count in self._jobs.items():
             queue.add_metric([state], count)
         yield queue
+        yield from self._drift

@@ -6,14 +6,17 @@ from typing import Literal
 
 from fastapi import APIRouter
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client.core import Metric
 from pydantic import BaseModel, Field
 from starlette.responses import PlainTextResponse, Response
 
+from betahat.api.drift_metrics import drift_metrics
 from betahat.api.middleware.rules import RouteRules
 from betahat.api.problems import problems
 from betahat.api.services import ServicesDep
 from betahat.errors import Unavailable
 from betahat.store import Store
+from betahat.workflows.drift import recent_drift
 
 router = APIRouter(tags=["Operations"], responses=problems(403))
 
@@ -48,14 +51,14 @@ async def check_readiness(services: ServicesDep) -> Readiness:
 @router.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse, responses=problems(401))
 @RouteRules(is_quiet=True)
 async def get_metrics(services: ServicesDep) -> Response:
-    """Requests, latency and rows predicted, summed over this server's workers, and the queue's length."""
-    jobs = await asyncio.to_thread(_unfinished_jobs, services.store)
-    return Response(await services.meter.exposition(jobs), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    """Requests, latency and rows predicted, summed over this server's workers, the queue's length, and drift."""
+    jobs, drift = await asyncio.to_thread(_jobs_and_drift, services.store)
+    return Response(await services.meter.exposition(jobs, drift), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _unfinished_jobs(store: Store) -> dict[str, int]:
+def _jobs_and_drift(store: Store) -> tuple[dict[str, int], list[Metric]]:
     """Nothing during an outage, which is when the other metrics matter most."""
     if store.watch.database_answers():
         with suppress(Unavailable):
-            return store.jobs.unfinished()
-    return {}
+            return store.jobs.unfinished(), drift_metrics(recent_drift(store))
+    return {}, []
