@@ -58,3 +58,8 @@ def test_a_candidate_that_fails_is_skipped_and_named(client):
 def test_it_needs_rows_to_compare_on_and_something_to_try(client):
     assert "`holdout`" in refusal(try_auto(client, X.assign(y=A), cv=False), "nothing_to_tune_on")
     assert "`among`" in refusal(try_auto(client, X.assign(y=A), among=["logistic"]), "invalid_option")
+
+
+def test_a_target_of_ones_and_twos_is_taken_for_classes(client):
+    model = answer(try_auto(client, X.assign(y=1 + (A + 3 * NOISE > 0))), 201)
+    assert (sorted(model["classes"]), model["headline"]["metric"]) == ([1, 2], "auc")

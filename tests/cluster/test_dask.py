@@ -19,6 +19,15 @@ FITS = {
     "stepwise": {"select": {"by": "cv", "metric": "mae"}},
     "logistic": {"target": "sold", "holdout": {"fraction": 0.2}},
     "ols": {"degree": 5, "features": ["area"], "cv": {"folds": "loo"}, "bootstrap": 2},
+    "glm": {
+        "target": None,
+        "features": None,
+        "formula": "I(y > 10) ~ ns(age, 3) * town + I(town == 'Aix'):noise",
+        "where": "noise > -2",
+        "family": "poisson",
+        "exposure": "area",
+        "errors": "hc3",
+    },
 }
 LONG = {"target": "sold", "features": FEATURES, "penalty": "l1", "C": list(np.geomspace(1e-3, 1, 8))}
 

@@ -3,6 +3,7 @@ import pytest
 from sqlalchemy import create_engine
 
 from tests.calls import upload
+from tests.models import formulas
 from tests.models.exported import CASES, FRAME, TABLE, assert_agrees, export_sql, fit
 from tests.models.odd_values import assert_sql_follows_predict, fit_marked
 from tests.server import fresh_database
@@ -20,9 +21,9 @@ def connection():
         engine.dispose()
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [*CASES, *(f"formula {case}" for case in formulas.FORMULAS)])
 def test_sql_runs_on_postgresql(client, connection, case):
-    model = fit(client, upload(client, FRAME), case)
+    model = (fit if case in CASES else formulas.fit)(client, upload(client, FRAME), case.removeprefix("formula "))
     cursor = connection.execute(export_sql(client, model, "postgresql"))
     assert_agrees(
         client, model, pd.DataFrame(cursor.fetchall(), columns=[column.name for column in cursor.description])

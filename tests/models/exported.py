@@ -15,6 +15,8 @@ _frame = houses(gaps=True)
 FRAME = _frame.assign(
     town=_frame.town.replace({"Bern": "d'If\\", "Cork": "城市"}),
     lift=np.array([True, False, None, False])[np.arange(120) % 4],
+    count=np.arange(120) % 7,
+    share=np.arange(120) % 5 / 4,
     day=pd.date_range("2024-01-01", periods=120).strftime("%Y-%m-%d"),
 ).rename(columns={"town": TOWN})
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from betahat.errors import Invalid
 from betahat.formula.syntax import MOST_CHARACTERS, spelt
-from betahat.tables.schema import TableInfo
+from betahat.tables.schema import Column, TableInfo
 from betahat.tables.stored import StoredTable
 from betahat.training.options import SAID_BY_A_FORMULA, TrainOptions
 from betahat.training.plan import ColumnPlan, plan_columns
@@ -35,12 +35,21 @@ class Auto(TrainOptions):
 def plan_for_auto(info: TableInfo, options: Auto) -> ColumnPlan:
     if options.cv is None and options.holdout is None:
         raise Invalid("nothing_to_tune_on", "`auto` compares models by `cv` or a `holdout`, so it needs one.", "/cv")
-    return plan_columns(info, options, AlgorithmTraits(classifies="zero or one", gives_probabilities=True))
+    traits = AlgorithmTraits(classifies="zero or one", gives_probabilities=True)
+    plan = plan_columns(info, options, traits)
+    if options.task or plan.classification or plan.left_side.logarithm or not _is_two_codes(plan.target):
+        return plan
+    return plan_columns(info, options.model_copy(update={"task": "classification"}), traits)
+
+
+def _is_two_codes(target: Column) -> bool:
+    """Classes are often saved as 1 and 2."""
+    return bool(target.integer) and isinstance(target.min, int | float) and target.max == target.min + 1
 
 
 def requests_for(options: Auto, plan: ColumnPlan, table: StoredTable) -> list[Request]:
     """From the plainest. Missing values are imputed unless the request says otherwise, so all get the same rows."""
-    shared = options.model_dump(exclude_defaults=True, exclude={"algorithm", "among", "name", "tags"})
+    shared = plan.options.model_dump(exclude_defaults=True, exclude={"algorithm", "among", "name", "tags"})
     if any(column.missing for column in plan.features):
         shared.setdefault("missing", "impute")
     unspecified = {name: value for name, value in shared.items() if name not in SAID_BY_A_FORMULA}
