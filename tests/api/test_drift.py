@@ -75,6 +75,14 @@ def test_rows_like_the_training_rows_raise_no_alarm(client):
     assert warned(drift(client, model, rows(300, 9).assign(street="s7")), "drift") == ["street"]
 
 
+def test_missing_values_are_no_drift_at_the_rate_of_the_rows_that_training_dropped(client):
+    model = train(client, houses(600, gaps=True), "ols", features=FEATURES)
+    new = houses(600, seed=1, gaps=True)
+    assert model["rows"]["dropped"] > 100 and drift(client, model, new)["warnings"] == []
+    new.loc[:299, "age"] = np.nan
+    assert warned(drift(client, model, new), "drift") == ["age"]
+
+
 def test_every_prediction_route_is_counted_as_a_dataset_is(client):
     model = train(client, houses(300), "logistic", "sold", features=FEATURES, name="watched")
     assert (drift(client, model)["rows"], drift(client, model)["prediction"]["psi"]) == (0, None)

@@ -1,16 +1,17 @@
 """How a model's inputs and predictions were distributed in training, and the counting of other rows in those bins."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Annotated
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
 from betahat.models.fitted import RowResults
 from betahat.models.samples import read_at, spread_sample
 from betahat.models.scorer import Scorer
 from betahat.models.variables import MISSING, UNSEEN, Values
+from betahat.tables.schema import TableInfo
+from betahat.tables.stored import StoredTable
 
 # Only a model's first inputs are watched, which bounds what is kept of a very wide one.
 MOST_INPUTS = 1000
@@ -21,6 +22,7 @@ MOST_LEVEL_BINS = 20
 SAMPLE_ROWS, FEWEST_SAMPLE_ROWS, SAMPLE_CELLS = 5000, 500, 5_000_000
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class Ranges(msgspec.Struct, frozen=True, tag="ranges"):
@@ -60,8 +62,9 @@ class Distribution(msgspec.Struct, frozen=True, omit_defaults=True):
     bins: Ranges | Levels
     # The training rows in each bin, then at UNSEEN and at MISSING. All counts have this order.
     counts: list[Count]
-    # The share of new rows that is expected to have an unseen level even if nothing has changed.
-    usual_unseen: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0
+    # The shares of new rows that are expected to have these even if nothing has changed, though no training row had.
+    usual_unseen: Share = 0.0
+    usual_missing: Share = 0.0
 
 
 class Distributions(msgspec.Struct, frozen=True):
@@ -95,21 +98,24 @@ class Tally(msgspec.Struct, frozen=True):
         return self.weight**2 / self.squared_weight if self.weight else 0.0
 
 
-def learn_distributions(scorer: Scorer, table: Sequence[pa.RecordBatch], results: RowResults) -> Distributions:
+def learn_distributions(scorer: Scorer, table: StoredTable, info: TableInfo, results: RowResults) -> Distributions:
     """From the table that the model was trained on."""
     positions, repeats = results.training_positions, results.training_repeats
     most = min(SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // max(len(scorer.inputs), 1)))
-    values = read_at(scorer.input_layout, table, positions[spread_sample(len(positions), most, repeats)])
+    values = read_at(scorer.input_layout, table.blocks, positions[spread_sample(len(positions), most, repeats)])
     training_rows = len(positions) if repeats is None else repeats.sum()
-    inputs = []
+    profile, inputs = scorer.model.profile, []
+    missing = {column.name: column.missing / info.rows for column in info.columns}
     for index, (variable, column) in enumerate(zip(scorer.inputs, _watched(scorer, values), strict=False)):
+        # Most fits drop incomplete rows, but callers go on sending them.
+        dropped = 0.0 if profile.had_missing[index] else missing[variable.name]
         if variable.levels is None:
-            inputs.append(_distribution(variable.name, _ranges(column), column))
+            inputs.append(_distribution(variable.name, _ranges(column), column, 0.0, dropped))
         else:
             # Good and Turing: a new level is as likely as one of those that came only once.
-            shares = scorer.model.profile.shares[index][:UNSEEN]
+            shares = profile.shares[index][:UNSEEN]
             once = min(1.0, float(shares[shares * training_rows < 1.5].sum()))
-            inputs.append(_distribution(variable.name, _levels(len(variable.levels), column), column, once))
+            inputs.append(_distribution(variable.name, _levels(len(variable.levels), column), column, once, dropped))
 
     outputs, predicted = scorer.model.family.outputs, _as_column(scorer.score([values], "average").predicted)
     bins = _ranges(predicted) if outputs == 1 else _levels(outputs, predicted)
@@ -151,8 +157,8 @@ def _count(bins: Ranges | Levels, column: np.ndarray, weights: np.ndarray | None
     return np.bincount(bins.slots(column), weights, bins.size + 2)
 
 
-def _distribution(name: str, bins: Ranges | Levels, column: np.ndarray, usual_unseen: float = 0.0) -> Distribution:
-    return Distribution(name, bins, _count(bins, column).tolist(), usual_unseen)
+def _distribution(name: str, bins: Ranges | Levels, column: np.ndarray, *usual: float) -> Distribution:
+    return Distribution(name, bins, _count(bins, column).tolist(), *usual)
 
 
 def _ranges(numbers: np.ndarray) -> Ranges:

@@ -31,16 +31,16 @@ def distributions_of(store: Store, scorer: Scorer) -> Distributions:
 def _from_dataset(store: Store, scorer: Scorer) -> Distributions:
     results = load_row_results(store.models.rows(scorer.id) or store.models.artifact(scorer.id))
     try:
-        table = store.datasets.get(scorer.model.dataset).table()
+        dataset = store.datasets.get(scorer.model.dataset)
     except NotFound:
-        table = None
-    if table is None or not len(results.training_positions):
+        dataset = None
+    if dataset is None or not len(results.training_positions):
         detail = (
             "This model was trained by a release that did not record how its inputs were distributed, and its "
             f"training rows in dataset {scorer.model.dataset} are not on this server. Train it again to measure drift."
         )
         raise Conflict("no_training_distributions", detail)
-    return learn_distributions(scorer, table.blocks, results)
+    return learn_distributions(scorer, dataset.table(), dataset.info, results)
 
 
 def stored_tally(store: Store, model_id: str, days: int) -> Tally | None:

@@ -58,7 +58,8 @@ def train(store: Store, settings: Settings, payload: dict[str, Any], report: Cal
         description["warnings"] += [warning.model_dump() for warning in _changed_inputs(usual, inputs)]
     summary = {field: description[field] for field in SUMMARY}
     artifact, rows = to_artifact(model), to_artifact(row_results)
-    distributions = learn_distributions(Scorer("", model, settings.threads), dataset.table.blocks, row_results)
+    scorer = Scorer("", model, settings.threads)
+    distributions = learn_distributions(scorer, dataset.table, dataset.info, row_results)
     return NewModel(request.name, dataset.id, summary, description, artifact, rows, request.tags, distributions)
 
 
