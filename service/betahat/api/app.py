@@ -24,6 +24,7 @@ from betahat.api.pages.swagger import add_swagger
 from betahat.api.problems import problems
 from betahat.api.routes import (
     aliases,
+    bundles,
     charts,
     dataset_details,
     datasets,
@@ -56,6 +57,7 @@ ROUTERS = [
     models.router,
     aliases.router,
     model_details.router,
+    bundles.router,
     # Before the other charts, whose path would match its own.
     drift.router,
     charts.router,

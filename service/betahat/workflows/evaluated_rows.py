@@ -59,6 +59,9 @@ class RowFinder:
     def stored(self, on: On | None) -> EvaluatedRows:
         """The training rows, the holdout or the out-of-fold rows: by default the holdout, if there is one."""
         results = self._row_results()
+        if not len(results.training_positions):
+            detail = "This model was imported, and a bundle holds no rows. Give a `dataset` to judge it on."
+            raise Conflict("imported_without_rows", detail)
         if on == "train":
             table = self._table(self.training_dataset())
             return replace(self._scored(table, on, results.training_positions, results.training_repeats), warnings=[])

@@ -28,6 +28,10 @@ def upload_limit(settings: Settings) -> BodyLimit:
     return settings.max_upload_bytes, "BETAHAT_MAX_UPLOAD_BYTES"
 
 
+def bundle_limit(settings: Settings) -> BodyLimit:
+    return min(upload_limit(settings), (settings.max_document_bytes, "BETAHAT_MAX_DOCUMENT_BYTES"))
+
+
 def predict_file_limit(settings: Settings) -> BodyLimit:
     return settings.max_predict_bytes, "BETAHAT_MAX_PREDICT_BYTES"
 
