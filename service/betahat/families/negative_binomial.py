@@ -18,8 +18,12 @@ class NegativeBinomial(LogLinear, frozen=True, tag="negative_binomial"):
 
     def losses_and_slopes(self, linear: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         means, theta = safe_exp(linear), self.theta
-        losses = special.xlogy(y, y) - y * linear + (y + theta) * np.log1p((means - y) / (y + theta))
-        return losses[:, 0], theta * (means - y) / (means + theta)
+        # The textbook's y log(y / mean) - (y + theta) log((y + theta) / (mean + theta)), regrouped so that large
+        # counts do not cancel.
+        of_counts = y * (np.logaddexp(0, np.log(theta) - linear) - np.log1p(theta / np.where(y > 0, y, 1)))
+        larger, smaller = np.maximum(means, y), np.minimum(means, y)
+        of_theta = theta * np.sign(means - y) * np.log1p((larger - smaller) / (smaller + theta))
+        return (of_counts + of_theta)[:, 0], theta * (means - y) / (means + theta)
 
     def curvatures(self, linear: np.ndarray, y: np.ndarray, directions: slice = slice(None)) -> np.ndarray:
         return self.information(linear, y) * (y + self.theta) / (safe_exp(linear) + self.theta)

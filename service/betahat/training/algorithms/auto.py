@@ -15,10 +15,24 @@ from betahat.training.plan import ColumnPlan, plan_columns
 from betahat.training.traits import AlgorithmTraits
 
 Request = dict[str, Any]
-Tried = Literal["ols", "ridge", "lasso", "logistic", "glm", "gradient_boosting"]
+Tried = Literal[
+    "ols",
+    "ridge",
+    "lasso",
+    "elasticnet",
+    "logistic",
+    "glm",
+    "stepwise",
+    "best_subset",
+    "lars",
+    "bayesian_ridge",
+    "gradient_boosting",
+]
 
 SPLINE_TERMS = 3
 MOST_SPLINES, FEWEST_ROWS_FOR_SPLINES, FEWEST_VALUES_FOR_A_SPLINE = 40, 50, 10
+# A search among more features than this takes longer than all the other fits.
+MOST_FEATURES_TO_SEARCH = 30
 # A target is skewed past this.
 SKEWED = 0.75
 LOOKED_AT_ROWS = 100_000
@@ -53,12 +67,18 @@ def requests_for(options: Auto, plan: ColumnPlan, table: StoredTable) -> list[Re
     if any(column.missing for column in plan.features):
         shared.setdefault("missing", "impute")
     unspecified = {name: value for name, value in shared.items() if name not in SAID_BY_A_FORMULA}
-    variants = _of_classes(plan, table) if plan.classification else _of_numbers(plan, table)
+    among = list(dict.fromkeys(options.among or ()))
+    variants = list(_of_classes(plan, table) if plan.classification else _of_numbers(plan, table, "glm" in among))
+    variants.append({"algorithm": "gradient_boosting"})
+    # The rest are tried only when they are asked for.
+    usual = {"logistic", "glm", *(variant["algorithm"] for variant in variants)}
+    variants += [
+        {"algorithm": name} for name in among if name not in usual and (name == "stepwise" or not plan.classification)
+    ]
     requests = [
         (unspecified if "formula" in variant else shared) | variant
-        for variant in [*variants, {"algorithm": "gradient_boosting"}]
-        if variant["algorithm"] in (options.among or [variant["algorithm"]])
-        and len(variant.get("formula", "")) <= MOST_CHARACTERS
+        for variant in variants
+        if (not among or variant["algorithm"] in among) and len(variant.get("formula", "")) <= MOST_CHARACTERS
     ]
     if not requests:
         raise Invalid("invalid_option", "None of the algorithms in `among` suits this target.", "/among")
@@ -73,14 +93,16 @@ def _of_classes(plan: ColumnPlan, table: StoredTable) -> Iterator[Request]:
         yield {"algorithm": "logistic", "penalty": "l2", "formula": f"{spelt(plan.target.name)} ~ {curved}"}
 
 
-def _of_numbers(plan: ColumnPlan, table: StoredTable) -> Iterator[Request]:
-    yield from ({"algorithm": algorithm} for algorithm in ("ols", "ridge", "lasso"))
+def _of_numbers(plan: ColumnPlan, table: StoredTable, wants_glm: bool) -> Iterator[Request]:
+    yield from ({"algorithm": algorithm} for algorithm in ("ols", "ridge", "lasso", "lars"))
+    if len(plan.features) <= MOST_FEATURES_TO_SEARCH:
+        yield {"algorithm": "stepwise"}
     target, curved = spelt(plan.target.name), _right_side(plan, table, with_splines=True)
     if curved:
         yield {"algorithm": "ridge", "formula": f"{target} ~ {curved}"}
     if plan.terms is not None or not isinstance(least := plan.target.min, int | float) or least < 0:
         return
-    if not _is_skewed(_sample(table, plan.target.name)) and "glm" not in (getattr(plan.options, "among", None) or ()):
+    if not wants_glm and not _is_skewed(_sample(table, plan.target.name)):
         return
     # Amounts and counts: what acts on them tends to multiply.
     family = "poisson" if plan.target.integer and least <= 1 else "gamma" if least > 0 else "tweedie"

@@ -4,6 +4,7 @@ import numpy as np
 
 from betahat.families import NegativeBinomial
 from betahat.families.negative_binomial import best_theta
+from betahat.families.tweedie import safe_exp
 from betahat.training.design.chunks import Chunk
 from betahat.training.design.problem import TrainingProblem
 from betahat.training.linear.likelihood_fits import LikelihoodFits
@@ -13,7 +14,7 @@ MOST_TURNS = 50
 
 
 def _means(chunk: Chunk, coefficients: np.ndarray) -> list[np.ndarray]:
-    return [np.exp(chunk.linear_predictors(coefficients)[0])]
+    return [safe_exp(chunk.linear_predictors(coefficients)[0])]
 
 
 def with_theta(problem: TrainingProblem, terms: np.ndarray) -> TrainingProblem:
