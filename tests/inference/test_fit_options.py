@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from betahat.errors import Invalid
-from tests.calls import by_term, warned
+from tests.calls import by_term, houses, warned
 from tests.in_process import column, fit, stored
 from tests.inference.designs import FEATURES, FRAME, SOLD, logit, terms_of
 
@@ -94,8 +94,13 @@ def test_firth_adds_a_half_to_each_cell_of_a_table(counts):
         assert column(model) == pytest.approx([np.log(b / a), np.log(a * d / (b * c))])
 
 
-def test_firth_solves_its_modified_score_equations():
-    frame = FRAME[:40].assign(sold=lambda rows: rows.sold.mask(rows.town == "Cork", "no"))
+SEPARATED = FRAME[:40].assign(sold=lambda rows: rows.sold.mask(rows.town == "Cork", "no"))
+# With three rows of a level in a fold, the corrected likelihood is nearly flat along some of the levels.
+SPARSE = houses(120, seed=26).assign(town=[f"a{row % 30}" for row in range(120)])
+
+
+@pytest.mark.parametrize("frame", [SEPARATED, SPARSE], ids=["separated", "sparse"])
+def test_firth_solves_its_modified_score_equations(frame):
     model, x = fit(frame, "logistic", "sold", features=FEATURES, penalty="firth"), terms_of(frame).to_numpy()
     p = special.expit(x @ column(model))
     covariance = np.linalg.inv((x.T * p * (1 - p)) @ x)

@@ -90,19 +90,25 @@ def visit(objective: Objective, w: np.ndarray, hessian: np.ndarray | None = None
     return Point(w, loss, gradient, hessian)
 
 
-def minimise(objective: Objective, start: Point, penalty: Penalty, tolerance: Tolerance) -> Fitting[Point]:
-    """The minimum of the loss plus the penalty. The start must lie within the penalty's bounds."""
+def minimise(
+    objective: Objective, start: Point, penalty: Penalty, tolerance: Tolerance, patience: int = 1
+) -> Fitting[Point]:
+    """The minimum of the loss plus the penalty. The start must lie within the penalty's bounds.
+
+    A Hessian is kept for at least `patience` steps. One that is never exact needs several for BFGS to correct it.
+    """
     sizes, scale, smooth = objective.sizes, objective.scale, penalty.is_smooth
     w, loss, gradient, hessian, _ = start
     rough = objective.has_rough_hessian
-    last_error, hessian_age, stumbled = np.inf, 2, False
+    patience = max(patience, 2) if rough else patience
+    last_error, hessian_age, stumbled = np.inf, max(patience, 2), False
     for _ in range(MOST_STEPS):
         slope = gradient + penalty.l2 * w
         error = (abs(slope if smooth else penalty.unmet(w, slope)) / sizes).max(initial=0) / scale
         if error <= tolerance.gradient and (tolerance.step == np.inf or error < 1e-15):
             return Point(w, loss, gradient, hessian, True)
         slow = stumbled or error > SLOW * last_error
-        if hessian is None or (slow and (hessian_age > 1 or not objective.has_rough_hessian)):
+        if hessian is None or (slow and hessian_age >= patience):
             # Slow progress near the optimum, twice running, means that the rough Hessian misleads.
             if hessian is not None and hessian_age <= 3 and (stumbled or error < 1e-3):
                 rough = False

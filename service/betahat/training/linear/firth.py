@@ -10,8 +10,23 @@ import numpy as np
 from scipy import special
 from scipy.linalg import lapack
 
+from betahat.solvers.factor import not_converged
+from betahat.solvers.newton import EXACT, Fitting, Point, minimise
+from betahat.solvers.penalty import Penalty
 from betahat.training.design.chunks import Chunk
 from betahat.training.linear.likelihood import FoldObjective, Likelihood
+
+# The Hessian leaves out how the leverages move, which BFGS learns over this many steps.
+STEPS_A_HESSIAN = 6
+# With nearly as many terms as rows, rounding in the determinant can hide a gradient this small.
+LEAST_VISIBLE_GRADIENT = 1e-6
+
+
+def firth_maximum(objective: FoldObjective, start: Point) -> Fitting[Point]:
+    point = yield from minimise(objective, start, Penalty.none(len(start.w)), EXACT, STEPS_A_HESSIAN)
+    if not point.converged and not (abs(point.gradient) <= LEAST_VISIBLE_GRADIENT * objective.sizes).all():
+        raise not_converged("Firth fit")
+    return point
 
 
 def _leverages(chunk: Chunk, coefficients: np.ndarray, root: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -19,6 +19,7 @@ from betahat.training.design.chunks import Chunk
 from betahat.training.design.fold import Fold
 from betahat.training.design.problem import TrainingProblem
 from betahat.training.linear.candidates import FinalFit, Report
+from betahat.training.linear.firth import firth_maximum
 from betahat.training.linear.inference import likelihood_report
 from betahat.training.linear.least_squares import LeastSquaresProblem
 from betahat.training.linear.likelihood import FoldObjective
@@ -92,9 +93,7 @@ class MaximumLikelihood:
     def _fit(self, fold: Fold, objective: FoldObjective, start: Point, separating: np.ndarray) -> Fitting[Solution]:
         penalty = Penalty.none(len(start.w))
         if self.fits.firth:
-            point = yield from minimise(objective, start, penalty, EXACT)
-            if not point.converged:
-                raise not_converged("Firth fit")
+            point = yield from firth_maximum(objective, start)
             return Solution(objective, point, penalty.l2, separating)
         effect_units = self._effect_units(fold)[objective.positions]
         # Where the dispersion is free, the target's units would otherwise set the prior's strength.
