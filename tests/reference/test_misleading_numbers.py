@@ -121,6 +121,14 @@ def test_repeats_in_a_table_of_a_few_categories_are_not_copies():
     assert warned(fit(HOUSES[["town", "garden", "grade", "sold"]], "logistic", "sold"), "copies") is None
 
 
+@pytest.mark.parametrize(
+    ("count_of_gaps", "rows"), [(1, {"train": 400, "dropped": 6}), (100, {"train": 1000, "dropped": 0})]
+)
+def test_whether_gaps_are_few_goes_by_the_counts(count_of_gaps, rows):
+    table = {"x": [1, 2, 4, 8] + [None] * 6, "y": range(10), "n": [100] * 4 + [count_of_gaps] * 6}
+    assert fit(table, "ols", weights="n", weights_are="frequency", cv=None)["rows"] == rows | {"holdout": 0}
+
+
 def test_rare_events_among_vast_counts_reach_every_fold(monkeypatch):
     monkeypatch.setattr("betahat.training.rows.weights.MOST_UNITS", 10_000)
     model = fit({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [9e9, 100, 1e9, 400]}, "logistic", weights="n")

@@ -42,28 +42,30 @@ def choose_rows(
     if not usable.any():
         raise Invalid("too_few_rows", f"None of the {selected.sum()} rows that may be used has a target and an offset.")
     weights = None if options.weights is None else read_weights(table, options.weights, usable)
+    weights_are: WeightKind = "precision"
     if weights is not None:
         usable &= weights > 0
-    missing = settle_missing(table, plan, usable, actual if plan.classification else None, left_out)
+        weights_are, notices = kind_of_weights(
+            weights[usable], options.weights or "", options.weights_are, plan.classification
+        )
+        warnings += notices
+    counts = weights if weights_are == "frequency" else None
+    missing = settle_missing(table, plan, usable, actual if plan.classification else None, counts, left_out)
     if missing.dropped.any():
         for _, divider in plan.dividers.values():
             usable &= ~(missing.dropped & missing_in(table, divider))
     positions = np.flatnonzero(usable)
     if len(positions) < table.rows:
         actual, weights = actual[positions], None if weights is None else weights[positions]
-    weights_are: WeightKind = "precision"
+        counts = None if counts is None else weights
     warnings += missing.warnings
-    if weights is not None:
-        weights_are, notices = kind_of_weights(weights, options.weights or "", options.weights_are, plan.classification)
-        warnings += notices
-    counts = weights if weights_are == "frequency" else None
     if plan.classification:
         target, actual = order_classes(target, actual, counts, plan.traits, options.positive_class, usual_positive)
 
     # Rows are dealt before any is dropped for a missing feature, so that every algorithm splits them alike.
     dependence = _dependence(table, plan, options, actual, positions, counts)
     if dependence.copies is not None:
-        warnings.append(_copies_warning(dependence.copies))
+        warnings.append(_copies_warning(dependence.copies, counted=counts is not None))
     units = None if counts is None else Units.of(counts)
     rows: Any = slice(None) if units is None else units.rows
     # A 0/1 number is stratified like classes, so that its regression shares folds with a classifier.
@@ -146,10 +148,11 @@ def _kind_of_errors(options: TrainOptions, dependence: Dependence, weights_are: 
     return "hc3" if weights_are == "sampling" else "classical"
 
 
-def _copies_warning(copies: np.ndarray) -> Notice:
+def _copies_warning(copies: np.ndarray, counted: bool) -> Notice:
+    doubt = "the weights do not count separate observations" if counted else "they are in the file by mistake"
     message = (
-        f"The rows are copies of {copies.max() + 1:,} different ones, more than chance would give. Random splits keep "
-        "copies together. If they are in the file by mistake, standard errors are too small."
+        f"The {'counted ' if counted else ''}rows are copies of {copies.max() + 1:,} different ones, more than chance "
+        f"would give. Random splits keep copies together. If {doubt}, standard errors are too small."
     )
     return Notice(code="copies", message=message)
 
