@@ -6,21 +6,24 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.algorithms.test_contract import ALGORITHMS
+from betahat.training.requests import ALGORITHMS
 from tests.calls import houses
 from tests.in_process import column, fit, stored
 
 CASES = {
     **{name: {"algorithm": name} for name in ALGORITHMS},
+    "glm": {"algorithm": "glm", "family": "gamma"},
+    "poisson": {"algorithm": "glm", "family": "poisson", "target": "visits", "exposure": "area"},
+    "negative binomial": {"algorithm": "glm", "family": "negative_binomial", "target": "visits"},
     "logistic": {"algorithm": "logistic", "target": "sold"},
     "l2 logistic": {"algorithm": "logistic", "target": "sold", "C": [0.01, 1]},
-    "glm": {"algorithm": "glm", "family": "gamma"},
     "firth": {"algorithm": "logistic", "target": "sold", "penalty": "firth"},
     "softmax": {"algorithm": "logistic", "target": "grade"},
     "stepwise logistic": {"algorithm": "stepwise", "target": "sold"},
     "gradient_boosting": {"algorithm": "gradient_boosting", "learning_rate": 0.5, "leaves": 4},
 }
 UNPENALISED = ["ols", "stepwise", "best_subset", "logistic", "firth", "softmax", "stepwise logistic"]
+GLMS = ["glm", "poisson", "negative binomial"]
 OPTIONS = {
     "weights": {"weights": "share"},
     "groups": {"cv": {"group": "street", "folds": 2}},
@@ -42,6 +45,7 @@ FRAME = houses(300).assign(
     heating=_random.choice(["gas", "oil", None], 300, p=[0.48, 0.48, 0.04]),
 )
 FRAME["y"] += 0.04 * FRAME.age * (FRAME.town == "Cork")
+FRAME["visits"] = _random.poisson(_random.gamma(3, size=300) * np.exp(0.4 * (FRAME.y - 10)))
 VARIANTS = {
     "plain": FRAME,
     "written out": FRAME.loc[FRAME.index.repeat(FRAME["count"])],
@@ -92,7 +96,7 @@ def test_counts_equal_repeated_rows(case, names):
         assert_allclose(column(counted, field), column(repeated, field), rtol=1e-5, atol=1e-9)
 
 
-@crossed(UNPENALISED)
+@crossed(UNPENALISED + GLMS)
 def test_renaming_a_level_changes_no_unpenalised_fit_or_chosen_subset(case, names):
     before, after = (fitted(case, names, variant) for variant in ("plain", "renamed"))
     assert [entry["name"] for entry in before["inputs"]] == [entry["name"] for entry in after["inputs"]]
@@ -103,7 +107,7 @@ def test_renaming_a_level_changes_no_unpenalised_fit_or_chosen_subset(case, name
         assert ours["statistic"] == pytest.approx(theirs["statistic"], rel=1e-5)
 
 
-@crossed([case for case in CASES if case != "l2 logistic"], without=["weights"])
+@crossed([case for case in CASES if case not in ("l2 logistic", *GLMS)], without=["weights"])
 def test_the_units_of_the_target_and_the_weights_change_no_quality(case, names):
     before, after = (fitted(case, (*names, "weights"), variant) for variant in ("plain", "other units"))
     # The elastic net's two penalties have different units, so other units give another blend of them.
@@ -112,6 +116,17 @@ def test_the_units_of_the_target_and_the_weights_change_no_quality(case, names):
     for on in ("cv", "holdout"):
         assert after["metrics"][on][metric] == pytest.approx(before["metrics"][on][metric], abs=slack)
     assert_allclose(column(after, "p_value"), column(before, "p_value"), rtol=1e-5)
+
+
+# Under a log link the intercept takes up the target's units.
+@crossed(GLMS, without=["weights", "no intercept"])
+def test_units_change_no_slope_of_a_glm(case, names):
+    # Where the dispersion is fixed, the size of precision weights is evidence, as in R.
+    kind = "precision" if case == "glm" else "sampling"
+    before, after = (fitted(case, (*names, "weights"), v, weights_are=kind) for v in ("plain", "other units"))
+    for field in ("estimate", "p_value"):
+        assert_allclose(column(after, field)[1:], column(before, field)[1:], rtol=1e-5)
+    assert after["metrics"]["cv"]["d2"] == pytest.approx(before["metrics"]["cv"]["d2"], abs=1e-5)
 
 
 @crossed(CASES, without=["groups", "time"])

@@ -82,6 +82,19 @@ def test_errors_of_two_classes(table, errors, weights):
 
 
 @every_kind
+@pytest.mark.parametrize(
+    ("family", "target", "reference"),
+    [("poisson", "count", sm.families.Poisson()), ("gamma", "share", sm.families.Gamma(sm.families.links.Log()))],
+)
+def test_errors_of_a_glm(table, errors, family, target, reference):
+    expected = sm.GLM(FRAME[target], terms_of(), reference).fit(tol=1e-13)
+    scores, leverages = expected.model.score_obs(expected.params), expected.get_hat_matrix_diag(observed=False)
+    covariance = sandwich(expected.cov_params().to_numpy(), scores, leverages, errors)
+    model = fit(table, "glm", target, family=family, features=FEATURES, errors=errors, cv=None)
+    assert_allclose(column(model, "std_error"), np.sqrt(covariance.diagonal()), rtol=1e-6)
+
+
+@every_kind
 def test_errors_of_many_classes(table, errors):
     x = terms_of().to_numpy()
     expected = sm.MNLogit(FRAME.grade.astype("category").cat.codes.to_numpy(), x).fit(disp=False, tol=1e-12)

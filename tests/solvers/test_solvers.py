@@ -41,7 +41,7 @@ def assert_optimal(w, gradient, penalty):
 
 
 class LogLoss:
-    has_rough_hessian = False
+    has_rough_hessian, scale = False, 1.0
 
     def __init__(self, x, y):
         self.x, self.y, self.sizes = x, y, np.sqrt(np.mean(x**2, axis=0))
