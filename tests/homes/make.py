@@ -8,7 +8,7 @@ import shutil
 from importlib.metadata import version
 from pathlib import Path
 
-from tests.algorithms.test_contract import ALGORITHMS
+from betahat.training.requests import ALGORITHMS
 from tests.calls import FEATURES, answer, houses, train, upload
 from tests.server import Server
 
@@ -18,6 +18,8 @@ MODELS = {
     "softmax": ("logistic", {"target": "grade", "C": 1}),
     "ridge": ("ridge", {"alpha": [1, 10], "degree": 2, "interactions": [["town", "age"]]}),
     "gradient_boosting": ("gradient_boosting", {"trees": 5}),
+    "glm": ("glm", {"family": "negative_binomial", "target": "fold", "exposure": "area"}),
+    "formula": ("ols", {"target": None, "features": None, "formula": "log(y) ~ ns(age, 2) + I(town == 'Aix') * area"}),
 }
 
 
@@ -36,7 +38,7 @@ def main():
     with Server(home, samples=False) as server:
         upload(server.client, houses(60, gaps=True), name="houses")
         for name, (algorithm, options) in MODELS.items():
-            train(server.client, "houses", algorithm, name=name, features=FEATURES, **options)
+            train(server.client, "houses", algorithm, name=name, **{"features": FEATURES} | options)
         server.client.put("/models/ols/aliases/live", json={"version": 1}).raise_for_status()
         answers = {name: answers_of(server.client, name) for name in MODELS}
         server.stop()

@@ -2,8 +2,9 @@
 
 from betahat.errors import Invalid
 from betahat.families import Family
-from betahat.training.options import Cluster, FamilyOptions, LinearOptions, TrainOptions
+from betahat.training.options import Cluster, LinearOptions, TrainOptions
 from betahat.training.plan import ColumnPlan
+from betahat.training.planning.target import family_named_in
 
 
 def check_fit_options(options: TrainOptions, plan: ColumnPlan, family: Family, classes: int) -> None:
@@ -13,7 +14,7 @@ def check_fit_options(options: TrainOptions, plan: ColumnPlan, family: Family, c
         isinstance(options.errors, Cluster) and isinstance(options, LinearOptions) and options.bootstrap
     )
     leave_one_out = options.cv is not None and options.cv.folds == "loo"
-    family_name = options.family if isinstance(options, FamilyOptions) else None
+    family_name = family_named_in(options)
     factors = set(options.penalty_factors.values())
     for wrong, option, detail in (
         (family_name and classes > 2, "family", f"`binomial` fits two classes, not {classes}. Leave `family` out."),

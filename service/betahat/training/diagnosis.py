@@ -5,7 +5,7 @@ import numpy as np
 from betahat.errors import Notice, listing
 from betahat.models.terms import Factor
 from betahat.training.design.problem import TrainingProblem
-from betahat.training.plan import constant_warning
+from betahat.training.planning.features import constant_warning
 
 # A single column that explains this share of the target's variance is rarely an honest predictor.
 LEAK = 0.99

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from betahat.errors import Invalid, did_you_mean, listing, quote
 from betahat.models.labels import default_positive, find_label
 from betahat.models.variables import MISSING, Variable
-from betahat.training.plan import check_classes
+from betahat.training.planning.target import check_classes
 from betahat.training.traits import AlgorithmTraits
 
 
