@@ -19,8 +19,8 @@ def form(*parts, end=b"--edge--\r\n"):
 
 
 def test_the_samples_are_there_from_the_start(client):
-    rows = {name: client.get(f"/datasets/{name}").json()["rows"] for name in ("sonar", "abalone", "wine", "penguins")}
-    assert rows == {"sonar": 208, "abalone": 4177, "wine": 1599, "penguins": 344}
+    rows = {"sonar": 208, "abalone": 4177, "wine": 1599, "penguins": 344, "flights": 399}
+    assert {name: client.get(f"/datasets/{name}").json()["rows"] for name in rows} == rows
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def together(start_server, *settings):
 
 def test_replicas_start_together_and_serve_each_others_models_at_once(start_server):
     one, other, worker = together(start_server, {"role": "api"}, {"role": "api"}, {"role": "worker"})
-    assert len(one.client.get("/datasets").json()["items"]) == 4
+    assert len(one.client.get("/datasets").json()["items"]) == 5
     for slope in (1, 2):
         train_line(one.client, slope, name="shared")
         assert slope_of(other.client, "shared") == slope

@@ -67,8 +67,8 @@ ROUTERS = [
 
 DESCRIPTION = """From a table to a trained, evaluated and served linear model.
 
-Upload a table to **/datasets**, or use a sample: `sonar`, `abalone`, `wine`, `penguins`. Then **/train**,
-**/evaluate** and **/predict**. Errors are RFC 9457 problem documents with a stable `code`.
+Upload a table to **/datasets**, or use a sample: `sonar`, `abalone`, `wine`, `penguins`, `flights`.
+Then **/train**, **/evaluate** and **/predict**. Errors are RFC 9457 problem documents with a stable `code`.
 """
 
 

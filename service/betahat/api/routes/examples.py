@@ -18,6 +18,29 @@ _SHELL_CURVE = {"features": ["shell_weight"], "degree": [1, 2, 3, 4, 5, 6]}
 TRAIN = _examples(
     mines=("Mines or rocks, by logistic regression", {**_SONAR, "algorithm": "logistic", "name": "mines"}),
     ols=("Penguins' mass, with R's statistics", {**_MASS, "algorithm": "ols", "name": "mass"}),
+    auto=("The best model in one call", {**_MASS, "algorithm": "auto", "name": "mass-auto"}),
+    formula=(
+        "A formula, with a log target and a spline",
+        {
+            "dataset": "abalone",
+            "algorithm": "ols",
+            "formula": "log(rings) ~ ns(shell_weight, 4) + shucked_weight + relevel(sex, ref = 'I')",
+            "where": "height > 0",
+            "name": "age",
+        },
+    ),
+    poisson=(
+        "Cancelled flights: Poisson, with an exposure",
+        {
+            "dataset": "flights",
+            "algorithm": "glm",
+            "family": "poisson",
+            "formula": "cancelled ~ origin + factor(month) + log(distance)",
+            "exposure": "scheduled",
+            "errors": {"cluster": "carrier"},
+            "name": "cancellations",
+        },
+    ),
     lasso=("Wine quality, by a cross-validated lasso", {**_WINE, "algorithm": "lasso", "name": "wine-lasso"}),
     stepwise=("Wine quality, stepwise by AIC", {**_WINE, "algorithm": "stepwise", "name": "wine-steps"}),
     ridge=(
