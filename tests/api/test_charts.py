@@ -91,7 +91,7 @@ def test_a_dataset_chart_that_cannot_be_drawn_says_why(client, dataset, query, c
 def test_a_kind_that_does_not_apply_lists_those_that_do(client, sold):
     detail = refusal(client.get(f"/models/{sold['id']}/charts/residuals.svg"), "chart_not_applicable")
     listed = detail.partition("are ")[2].split("'")[1::2]
-    assert listed == ["coefficients", *CURVES]
+    assert listed == ["coefficients", "effects", *CURVES]
     assert all(texts(svg(client, sold, kind)) for kind in listed)
 
 

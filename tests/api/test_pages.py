@@ -11,8 +11,8 @@ import pytest
 from tests.calls import FEATURES, evaluate, houses, train, upload
 from tests.shared import require
 
-REGRESSION = ["Predicted against actual", "Coefficients", "Residuals"]
-CLASSES = ["ROC curve", "Confusion matrix", "Coefficients", "Precision and recall", "Calibration", "Lift"]
+REGRESSION = ["Predicted against actual", "Actual against expected", "Coefficients", "Effects", "Residuals"]
+CLASSES = ["ROC curve", "Confusion matrix", "Coefficients", "Effects", "Precision and recall", "Calibration", "Lift"]
 SEARCH = ["Tuning", "Coefficient path"]
 
 
@@ -53,11 +53,16 @@ def run_its_curl(page, folder):
     [
         ("ols", "y", {"bootstrap": 10}, [*REGRESSION, "Bootstrap"]),
         ("elasticnet", "y", {"l1_ratio": [0.2, 0.8]}, REGRESSION + SEARCH),
-        ("lasso", "y", {"alpha": 100}, ["Predicted against actual", "Residuals"]),
+        ("lasso", "y", {"alpha": 100}, ["Predicted against actual", "Actual against expected", "Residuals"]),
         ("lars", "y", {}, REGRESSION + SEARCH),
         ("best_subset", "y", {}, REGRESSION + SEARCH),
         ("bayesian_ridge", "y", {"holdout": {"every": 3}}, REGRESSION),
-        ("gradient_boosting", "y", {"trees": 5}, ["Predicted against actual", "Importances", "Residuals"]),
+        (
+            "gradient_boosting",
+            "y",
+            {"trees": 5},
+            [title.replace("Coefficients", "Importances") for title in REGRESSION],
+        ),
         ("stepwise", "sold", {"max_features": 1}, [*CLASSES, *SEARCH, "Fitted curve"]),
         ("ridge", "sold", {"alpha": 1}, [title for title in CLASSES if title != "Calibration"]),
         ("logistic", "grade", {"C": [0.1, 1]}, CLASSES + SEARCH),
@@ -107,7 +112,7 @@ def test_a_report_outlives_the_dataset(client, tmp_path):
     assert "Fitted curve" in charts_of(page := report(client, bare)) and "Not validated" in words(page)
     client.delete(f"/datasets/{dataset}")
     assert charts_of(page := report(client, validated)) == REGRESSION and "Not drawn: fit." in words(page)
-    assert charts_of(page := report(client, bare)) == ["Coefficients"]
+    assert charts_of(page := report(client, bare)) == ["Coefficients", "Effects"]
     assert f"{bare['metrics']['train']['r2']:.1%} of the variance" in words(page)
     assert len(run_its_curl(page, tmp_path)["predictions"]) == 1
 

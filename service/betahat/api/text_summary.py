@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from betahat.api.terminal import pairs, paragraph, shown, table
+from betahat.charts.words import contender_name
 
 Fields = Mapping[str, Any]
 Lines = Iterator[str]
@@ -34,6 +35,7 @@ LEADERBOARD_HEADINGS = {
     "value": "Value",
     "difference": "Difference",
     "interval": "Its interval",
+    "mark": "",
 }
 STATISTIC_NAMES = {
     "sigma": "Residual standard error",
@@ -66,12 +68,15 @@ def _heading(model: Fields) -> Lines:
     request, rows = model["request"], model["rows"]
     version = f"{model['name']}:{model['version']} ({model['id']})" if model["name"] else model["id"]
     params = {name: value for name, value in model["params"].items() if name != "features" and value is not None}
+    family, link = params.pop("family", None), params.pop("link", None)
     facts = {
         "Model": version,
         "Aliases": ", ".join(model["aliases"]),
         "Tags": pairs(model["tags"]),
         "Fit": f"{model['algorithm']}, {model['task']} of {model['target']}",
         "Formula": request.get("formula"),
+        "Family": family and f"{family}, {link} link",
+        "Exposure": request.get("exposure"),
         "Classes": ", ".join(map(shown, model["classes"] or ())),
         "Positive class": model["positive_class"],
         "Dataset": model["dataset"],
@@ -88,7 +93,11 @@ def _heading(model: Fields) -> Lines:
 def _leaderboard(model: Fields) -> Lines:
     if entries := model.get("leaderboard"):
         yield "Leaderboard, best first:"
-        yield from _table_of(entries, LEADERBOARD_HEADINGS)
+        rows = [
+            {**entry, "algorithm": contender_name(entry), "mark": "chosen" if entry.get("chosen") else ""}
+            for entry in entries
+        ]
+        yield from _table_of(rows, LEADERBOARD_HEADINGS)
 
 
 def _coefficients(model: Fields) -> Lines:
@@ -96,6 +105,8 @@ def _coefficients(model: Fields) -> Lines:
     for coefficient in model["coefficients"]:
         resampled = coefficient.get("bootstrap") or {}
         row = {**_with_stars(coefficient), "bootstrap_interval": resampled.get("interval")}
+        if "odds_ratio" in row:
+            row.pop("ratio", None)
         by_class[coefficient.get("class")].append(row)
     for place, (label, rows) in enumerate(by_class.items()):
         if place:
@@ -127,6 +138,8 @@ def _importances(model: Fields) -> Lines:
 
 def _statistics(model: Fields) -> Lines:
     statistics = model["statistics"]
+    if statistics and "smearing" in model["params"]:
+        yield "On the scale of the logarithm, unlike the metrics:"
     for name in dict.fromkeys([*STATISTIC_NAMES, *statistics]):
         if (value := statistics.get(name)) is not None:
             figure = _p_value(value) if name.endswith("p_value") else shown(value)

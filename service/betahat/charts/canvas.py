@@ -7,7 +7,7 @@ matplotlib's fonts and settings are global, so only one thread at a time may mak
 import io
 import logging
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -16,7 +16,7 @@ from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from betahat.charts.kinds import Format
 from betahat.charts.lettering import FAMILIES, SIZE, fitted, width_of, wrapped
@@ -211,6 +211,19 @@ def dots(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str = BLUE) -> None:
     """Smaller and fainter as they get more. In an SVG they are one image, which keeps it small."""
     size, alpha = (np.interp(len(x), (50, 400, MOST_DOTS), steps) for steps in ((5, 3.8, 2.8), (0.8, 0.5, 0.25)))
     axes.plot(x, y, "o", color=colour, markersize=size, alpha=alpha, rasterized=True)
+
+
+def spans_magnitudes(values: np.ndarray) -> bool:
+    """Whether a logarithmic axis can show them, and a plain one would crush the small ones."""
+    return bool(0 < values.min() < values.max() / 100)
+
+
+def as_logarithmic(axes: Axes, which: Literal["x", "y"]) -> None:
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    axis.set_major_locator(LogLocator(numticks=6))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter("{x:g}")
 
 
 def as_dates(axis: Axis) -> None:

@@ -1,6 +1,7 @@
 """Numeric predictions beside the truth."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -15,18 +16,20 @@ from betahat.charts.canvas import (
     Chart,
     Key,
     as_dates,
+    as_logarithmic,
     dots,
     names_and_room,
     sample_note,
     sample_rows,
+    spans_magnitudes,
 )
 from betahat.charts.distributions import bars, quantiles
 from betahat.charts.relations import jitter_note, jittered
 from betahat.charts.variable import Variable
-from betahat.charts.words import number
+from betahat.charts.words import METRICS, number
+from betahat.metrics.diagnostics import GROUPS, Deciles
+from betahat.metrics.regression import residual_summary
 from betahat.metrics.scored import Scored
-
-RESIDUAL = "Actual − predicted"
 
 
 class Curve(NamedTuple):
@@ -36,34 +39,57 @@ class Curve(NamedTuple):
     y: np.ndarray
 
 
-def residuals(scored: Scored, summary: Mapping[str, Any], target: str, note: str) -> Chart:
-    """`summary` is an evaluation's `residuals`."""
-    errors = scored.actual - scored.predicted
+def residuals(scored: Scored, errors: np.ndarray, name: str, target: str, note: str, multiplies: bool) -> Chart:
+    """`errors` has each row's residual, of the kind that `name` says. `multiplies` allows logarithmic axes."""
+    summary = residual_summary(replace(scored, actual=errors, predicted=np.zeros(len(errors))))
     rows = sample_rows(len(errors))
     note += f" Half lie between {number(summary['q1'])} and {number(summary['q3'])}."
     note += f" The middle panel shows a random sample of {len(rows):,}." if len(rows) < len(errors) else ""
     chart = Chart("Residuals", note, panels=3, height=2.5)
     spread, against_fitted, normal = chart.axes
     bars(spread, summary["histogram"]["edges"], summary["histogram"]["counts"][None], [BLUE])
-    chart.name_axes(spread, RESIDUAL, "Rows")
+    chart.name_axes(spread, name, "Rows")
+    if multiplies and spans_magnitudes(scored.predicted[rows]):
+        as_logarithmic(against_fitted, "x")
     dots(against_fitted, scored.predicted[rows], errors[rows])
     against_fitted.axhline(0, **GUIDE)
-    chart.name_axes(against_fitted, f"Predicted {target}", RESIDUAL)
+    chart.name_axes(against_fitted, f"Predicted {target}", name)
     quantiles(normal, errors)
-    chart.name_axes(normal, "Normal quantile", RESIDUAL)
+    chart.name_axes(normal, "Normal quantile", name)
     return chart
 
 
-def predicted(scored: Scored, metrics: Mapping[str, Any], target: str, note: str) -> Chart:
+def predicted(scored: Scored, metrics: Mapping[str, Any], target: str, note: str, multiplies: bool) -> Chart:
     rows = sample_rows(len(scored.actual))
-    note += f" R² {number(metrics['r2'])}, RMSE {number(metrics['rmse'])}. The dashed line is a perfect fit."
+    names = ("d2", "deviance") if "deviance" in metrics else ("r2", "rmse")
+    note += f" {', '.join(f'{METRICS[name]} {number(metrics[name])}' for name in names).replace('Mean', 'mean')}."
+    note += " The dashed line is a perfect fit."
     actual = Variable(target, scored.actual[rows])
     chart = Chart("Predicted against actual", note + sample_note(len(scored.actual)) + jitter_note([actual]))
     [axes] = chart.axes
-    dots(axes, jittered(actual, seed=1), scored.predicted[rows])
+    x, y = jittered(actual, seed=1), scored.predicted[rows]
+    if multiplies and spans_magnitudes(x) and spans_magnitudes(y):
+        as_logarithmic(axes, "x")
+        as_logarithmic(axes, "y")
+    dots(axes, x, y)
     ends = [actual.values.min(), actual.values.max()]
     axes.plot(ends, ends, **GUIDE)
     chart.name_axes(axes, f"Actual {target}", f"Predicted {target}")
+    return chart
+
+
+def deciles(groups: Deciles, target: str, exposure: str | None, weighted: bool, note: str) -> Chart:
+    divided = "exposure" if exposure else "weight" if weighted else "rows"
+    note += f" In tenths of the {divided}; equal predictions stay together."
+    chart = Chart("Actual against expected", note, keys=[Key("actual", BLUE, "o"), Key("expected", RED)])
+    [axes] = chart.axes
+    axes.plot(groups.places, groups.expected, color=RED, marker="o", markersize=3.5)
+    axes.plot(groups.places, groups.actual, "o", color=BLUE, markersize=6.5)
+    axes.set(xticks=range(1, GROUPS + 1), xlim=(0.5, GROUPS + 0.5))
+    if exposure:
+        chart.name_axes(axes, "Decile of the predicted rate", f"{target} / {exposure}")
+    else:
+        chart.name_axes(axes, "Decile of the prediction", f"Mean {target}")
     return chart
 
 

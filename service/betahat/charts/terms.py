@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from betahat.charts.canvas import BLUE, FAINT, GUIDE, MUTED, PALETTE, Chart, Key, listed_chart
 from betahat.charts.lettering import fitted
 from betahat.charts.tuning import PARAMETERS, along
+from betahat.charts.words import ratio_text
 from betahat.metrics.plain import label_text
 
 # An entry of a model's `coefficients` or `importances`, or of its path.
@@ -21,10 +22,24 @@ NAMED_PATHS = 7
 PATH_REACH = 6
 
 
-def coefficients(terms: Sequence[Term], most: int) -> Chart:
-    """`terms` are those with an effect."""
-    lines = " Lines are 95% intervals." if any(term.get("interval") for term in terms) else ""
-    return _effects("Coefficients", lines, terms, [term.get("interval") for term in terms], most)[0]
+def coefficients(terms: Sequence[Term], most: int, scale: str = "") -> Chart:
+    """`terms` are those with an effect. `scale` names what they add to, unless that is the target itself."""
+    note = f" They add to {scale}." if scale else ""
+    note += " Lines are 95% intervals." if any(term.get("interval") for term in terms) else ""
+    has_ratios = "class" not in terms[0] and any("ratio" in term for term in terms)
+    if has_ratios:
+        note += f" At the right is the {'odds ratio' if 'odds_ratio' in terms[0] else 'ratio'} for one more unit."
+    intervals = [term.get("interval") for term in terms]
+    chart, rows = _effects("Coefficients", note, terms, intervals, most, right=1.0 if has_ratios else 0.3)
+    if has_ratios:
+        _write_beside(chart, rows, {term["term"]: f"× {ratio_text(term.get('ratio'))}" for term in terms})
+    return chart
+
+
+def _write_beside(chart: Chart, rows: Mapping[str, int], texts: Mapping[str, str]) -> None:
+    [axes] = chart.axes
+    for name, row in rows.items():
+        axes.text(1.02, row, texts[name], transform=axes.get_yaxis_transform(), va="center", color=MUTED)
 
 
 def bootstrap(terms: Sequence[Term], resamples: int, most: int) -> Chart:
@@ -34,11 +49,8 @@ def bootstrap(terms: Sequence[Term], resamples: int, most: int) -> Chart:
     if sometimes_zero:
         note += " At the right is the share of resamples that kept the term."
     chart, rows = _effects("Bootstrap", note, terms, intervals, most, right=0.7 if sometimes_zero else 0.3)
-    [axes] = chart.axes
-    for term in terms:
-        if sometimes_zero and term["term"] in rows:
-            share, place = f"{term['bootstrap']['selected']:.0%}", axes.get_yaxis_transform()
-            axes.text(1.02, rows[term["term"]], share, transform=place, va="center", color=MUTED)
+    if sometimes_zero:
+        _write_beside(chart, rows, {term["term"]: f"{term['bootstrap']['selected']:.0%}" for term in terms})
     return chart
 
 

@@ -59,7 +59,7 @@ def tuning(search: Mapping[str, Any]) -> Chart:
     keys = [Key(name, colour) for name, colour in zip(lines, PALETTE, strict=False) if name]
     if overfitting:
         keys = [Key("rows left out", BLUE), Key("training rows", MUTED, ":")]
-    metric = METRICS[search["metric"]].replace("Log", "log")
+    metric = METRICS[search["metric"]].replace("Log", "log").replace("Mean", "mean")
     chosen = ", ".join(f"{name} {number(best[name])}" for name in (parameter, *apart))
     note = f"Chosen: {chosen}, with {metric} {number(best['score'])}."
     note += " The band is ±1 standard error." if best["std_error"] else ""
@@ -89,7 +89,7 @@ def _field(candidates: Sequence[Mapping[str, Any]], name: str) -> np.ndarray:
 def _keep_the_best_in_view(axes: Axes, scores: np.ndarray, metric: str) -> None:
     """An overfitted polynomial's error can be thousands of times the rest, and would flatten them."""
     least, greatest = np.fmin.reduce(scores), np.fmax.reduce(scores)
-    if metric in ("mse", "mae") and 0 < 100 * least < greatest:
+    if metric in ("mse", "mae", "deviance") and 0 < 100 * least < greatest:
         axes.set_yscale("log")
         axes.yaxis.set_minor_locator(NullLocator())
         axes.yaxis.set_major_formatter("{x:g}")

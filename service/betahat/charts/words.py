@@ -1,6 +1,7 @@
 """How charts and pages write figures and the names of metrics."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,9 @@ METRICS = {
     "rmse": "RMSE",
     "mse": "MSE",
     "mae": "MAE",
+    "deviance": "Mean deviance",
+    "d2": "D²",
+    "gini": "Gini",
     "auc": "AUC",
     "accuracy": "Accuracy",
     "sensitivity": "Sensitivity",
@@ -37,6 +41,13 @@ def number(value: float | None) -> str:
     return text.replace("-", "−")
 
 
+def ratio_text(value: float | None) -> str:
+    """Near 1, a ratio's news is in its distance from 1, which gets two digits."""
+    if value is None or not 1e-7 < abs(value - 1) < 0.1:
+        return f"{value:.2e}" if value and value >= 1e6 else number(value)
+    return f"{value:.{1 - math.floor(math.log10(abs(value - 1)))}f}"
+
+
 def datum(value: float) -> str:
     """A value from a table, where a whole number is exact and needs no decimals."""
     return number(int(value) if value % 1 == 0 and abs(value) < 1e12 else value)
@@ -48,6 +59,28 @@ def p_value(value: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def setting(value: Any) -> str:
+    """A parameter or a statistic, which need not be a number."""
+    if isinstance(value, dict):
+        return f"({', '.join(f'{name}: {setting(own)}' for name, own in value.items())})"
+    if isinstance(value, list):
+        return f"[{', '.join(map(setting, value))}]"
+    return str(value) if isinstance(value, str | bool) else number(value)
+
+
+def contender_name(contender: Mapping[str, Any]) -> str:
+    """What sets an entry of `auto`'s leaderboard apart from the others."""
+    request = contender.get("request", {})
+    formula = request.get("formula", "")
+    traits = {
+        request.get("family"): "family" in request,
+        request.get("penalty"): "penalty" in request,
+        "log target": formula.startswith(("log(", "log1p(")),
+        "splines": re.search(r"\bns\(", formula),
+    }
+    return ", ".join([contender["algorithm"], *(trait for trait, holds in traits.items() if holds)])
 
 
 def model_name(model: Mapping[str, Any]) -> str:

@@ -1,9 +1,12 @@
 """A model's charts, from the figures that its description, its path and /evaluate give."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
+import pyarrow as pa
 
 from betahat.charts import heatmaps, regression, terms, tuning
 from betahat.charts.canvas import PALETTE, Chart
@@ -14,6 +17,7 @@ from betahat.charts.regression import Curve
 from betahat.charts.variable import Variable
 from betahat.charts.words import METRICS, SIDES, counted, model_name, number, p_value
 from betahat.errors import Invalid, listing, quote
+from betahat.metrics.diagnostics import by_decile, deviance_residuals
 from betahat.metrics.plain import label_text
 from betahat.models.variables import Values
 from betahat.serving.cache import ModelCache
@@ -21,23 +25,36 @@ from betahat.serving.rows import file_inputs
 from betahat.tables.schema import ReadOptions
 from betahat.tables.stored import as_numbers
 from betahat.workflows.details import coefficient_path
+from betahat.workflows.effect_charts import effects_chart
 from betahat.workflows.evaluate import EvaluateRequest, Evaluator
 from betahat.workflows.evaluated_rows import EvaluatedRows, RowFinder
 
 MOST_TERMS = 60
 GRID_POINTS = 200
+SCORED_ROWS = 4096
+# What coefficients add to, by the link's name.
+SCALES = {
+    "log": "the log of the mean",
+    "logit": "the log-odds",
+    "probit": "the probit",
+    "cloglog": "the complementary log-log",
+}
 
 
 class ModelCharts:
     """Each figure is worked out when a chart first needs it, so a report evaluates only once."""
 
-    def __init__(self, models: ModelCache, request: EvaluateRequest, most_terms: int = MOST_TERMS) -> None:
+    def __init__(
+        self, models: ModelCache, request: EvaluateRequest, most_terms: int = MOST_TERMS, inputs: Sequence[str] = ()
+    ) -> None:
         self.store = models.store
         self.evaluator = Evaluator(models)
         self.scorer = models.get(request.model or "")
         self.model = self.store.models.get(self.scorer.id)
         self.request = request
         self.most_terms = most_terms
+        self.inputs = inputs
+        self._multiplies = self.scorer.link.name in ("log", "log1p")
 
     @cached_property
     def evaluated(self) -> EvaluatedRows:
@@ -48,20 +65,21 @@ class ModelCharts:
         return self.evaluator.measure(self.scorer, self.evaluated, self.request)
 
     @cached_property
-    def _effects(self) -> list[dict[str, Any]]:
+    def _terms(self) -> list[dict[str, Any]]:
         return [term for term in self.model["coefficients"] if term.get("standardized")]
 
     def kinds(self) -> list[ModelKind]:
         """The charts that this model has."""
         model, outcome, path = self.model, self.scorer.outcome, self.scorer.model.path
         applies = {
-            "coefficients": self._effects or model["importances"],
+            "coefficients": self._terms or model["importances"],
             "path": path and len(path.values) > 1,
             "tuning": model["tuning"],
-            "bootstrap": self._effects and self._effects[0].get("bootstrap"),
-            "fit": len(model["inputs"]) == 1 and self.scorer.layout.numbers and len(outcome.labels) <= 2,
+            "bootstrap": self._terms and self._terms[0].get("bootstrap"),
+            "fit": len(model["inputs"]) == 1 and self.scorer.input_layout.numbers and len(outcome.labels) <= 2,
+            "effects": model["inputs"],
             "calibration": outcome.probabilities,
-            **dict.fromkeys(("residuals", "predicted"), model["task"] == "regression"),
+            **dict.fromkeys(("residuals", "predicted", "deciles"), model["task"] == "regression"),
             **dict.fromkeys(("roc", "precision_recall", "confusion", "lift"), outcome.labels),
         }
         return [kind for kind in get_args(ModelKind) if applies[kind]]
@@ -70,6 +88,8 @@ class ModelCharts:
         if kind not in (kinds := self.kinds()):
             detail = f"This model has no {quote(kind)} chart. Its charts are {listing(kinds, len(kinds))}."
             raise Invalid("chart_not_applicable", detail)
+        if self.inputs and kind != "effects":
+            raise Invalid("chart_not_applicable", f"`input` goes with 'effects', not with {quote(kind)}.", "/input")
         if kind in CURVES:
             return self._curves(kind)
         if self.request.compare is not None:
@@ -89,10 +109,15 @@ class ModelCharts:
     def _coefficients(self) -> Chart:
         if self.model["importances"]:
             return terms.importances(self.model["importances"], self.most_terms)
-        return terms.coefficients(self._effects, self.most_terms)
+        spec = self.scorer.model.spec
+        scale = f"{spec.logarithm}({spec.target.name})" if spec.logarithm else SCALES.get(self.scorer.link.name, "")
+        return terms.coefficients(self._terms, self.most_terms, scale)
+
+    def _effects(self) -> Chart:
+        return effects_chart(self.scorer, self.model, self.inputs)
 
     def _bootstrap(self) -> Chart:
-        return terms.bootstrap(self._effects, self.model["request"]["bootstrap"], self.most_terms)
+        return terms.bootstrap(self._terms, self.model["request"]["bootstrap"], self.most_terms)
 
     def _path(self) -> Chart:
         path = coefficient_path(self.scorer)
@@ -102,24 +127,58 @@ class ModelCharts:
         return tuning.tuning(self.model["tuning"])
 
     def _residuals(self) -> Chart:
-        summary = self.evaluation["residuals"]
-        return regression.residuals(self.evaluated.scored, summary, self.model["target"], self._note())
+        scored, note = self.evaluated.scored, self._note()
+        with np.errstate(all="ignore"):
+            errors, name = self._errors()
+        if not (defined := np.isfinite(errors)).any():
+            raise Invalid("chart_not_applicable", "No row's target is in the range that this model allows.")
+        if not defined.all():
+            note += f" Left out: {counted(int((~defined).sum()), 'row')} with a target out of the model's range."
+            scored, errors = scored.take(defined), errors[defined]
+        return regression.residuals(scored, errors, name, self.model["target"], note, self._multiplies)
+
+    def _errors(self) -> tuple[np.ndarray, str]:
+        """Each row's residual on the scale where the model expects an even spread, and its name."""
+        scored, model = self.evaluated.scored, self.scorer.model
+        if logarithm := model.spec.logarithm:
+            actual = np.log1p(scored.actual) if logarithm == "log1p" else np.log(scored.actual)
+            return actual - model.link.forward(scored.predicted), f"Residual of {logarithm}({self.model['target']})"
+        if deviances := model.outcome.deviances:
+            if scored.weights is not None and model.spec.weights_are == "sampling":
+                scored = replace(scored, weights=scored.weights / scored.weights.mean())
+            return deviance_residuals(scored, deviances), "Deviance residual"
+        return scored.actual - scored.predicted, "Actual − predicted"
+
+    def _deciles(self) -> Chart:
+        spec, exposures, name = self.scorer.model.spec, None, None
+        if spec.offset is not None and self.scorer.link.name == "log":
+            rows, row = self._input_table().take(self.evaluated.positions), self.scorer.layout.row_of[spec.offset]
+            offsets = np.concatenate([values.numbers[row] for values in self.scorer.tiles(rows, SCORED_ROWS)])
+            exposures = np.exp(np.nan_to_num(offsets.astype(float), nan=self.scorer.model.profile.means[spec.offset]))
+            name = self.model["request"].get("exposure") or "exposure"
+        scored = self.evaluated.scored
+        weighted = scored.weights is not None and not scored.counted
+        return regression.deciles(by_decile(scored, exposures), self.model["target"], name, weighted, self._note())
+
+    def _input_table(self) -> pa.Table:
+        """The inputs of the dataset that the evaluated rows are in."""
+        scorer, models, ref = self.scorer, self.evaluator.models, self.request.dataset
+        dataset = RowFinder(models, scorer).training_dataset() if ref is None else self.store.datasets.get(ref)
+        return file_inputs(dataset, scorer.expected, [], ReadOptions(), scorer.read_as, models.settings).values
 
     def _predicted(self) -> Chart:
         metrics = self.evaluation["metrics"]
-        return regression.predicted(self.evaluated.scored, metrics, self.model["target"], self._note())
+        return regression.predicted(
+            self.evaluated.scored, metrics, self.model["target"], self._note(), self._multiplies
+        )
 
     def _fit(self) -> Chart:
         scorer, request, evaluator = self.scorer, self.request, self.evaluator
         if request.dataset is None:
             # A curve is best evaluated over the rows that shaped it.
             request = request.model_copy(update={"on": request.on or "train"})
-            dataset = RowFinder(evaluator.models, scorer).training_dataset()
-        else:
-            dataset = self.store.datasets.get(request.dataset)
         evaluated = evaluator.find_rows(scorer, request)
-        cells = file_inputs(dataset, scorer.expected, [], ReadOptions(), scorer.read_as, evaluator.models.settings)
-        values = np.concatenate([as_numbers(chunk) for chunk in cells.values.column(0).chunks])
+        values = np.concatenate([as_numbers(chunk) for chunk in self._input_table().column(0).chunks])
         [column] = scorer.inputs
         x = Variable(column.name, values[evaluated.positions], dates=column.kind == "datetime")
         classes = list(map(label_text, scorer.classes)) if scorer.classes else None
@@ -127,7 +186,8 @@ class ModelCharts:
         return regression.fit(x, y, self._fitted_curves(), f"{self.rows_of(evaluated)}.")
 
     def _fitted_curves(self) -> list[Curve]:
-        if stored := self.scorer.model.curves:
+        # Stored curves are on the fitted scale, which for a logarithm is not that of the rows.
+        if (stored := self.scorer.model.curves) and not self.scorer.model.spec.logarithm:
             return [Curve(f"degree {curve.degree}", curve.chosen, curve.x, curve.y) for curve in stored]
         profile = self.scorer.model.profile
         grid = np.linspace(profile.lows[0], profile.highs[0], GRID_POINTS)

@@ -7,23 +7,23 @@ from typing import Any, NamedTuple
 from betahat.charts.canvas import NARROW, Chart
 from betahat.charts.kinds import DatasetKind, ModelKind
 from betahat.errors import Conflict, Invalid, NotFound
-from betahat.metrics.plain import plain
+from betahat.metrics.plain import label_text, plain
 from betahat.models.fitted import On
 from betahat.models.scorer import Scorer
 from betahat.serving.cache import ModelCache
 from betahat.store.datasets import StoredDataset
-from betahat.tables.dates import iso
 from betahat.tables.summary import summarise
 from betahat.workflows.chart_columns import can_be_target
 from betahat.workflows.dataset_charts import DatasetCharts
 from betahat.workflows.evaluate import EvaluateRequest
 from betahat.workflows.model_charts import ModelCharts
+from betahat.workflows.typical_row import typical_row
 
 MOST_TABLE_ROWS = 200
 MOST_CHARTED_TERMS = 20
 DATASET_ORDER: list[DatasetKind] = ["histogram", "scatter", "box", "correlation", "parallel", "qq"]
 MODEL_ORDER: list[ModelKind] = [
-    *("fit", "predicted", "roc", "confusion", "coefficients", "bootstrap", "residuals"),
+    *("fit", "predicted", "deciles", "roc", "confusion", "coefficients", "bootstrap", "effects", "residuals"),
     *("precision_recall", "calibration", "lift", "tuning", "path"),
 ]
 
@@ -84,6 +84,9 @@ def model_report(models: ModelCache, ref: str, on: On | None, dataset: str | Non
         "rows": rows,
         "coefficients": _largest(model["coefficients"], "standardized"),
         "filled": {field for term in model["coefficients"] for field in term if term[field] is not None},
+        "baselines": _baselines(model, charts.scorer),
+        "tests": (model.get("tests") or [])[:MOST_TABLE_ROWS],
+        "logarithm": charts.scorer.model.spec.logarithm,
         "importances": _largest(model["importances"] or [], "importance"),
         "example": {"model": model["id"], "rows": [typical_row(charts.scorer)]},
         **_pictures(charts.draw, sorted(charts.kinds(), key=MODEL_ORDER.index)),
@@ -97,17 +100,15 @@ def _largest(rows: list[dict[str, Any]], size: str) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: -abs(row.get(size, math.inf) or 0))[:MOST_TABLE_ROWS]
 
 
-def typical_row(scorer: Scorer) -> dict[str, Any]:
-    """Each input's training mean or commonest level, which the model knows without its dataset."""
-    profile, row = scorer.model.profile, {}
-    for index, column in enumerate(scorer.inputs):
-        mean, span = float(profile.means[index]), float(profile.highs[index] - profile.lows[index])
-        if column.levels is not None:
-            row[column.name] = (*column.levels, None, None)[profile.shares[index].argmax()]
-        elif column.kind == "datetime":
-            row[column.name] = iso(round(mean * 86_400) * 1_000_000)
-        elif column.kind == "boolean":
-            row[column.name] = mean >= 0.5
-        else:
-            row[column.name] = round(mean, 2 - math.floor(math.log10(span))) if 0 < span < math.inf else mean
-    return row
+def _baselines(model: dict[str, Any], scorer: Scorer) -> dict[str, Any]:
+    """The description names those of inputs. For a category that a formula derives, it is the level with no term."""
+    baselines = {own["name"]: own["baseline"] for own in model["inputs"] if own.get("baseline") is not None}
+    terms = {term["term"] for term in model["coefficients"]}
+    for index, variable in enumerate(scorer.layout.variables):
+        if variable.expression is not None and variable.levels:
+            shares = scorer.model.profile.shares[index]
+            fitted = [level for level, share in zip(variable.levels, shares, strict=False) if share]
+            unlisted = [level for level in fitted if f"{variable.name}={label_text(level)}" not in terms]
+            if len(unlisted) == 1 < len(fitted):
+                baselines[variable.name] = unlisted[0]
+    return baselines

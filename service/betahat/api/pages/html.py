@@ -22,7 +22,17 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals |= {"METRICS": words.METRICS, "SIDES": words.SIDES}
 _TEMPLATES.filters |= {
     write.__name__: write
-    for write in (words.number, words.datum, words.p_value, label_text, words.counted, words.model_name)
+    for write in (
+        words.number,
+        words.datum,
+        words.p_value,
+        label_text,
+        words.counted,
+        words.model_name,
+        words.setting,
+        words.ratio_text,
+        words.contender_name,
+    )
 }
 
 

@@ -13,6 +13,7 @@ from betahat.api.services import HeavyDep, ServicesDep
 from betahat.charts.kinds import DatasetKind, Format, ModelKind
 from betahat.errors import Invalid
 from betahat.models.fitted import On
+from betahat.options import ColumnName
 from betahat.serving.predict import ModelReference
 from betahat.workflows.evaluate import EvaluateRequest
 
@@ -113,6 +114,10 @@ async def get_model_chart(
     threshold: Annotated[
         float | None, Query(allow_inf_nan=False, description="For `confusion`; 0.5 by default.")
     ] = None,
+    inputs: Annotated[
+        list[ColumnName] | None,
+        Query(alias="input", max_length=24, description="For `effects`. By default the 12 that matter most."),
+    ] = None,
 ) -> Response:
     """A kind that does not apply to the model is a 422 that lists those that do."""
 
@@ -121,6 +126,6 @@ async def get_model_chart(
 
         model = services.store.models.resolve(ref)
         request = EvaluateRequest(model=model, compare=compare, threshold=threshold, **rows._asdict())
-        return ModelCharts(services.models, request).draw(kind).render(format)
+        return ModelCharts(services.models, request, inputs=inputs or ()).draw(kind).render(format)
 
     return _picture(await heavy.draw(draw), f"{ref}-{kind}", format)
