@@ -131,3 +131,12 @@ def test_bare_predictions(client):
 )
 def test_a_malformed_request_is_refused(client, body, code):
     refusal(client.post("/evaluate", json=body), code)
+
+
+def test_yes_and_no_are_read_as_a_target_of_ones_and_zeros(client):
+    frame = houses()[["area", "sold"]]
+    digits = frame.assign(sold=(frame.sold == "yes").astype(int))
+    model = train(client, digits, "logistic", "sold", class_weight={"0": 1, "1": 2})
+    in_words, in_digits = (evaluate(client, model, rows=rows.to_dict("records")) for rows in (frame, digits))
+    assert in_words["metrics"] == in_digits["metrics"]
+    assert client.get(f"/models/{model['id']}/report").status_code == 200

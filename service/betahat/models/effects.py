@@ -31,6 +31,10 @@ def effect_of(scorer: Scorer, index: int) -> dict[str, Any]:
     profile, layout, variable = scorer.model.profile, scorer.input_layout, scorer.inputs[index]
     if variable.levels is None:
         grid = np.unique(np.linspace(profile.lows[index], profile.highs[index], GRID_POINTS))
+        # Between whole numbers, factor() of them has no level.
+        has_levels = any(derived.levels and variable.name in derived.columns for derived in scorer.layout.derived)
+        if has_levels and grid[0].is_integer() and grid[-1].is_integer():
+            grid = np.unique(grid.round())
         values = [iso(round(day * 86_400) * 10**6) for day in grid] if variable.kind == "datetime" else grid.tolist()
     else:
         shares = profile.shares[index][:UNSEEN]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
 from betahat.settings import Settings
-from betahat.tables.cells import Rules, as_text, convert, is_date, is_number, text_of, wrong_value
+from betahat.tables.cells import FALSE, TRUE, Rules, as_text, convert, is_date, is_number, text_of, wrong_value
 from betahat.tables.formats import open_source
 from betahat.tables.formats.source import Reading, Source, TableSource
 from betahat.tables.kinds import choose_kind, words_as_missing
@@ -276,13 +276,13 @@ def read_column(
 
 
 def _truth_as_digits(cells: pa.ChunkedArray, expected: Expected) -> pa.ChunkedArray:
-    """With true as 1 and false as 0, if the model's column of numbers had nothing beyond those."""
+    """With true or yes as 1 and false or no as 0, if the model's column of numbers had nothing beyond those."""
     binary = expected.zero_to_one or (len(expected.levels) == 2 and set(expected.levels) == {0, 1})
     if expected.kind != "numeric" or not binary or is_number(cells.type):
         return cells
     text = pa.chunked_array(map(as_text, cells.chunks))
-    truth = pc.index_in(pc.ascii_lower(pc.utf8_trim_whitespace(text)), pa.array(["false", "true"]))
-    return pc.coalesce(truth.cast(pa.string()), text)
+    word = pc.index_in(pc.ascii_lower(pc.utf8_trim_whitespace(text)), pa.array([*FALSE, *TRUE]))
+    return pc.coalesce(pa.array(["0"] * len(FALSE) + ["1"] * len(TRUE)).take(word), text)
 
 
 def _as_levels(numbers: pa.Array, levels: Collection[float]) -> pa.Array:

@@ -16,7 +16,6 @@ from betahat.workflows.like import OPTIONS_OF
 
 # What sets tuned candidates apart, and what a path runs along.
 PARAMETERS = {"step", "size", "trees", "alpha", "C", "degree", "l1_ratio"}
-KNOWN_METRICS = {*METRICS, "deviance"}
 MOST_DEPTH = 20
 
 _TAGS: TypeAdapter[dict[str, str]] = TypeAdapter(Tags)
@@ -34,7 +33,7 @@ def checked_description(fields: dict[str, Any], model: FittedModel) -> dict[str,
         raise bad_bundle(f"its description is not valid at {place} ({first['msg']})") from None
     _check_agreement(described, model)
     _check_request(described)
-    require(described.headline.metric in KNOWN_METRICS, "its headline has an unknown metric")
+    require(described.headline.metric in METRICS, "its headline has an unknown metric")
     require(all(map(_can_be_charted, described.coefficients)), "a coefficient lacks its estimate")
     require(
         len({term.bootstrap is None for term in described.coefficients if term.standardized}) < 2,
@@ -92,7 +91,7 @@ def _is_search(tuning: Tuning) -> bool:
     values = [candidate.model_extra or {} for candidate in tuning.candidates]
     parameters = [{name: own[name] for name in PARAMETERS & own.keys()} for own in values]
     return (
-        tuning.metric in KNOWN_METRICS
+        tuning.metric in METRICS
         and 0 <= tuning.chosen < len(values)
         and all(own and own.keys() == parameters[0].keys() for own in parameters)
         and all(type(value) in (int, float) for own in parameters for value in own.values())

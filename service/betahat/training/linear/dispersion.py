@@ -24,7 +24,9 @@ def _pearson(chunk: Chunk, family: Family, segments: tuple[int, ...], coefficien
 def dispersion_of(problem: TrainingProblem, coefficients: np.ndarray, df: float) -> tuple[float, list[Notice]]:
     """The dispersion behind the standard errors of the fit with these raw coefficients, and any warning."""
     family = problem.family
-    if not family.estimates_dispersion and not isinstance(family, Poisson):
+    # Robust errors allow for any overdispersion.
+    relies_on_poisson = isinstance(family, Poisson) and problem.rows.errors == "classical"
+    if not family.estimates_dispersion and not relies_on_poisson:
         return 1.0, []
     pearson = float(problem.passes.run(_pearson, family, problem.full_fit.split.train, coefficients))
     dispersion = ratio(pearson, df)
