@@ -63,3 +63,15 @@ def test_it_needs_rows_to_compare_on_and_something_to_try(client):
 def test_a_target_of_ones_and_twos_is_taken_for_classes(client):
     model = answer(try_auto(client, X.assign(y=1 + (A + 3 * NOISE > 0))), 201)
     assert (sorted(model["classes"]), model["headline"]["metric"]) == ([1, 2], "auc")
+
+
+def test_like_with_auto_compares_afresh(client):
+    first = answer(try_auto(client, X.assign(y=A**2 + NOISE), among=["ridge"]), 201)
+    straight = upload(client, X.assign(y=A + NOISE))
+    again = answer(client.post("/train", json={"like": first["id"], "dataset": straight, "algorithm": "auto"}), 201)
+    assert "ns(" in first["request"]["formula"]
+    assert {"formula" in entry["request"] for entry in again["leaderboard"]} == {True, False}
+
+
+def test_an_option_of_one_algorithm_is_not_offered_back(client):
+    assert "Did you mean 'degree'" not in refusal(try_auto(client, X.assign(y=A), degree=2), "invalid_request")

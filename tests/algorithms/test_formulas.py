@@ -207,3 +207,10 @@ def test_any_text_gives_a_model_or_a_refusal():
             assert refused.code != "invalid_formula" or refused.detail.startswith("At position")
             outcomes.add(refused.code)
     assert {"model", "invalid_formula", "outside_domain"} <= outcomes
+
+
+def test_cooks_distance_of_a_log_target_is_on_the_fitted_scale(client, dataset):
+    model = train_formula(client, dataset, "log(y) ~ sqrt(age) + offset(noise / 9)")
+    found = answer(client.get(f"/models/{model['id']}/predictions", params={"on": "train"}))
+    fitted = sm.OLS(np.log(FRAME.y) - FRAME.noise / 9, sm.add_constant(np.sqrt(FRAME.age))).fit()
+    assert_allclose(found["cooks_distance"], fitted.get_influence().cooks_distance[0], rtol=1e-6)

@@ -200,5 +200,7 @@ def _fields_at(schema: Any, location: Steps) -> list[str]:
 
 def _is_called(model: type[BaseModel], label: str) -> bool:
     """Whether a union knows this member by that label: its class's name or its discriminator's value."""
-    required = (field for field in model.model_fields.values() if field.is_required())
-    return label == model.__name__ or any(label in get_args(field.annotation) for field in required)
+    choices = [(get_args(field.annotation), field.is_required()) for field in model.model_fields.values()]
+    return label == model.__name__ or any(
+        label in values and (needed or len(values) == 1) for values, needed in choices
+    )

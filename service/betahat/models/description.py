@@ -14,7 +14,7 @@ class ModelInput(Described):
     name: str
     kind: Kind
     levels: list[Label] | None = None
-    """A category's levels, baseline first: up to 1,000."""
+    """A category's levels: up to 1,000."""
     baseline: Label | None = None
     """The level that a category's coefficients are measured from."""
     nullable: bool

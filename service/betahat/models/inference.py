@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from betahat.formula.expressions import FUNCTIONS
 from betahat.metrics.scored import Scored
 from betahat.models.linear import LinearPredictor
 from betahat.models.scorer import TILE_VALUES, Scorer
@@ -55,8 +56,9 @@ def influence_of(scorer: Scorer, table: pa.Table, scored: Scored) -> Influence |
     weights: np.ndarray | float = 1.0
     if scored.weights is not None and not scored.counted:
         weights = scored.weights / model.mean_weight if model.spec.weights_are == "sampling" else scored.weights
-    information = model.family.information(linear, scored.actual)[0]
-    slopes = model.family.losses_and_slopes(linear[None], scored.actual)[1][0, 0]
+    response = FUNCTIONS[model.spec.logarithm](scored.actual.astype(float)) if model.spec.logarithm else scored.actual
+    information = model.family.information(linear, response)[0]
+    slopes = model.family.losses_and_slopes(linear[None], response)[1][0, 0]
     leverage = np.minimum(weights * information * spreads, 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         squared_residuals = weights * slopes**2 / information / uncertainty.dispersion

@@ -78,6 +78,9 @@ def request_like(store: Store, settings: Settings, request: Likeness) -> Fields:
     inherited = _chosen_fields(model["request"])
     if pinned := model["params"].get("formula"):
         inherited["formula"] = pinned
+    if given.get("algorithm") == "auto" and (tried := [entry["request"] for entry in model.get("leaderboard") or ()]):
+        # The winner's formula may be one that `auto` wrote, which the others must not be held to.
+        inherited = _without(inherited, ("formula",)) | next((r for r in tried if "formula" not in r), tried[0])
     if given.keys() & {"formula", "target", "features"}:
         inherited.pop("formula", None)
 
