@@ -102,6 +102,14 @@ def export_pipeline(scorer: Scorer) -> bytes:
     return to_pipeline(scorer, predictor)
 
 
+def export_onnx(scorer: Scorer) -> bytes:
+    predictor = _linear(scorer)
+    # Only this export needs onnx and protobuf in memory.
+    from betahat.models.exports.onnx_model import to_onnx
+
+    return to_onnx(scorer, predictor)
+
+
 def export_trees(scorer: Scorer) -> str:
     if not isinstance(scorer.predictor, TreePredictor):
         detail = "This export is for `gradient_boosting`. Use /export/sklearn, /export/sql or /export/json."

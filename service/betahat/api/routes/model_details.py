@@ -1,6 +1,6 @@
 """Under /models/{ref}: the path, each row's prediction, and the exports."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query
 from fastapi.openapi.models import Example
@@ -23,7 +23,10 @@ from betahat.workflows import details
 
 router = APIRouter(prefix="/models/{ref}", tags=["Models"], responses=problems(404, 429))
 
-JOBLIB = "application/octet-stream"
+BINARY = "application/octet-stream"
+_A_FILE: dict[int | str, dict[str, Any]] = {
+    200: {"content": {BINARY: {"schema": {"type": "string", "format": "binary"}}}}
+}
 
 _BOOSTED = {"boosted": Example(summary="The boosting example, once trained", value="wine-trees")}
 BoostedRef = Annotated[str, Path(description="A boosted model's id or name.", openapi_examples=_BOOSTED)]
@@ -136,7 +139,7 @@ async def get_predictions(
     "/export/sklearn",
     summary="Export a scikit-learn pipeline",
     response_class=Response,
-    responses={200: {"content": {JOBLIB: {"schema": {"type": "string", "format": "binary"}}}}},
+    responses=_A_FILE,
 )
 async def export_sklearn(services: ServicesDep, heavy: HeavyDep, ref: ModelRef) -> Response:
     """A joblib file that predicts from a DataFrame without betahat. Load it with the server's scikit-learn version."""
@@ -144,9 +147,16 @@ async def export_sklearn(services: ServicesDep, heavy: HeavyDep, ref: ModelRef) 
     def export() -> Response:
         scorer = services.models.get(ref)
         pipeline = details.export_pipeline(scorer)
-        return Response(pipeline, media_type=JOBLIB, headers=named(f"{scorer.id}.joblib"))
+        return Response(pipeline, media_type=BINARY, headers=named(f"{scorer.id}.joblib"))
 
     return await heavy.run(export)
+
+
+@router.get("/export/onnx", summary="Export ONNX", response_class=Response, responses=_A_FILE)
+async def export_onnx(services: ServicesDep, heavy: HeavyDep, ref: ModelRef) -> Response:
+    """A linear model with its preprocessing, in float64. What /predict would refuse gives NaN."""
+    graph = await heavy.run(lambda: details.export_onnx(services.models.get(ref)))
+    return Response(graph, media_type=BINARY, headers=named(f"{ref}.onnx"))
 
 
 @router.get("/export/sql", summary="Export SQL", response_class=PlainTextResponse)
