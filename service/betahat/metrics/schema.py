@@ -124,3 +124,12 @@ class Comparison(Described):
     """This model's figure minus the other's."""
     interval: Interval
     p_value: Figure
+
+
+class Group(Described):
+    value: bool | int | float | str | None
+    """A level, a month such as `2027-01`, or null for the rows that have no value."""
+    rows: int
+    weight: float
+    """The sum of the rows' weights, or without weights their number."""
+    metrics: Metrics

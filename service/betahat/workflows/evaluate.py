@@ -1,6 +1,7 @@
 """POST /evaluate: find the rows and their predictions, then measure them."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -8,18 +9,22 @@ from pydantic import Field, model_validator
 
 from betahat.errors import Invalid, Notice, listing, quote
 from betahat.metrics import evaluation
-from betahat.metrics.binary import rank
+from betahat.metrics.binary import Binary, rank
 from betahat.metrics.comparison import compare_auc, compare_squared_errors
 from betahat.metrics.evaluation import DEFAULT_THRESHOLD, Outcome
+from betahat.metrics.groups import Grouping, measure_groups
 from betahat.metrics.scored import Scored
 from betahat.models.fitted import On
 from betahat.models.scorer import Scorer
-from betahat.options import ColumnNames, Costs, Label, Options
+from betahat.options import ColumnName, ColumnNames, Costs, Label, Options
 from betahat.serving.cache import ModelCache
 from betahat.serving.predict import JsonRows, ModelReference, check_threshold
 from betahat.training.options import MOST_FOLDS
 from betahat.workflows.bare_scores import LARGEST, with_predictions, with_scores
-from betahat.workflows.evaluated_rows import EvaluatedRows, RowFinder
+from betahat.workflows.evaluated_groups import grouping_by
+from betahat.workflows.evaluated_rows import EvaluatedRows, GivenFile, GivenRows, RowFinder, RowSource
+
+MOST_RIVALS = 20
 
 Numbers = Annotated[list[Annotated[float, Field(ge=-LARGEST, le=LARGEST)]], Field(min_length=1)]
 
@@ -36,8 +41,10 @@ class EvaluateRequest(Options):
     rows: JsonRows | None = None
     """Rows that have the target, as in /predict."""
     columns: ColumnNames | None = None
-    compare: ModelReference | None = None
-    """Another model, to test against on the same rows."""
+    compare: ModelReference | Annotated[list[ModelReference], Field(min_length=1, max_length=MOST_RIVALS)] | None = None
+    """Another model to test against on the same rows, or a list of them."""
+    by: ColumnName | None = None
+    """A column. Adds `groups`: the metrics for each of its levels, or for each month of a date."""
     actual: Annotated[list[Label], Field(min_length=1)] | None = None
     scores: Numbers | None = None
     """For two classes: higher means the positive class. Scores between 0 and 1 count as probabilities."""
@@ -62,14 +69,23 @@ class EvaluateRequest(Options):
                 {"actual", "predictions"},
             ):
                 raise ValueError("give `model`, or `actual` with `scores` (and `positive_class`) or `predictions`")
-        elif given - {"model", "compare"} not in (set(), {"on"}, {"dataset"}, {"rows"}, {"rows", "columns"}):
-            named = ", ".join(f"`{name}`" for name in sorted(given - {"model", "compare"}))
+        elif (sources := given - {"model", "compare", "by"}) not in (
+            set(),
+            {"on"},
+            {"dataset"},
+            {"rows"},
+            {"rows", "columns"},
+        ):
+            named = ", ".join(f"`{name}`" for name in sorted(sources))
             raise ValueError(f"`model` goes with at most one of `on`, `dataset` and `rows`, but this has {named}")
         return self
 
 
 class Evaluator:
-    def __init__(self, models: ModelCache) -> None:
+    """With a `file`, its rows are those that are evaluated."""
+
+    def __init__(self, models: ModelCache, file: GivenFile | None = None) -> None:
+        self._file = file
         self.store = models.store
         self.models = models
 
@@ -82,65 +98,93 @@ class Evaluator:
             constant = np.array(scored.mean(scored.actual))
             return {"model": None, "on": "given", **_measure(scored, outcome, constant, DEFAULT_THRESHOLD, request, [])}
         scorer = self.models.get(request.model)
-        return self.measure(scorer, self.find_rows(scorer, request), request)
+        return self.measure(scorer, self.find_rows(scorer, request), request, any_partition=True)
 
-    def measure(self, scorer: Scorer, evaluated: EvaluatedRows, request: EvaluateRequest) -> dict[str, Any]:
-        compared, warnings = {}, evaluated.warnings
-        if request.compare is not None:
-            comparison, on_fewer_rows = self._compare(scorer, evaluated, self.models.get(request.compare), request)
-            compared, warnings = {"comparison": comparison}, [*warnings, *on_fewer_rows]
+    def measure(
+        self, scorer: Scorer, evaluated: EvaluatedRows, request: EvaluateRequest, any_partition: bool = False
+    ) -> dict[str, Any]:
+        """Without `any_partition`, a rival's own evaluation must be on the same rows, as a chart of both needs."""
+        model, warnings, comparisons, grouping = scorer.model, list(evaluated.warnings), [], None
+        for reference in [request.compare] if isinstance(request.compare, str) else request.compare or []:
+            rival = self.models.get(reference)
+            other = self._rivals_rows(scorer, evaluated, rival, request, any_partition)
+            comparison, of_rival = self._compare(scorer, evaluated, rival, other)
+            comparisons.append(comparison)
+            warnings += [warning for warning in of_rival if warning not in warnings]
+        if request.by is not None:
+            source = self._source(request) or RowFinder(self.models, scorer).training_dataset()
+            grouping = grouping_by(request.by, source, evaluated.positions, scorer, self.models.settings)
         result = _measure(
-            evaluated.scored, scorer.outcome, scorer.model.constant, scorer.model.threshold, request, warnings
+            evaluated.scored, scorer.outcome, model.constant, model.threshold, request, warnings, grouping
         )
-        return {"model": scorer.id, "on": evaluated.on, **result, **compared}
+        if comparisons:
+            result |= (
+                {"comparison": comparisons[0]} if isinstance(request.compare, str) else {"comparisons": comparisons}
+            )
+        return {"model": scorer.id, "on": evaluated.on, **result}
+
+    def _source(self, request: EvaluateRequest) -> RowSource | None:
+        """None if the request is for rows that the model stored."""
+        if request.dataset is not None:
+            return self.store.datasets.get(request.dataset)
+        return self._file if request.rows is None else GivenRows(request.rows, request.columns)
 
     def find_rows(self, scorer: Scorer, request: EvaluateRequest) -> EvaluatedRows:
         """The rows that the request names, with the model's predictions for them."""
-        finder = RowFinder(self.models, scorer)
-        if request.dataset is not None:
-            return finder.of_dataset(self.store.datasets.get(request.dataset))
-        if request.rows is not None:
-            return finder.of_json(request.rows, request.columns)
-        return finder.stored(request.on)
+        finder, source = RowFinder(self.models, scorer), self._source(request)
+        return finder.stored(request.on) if source is None else finder.of(source)
 
-    def _compare(
-        self, scorer: Scorer, evaluated: EvaluatedRows, rival: Scorer, request: EvaluateRequest
-    ) -> tuple[dict[str, Any], list[Notice]]:
+    def _rivals_rows(
+        self, scorer: Scorer, evaluated: EvaluatedRows, rival: Scorer, request: EvaluateRequest, any_partition: bool
+    ) -> EvaluatedRows:
         same_target = scorer.model.spec.target.name == rival.model.spec.target.name
         if not same_target or list(scorer.outcome.labels) != list(rival.outcome.labels):
             detail = "Models are compared only on one target, with the same classes and the same positive class."
-            raise Invalid("not_comparable", detail, "/compare")
-        supplied = evaluated.on in ("dataset", "rows")
-        other = self.find_rows(rival, request if supplied else request.model_copy(update={"on": evaluated.on}))
-        if not supplied:
-            self._check_partitions(scorer, rival, evaluated, other)
+            raise Invalid("not_comparable", f"{detail} Model {rival.id} differs.", "/compare")
+        finder = RowFinder(self.models, rival)
+        if (source := self._source(request)) is not None:
+            return finder.of(source)
+        if scorer.model.dataset != rival.model.dataset:
+            differing = ["dataset"]
+        elif not finder.has_stored(evaluated.on):
+            differing = [evaluated.on]
+        else:
+            other = self.find_rows(rival, request.model_copy(update={"on": evaluated.on}))
+            if not (differing := self._differing_options(scorer, rival, evaluated, other)):
+                return other
+        # Each out-of-fold row comes from a fit on part of the data, which a rival's whole fit would beat unfairly.
+        if any_partition and evaluated.on != "cv":
+            return finder.like(evaluated, RowFinder(self.models, scorer).training_dataset())
+        detail = f"The models' `{evaluated.on}` rows are not divided alike, as they differ in {listing(differing)}."
+        with_holdout = " train this one with a `holdout`," if any_partition else ""
+        remedy = f"Train them alike,{with_holdout} or give a `dataset` that neither has seen."
+        raise Invalid("not_comparable", f"{detail} {remedy}", "/compare")
+
+    def _compare(
+        self, scorer: Scorer, evaluated: EvaluatedRows, rival: Scorer, other: EvaluatedRows
+    ) -> tuple[dict[str, Any], list[Notice]]:
         common, ours, theirs = np.intersect1d(*_row_keys(evaluated, other), return_indices=True)
         if not len(common):
             raise Invalid("not_comparable", "No row has a prediction from both models. Give a `dataset`.", "/compare")
         warnings = [warning for warning in other.warnings if warning.code == "optimistic"]
         if len(common) < len(evaluated.positions):
-            message = f"The comparison is on the {len(common)} of these rows that the other model also has."
+            message = f"The comparison is on the {len(common)} of these rows that model {rival.id} also has."
             warnings.append(Notice(code="fewer_rows", message=message))
         first, second = evaluated.scored.take(ours), other.scored.take(theirs)
         by_auc = len(scorer.classes or rival.classes or ()) == 2 and not first.alone
         test = compare_auc if by_auc else compare_squared_errors
         return {"model": rival.id, **test(first, replace(first, predicted=second.predicted))}, warnings
 
-    def _check_partitions(self, scorer: Scorer, rival: Scorer, evaluated: EvaluatedRows, other: EvaluatedRows) -> None:
-        """Dropped rows may set two models' partitions apart, but the options that divide the rows may not."""
+    def _differing_options(
+        self, scorer: Scorer, rival: Scorer, evaluated: EvaluatedRows, other: EvaluatedRows
+    ) -> list[str]:
+        """Dropped rows may set two models' partitions of a dataset apart, but the options that divide it may not."""
         our_folds, their_folds = (np.asarray(side.scored.folds) for side in (evaluated, other))
-        if scorer.model.dataset != rival.model.dataset:
-            differing = ["dataset"]
-        elif np.array_equal(evaluated.positions, other.positions) and np.array_equal(our_folds, their_folds):
-            return
-        else:
-            ours, theirs = (self.store.models.get(side.id)["request"] for side in (scorer, rival))
-            options = ("holdout", "seed", "cv") if evaluated.on == "cv" else ("holdout", "seed")
-            differing = [option for option in options if _given(ours[option]) != _given(theirs[option])]
-        if differing:
-            detail = f"The models' `{evaluated.on}` rows are not divided alike, as they differ in {listing(differing)}."
-            remedy = "Train them alike, or give a `dataset` that neither has seen."
-            raise Invalid("not_comparable", f"{detail} {remedy}", "/compare")
+        if np.array_equal(evaluated.positions, other.positions) and np.array_equal(our_folds, their_folds):
+            return []
+        ours, theirs = (self.store.models.get(side.id)["request"] for side in (scorer, rival))
+        options = ("holdout", "seed", "cv") if evaluated.on == "cv" else ("holdout", "seed")
+        return [option for option in options if _given(ours[option]) != _given(theirs[option])]
 
 
 def _given(option: Any) -> Any:
@@ -165,6 +209,7 @@ def _measure(
     threshold: float,
     request: EvaluateRequest,
     warnings: list[Notice],
+    grouping: Grouping | None = None,
 ) -> dict[str, Any]:
     if outcome.numeric and scored.actual.dtype.kind == "f" and ((scored.actual != 0) & (scored.actual != 1)).any():
         outcome = replace(outcome, labels=[])
@@ -184,10 +229,22 @@ def _measure(
         "positive_class": labels[1] if len(labels) == 2 else None,
         **evaluation.evaluate(scored, outcome, threshold, request.max_points),
         "baseline": evaluation.baseline(scored, outcome, threshold, constant),
-        "warnings": [warning.model_dump() for warning in warnings],
     }
     if costs:
-        cells = result["confusion_matrix"]
-        result["metrics"]["cost"] = (costs.fn * cells["fn"] + costs.fp * cells["fp"]) / scored.total
+        result["metrics"]["cost"] = _cost(result["confusion_matrix"], costs, scored)
         result["best_threshold"] = cheapest
-    return result
+    if grouping:
+        result["groups"], of_groups = measure_groups(scored, grouping, partial(_of_group, outcome, threshold, costs))
+        warnings = [*warnings, *of_groups]
+    return result | {"warnings": [warning.model_dump() for warning in warnings]}
+
+
+def _cost(cells: dict[str, Any], costs: Costs, scored: Scored) -> float:
+    return (costs.fn * cells["fn"] + costs.fp * cells["fp"]) / scored.total
+
+
+def _of_group(outcome: Outcome, threshold: float, costs: Costs | None, scored: Scored) -> dict[str, Any]:
+    metrics = evaluation.metrics(scored, outcome, threshold)
+    if costs:
+        metrics["cost"] = _cost(Binary(scored, threshold, outcome.probabilities).confusion(), costs, scored)
+    return metrics

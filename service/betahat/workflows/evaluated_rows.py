@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +23,7 @@ from betahat.models.variables import MISSING, UNSEEN, Variable
 from betahat.serving.cache import ModelCache
 from betahat.serving.rows import file_inputs, json_columns, typed_table
 from betahat.store.datasets import StoredDataset
-from betahat.tables.inputs import Expected
+from betahat.tables.inputs import Expected, Inputs
 from betahat.tables.schema import ReadOptions
 from betahat.tables.stored import as_numbers
 
@@ -34,6 +36,21 @@ class EvaluatedRows:
     positions: np.ndarray
     scored: Scored
     warnings: list[Notice]
+
+
+class GivenRows(NamedTuple):
+    """Rows in JSON: objects, or arrays that go with `columns`."""
+
+    rows: list
+    columns: list[str] | None
+
+
+class GivenFile(NamedTuple):
+    content: Path
+    options: ReadOptions
+
+
+RowSource = StoredDataset | GivenRows | GivenFile
 
 
 class RowFinder:
@@ -73,6 +90,36 @@ class RowFinder:
         predicted = results.validation[on]
         return EvaluatedRows(on, predicted.positions, predicted.scored, [])
 
+    def has_stored(self, on: str) -> bool:
+        return on == "train" or on in self._row_results().validation
+
+    def of(self, source: RowSource) -> EvaluatedRows:
+        if isinstance(source, GivenRows):
+            return self.of_json(*source)
+        return self._of_file(source) if isinstance(source, GivenFile) else self.of_dataset(source)
+
+    def like(self, theirs: EvaluatedRows, dataset: StoredDataset) -> EvaluatedRows:
+        """Another model's rows of its `dataset`, with this model's predictions."""
+        evaluated = self._scored(self._table(dataset), theirs.on, theirs.positions, theirs.scored.weights)
+        if dataset.id != self._scorer.model.dataset:
+            return self._warned_if_seen(evaluated)
+        return self._warned(evaluated, np.isin(theirs.positions, self._row_results().training_positions).mean())
+
+    def _of_file(self, file: GivenFile) -> EvaluatedRows:
+        def read(optional: list[str]) -> Inputs:
+            expected = self._expected(optional)
+            return file_inputs(file.content, expected, [], file.options, self._scorer.read_as, self._settings)
+
+        weights = self._scorer.model.spec.weights
+        try:
+            inputs = read([] if weights is None else [weights])
+        except Invalid as refusal:
+            if weights is None or refusal.code != "missing_input":
+                raise
+            inputs = read([])
+        evaluated = self._scored(inputs.values, "file")
+        return self._warned_if_seen(replace(evaluated, warnings=[*inputs.warnings, *evaluated.warnings]))
+
     def of_dataset(self, dataset: StoredDataset) -> EvaluatedRows:
         evaluated = self._scored(self._table(dataset), "dataset")
         if dataset.id != self._scorer.model.dataset:
@@ -89,7 +136,11 @@ class RowFinder:
                 known = fingerprints(self.stored("train").scored)
             except Conflict:
                 return evaluated
-        if not (share := share_seen(known, fingerprints(evaluated.scored))):
+        return self._warned(evaluated, share_seen(known, fingerprints(evaluated.scored)))
+
+    def _warned(self, evaluated: EvaluatedRows, share: float) -> EvaluatedRows:
+        """`share` is that of the rows which the model was trained on."""
+        if not share:
             return evaluated
         message = f"Model {self._scorer.id} was trained on {share:.0%} of these rows, so its metrics are optimistic."
         return replace(evaluated, warnings=[*evaluated.warnings, Notice(code="optimistic", message=message)])

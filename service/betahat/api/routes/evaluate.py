@@ -1,30 +1,25 @@
-"""/evaluate."""
+"""/evaluate as OpenAPI describes it. Requests themselves go from the middleware to `evaluate_handler`."""
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body
-from pydantic import BeforeValidator
+from fastapi import APIRouter, Body, Query
 
-from betahat.api.json_bodies import JsonRoute
-from betahat.api.middleware.limits import json_limit
 from betahat.api.middleware.rules import RouteRules
-from betahat.api.parameters import StoredJson
 from betahat.api.problems import problems
+from betahat.api.routes.evaluate_handler import FileQuery, JsonRequest, evaluate
 from betahat.api.routes.examples import EVALUATE
-from betahat.api.services import HeavyDep, ServicesDep
 from betahat.errors import Notice
-from betahat.metrics.plain import to_json
-from betahat.metrics.schema import ClassEvaluation, Comparison, ConfusionMatrix, Curves, Metrics, Residuals
+from betahat.metrics.schema import ClassEvaluation, Comparison, ConfusionMatrix, Curves, Group, Metrics, Residuals
 from betahat.options import Label
-from betahat.serving.decoding import with_plain_rows
-from betahat.workflows.evaluate import EvaluateRequest, Evaluator
 
-router = APIRouter(tags=["Evaluation"], route_class=JsonRoute)
+router = APIRouter(tags=["Evaluation"])
+
+_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
 class Evaluation(Curves):
     model: str | None
-    on: Literal["holdout", "cv", "train", "dataset", "rows", "given"]
+    on: Literal["holdout", "cv", "train", "dataset", "rows", "file", "given"]
     rows: int
     positive_class: Label | None
     metrics: Metrics
@@ -36,15 +31,26 @@ class Evaluation(Curves):
     """With more than two classes."""
     comparison: Comparison | None = None
     """DeLong's paired test of AUC for two classes, else a paired t test of squared errors."""
+    comparisons: list[Comparison] | None = None
+    """In its place, where `compare` is a list."""
+    groups: list[Group] | None = None
+    """With `by`."""
     warnings: list[Notice]
 
 
-@router.post("/evaluate", summary="Evaluate a model", response_model=Evaluation, responses=problems(404, 409, 413, 429))
-@RouteRules(body_limit=json_limit)
+@router.post(
+    "/evaluate",
+    summary="Evaluate a model",
+    response_model=Evaluation,
+    responses=problems(404, 409, 413, 429),
+    openapi_extra={"requestBody": {"content": _FILE}},
+)
+@RouteRules(handler=evaluate)
 async def evaluate_model(
-    services: ServicesDep,
-    heavy: HeavyDep,
-    request: Annotated[EvaluateRequest, BeforeValidator(with_plain_rows), Body(openapi_examples=EVALUATE)],
-) -> StoredJson:
-    """Metrics, curves and residuals on rows that the model did not train on, unless `on` is `train`."""
-    return StoredJson(await heavy.run(lambda: to_json(Evaluator(services.models).evaluate(request))))
+    request: Annotated[JsonRequest, Body(openapi_examples=EVALUATE)], query: Annotated[FileQuery, Query()]
+) -> None:
+    """Metrics, curves and residuals on rows that the model did not train on, unless `on` is `train`.
+
+    Send JSON, or any file that /datasets reads with `?model=...` and the options in the query.
+    """
+    raise AssertionError("The middleware sends POST /evaluate to its handler; this route only describes it.")
