@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from betahat.names import key_fingerprint
-from tests.calls import FEATURES, answer, as_rows, evaluate, houses, refusal, train, upload, warned
+from tests.calls import FEATURES, answer, as_rows, evaluate, houses, refusal, train, upload, warned, warned
 from tests.server import eventually
 
 PIPELINE, ON_CALL = "pipeline-key", "on-call-key"
@@ -26,7 +26,7 @@ def replicas(start_server):
 
 
 def month(number):
-    return houses(200, seed=number)[[*FEATURES, "sold"]].rename(columns={"sold": "churned"})
+    return houses(200, seed=number)[[*FEATURES, "sold"]].rename(columns={"sold": "churned"}).assign(month=number)
 
 
 def promote(client, version, key=PIPELINE, **fields):
@@ -43,15 +43,20 @@ def retrain(one, other, number, **fields):
     """Append a month and train like the live model. Returns the challenger, and its comparison with the champion."""
     upload(one, month(number), name="customers", append_to="customers")
     request = {"like": "churn@live", "dataset": "customers", "tags": {"month": str(number)}, **fields}
-    challenger = answer(other.post("/train", json=request), 201)
-    unseen = as_rows(month(number + 100))
-    return challenger, evaluate(one, challenger, rows=unseen, compare="churn@live")["comparison"]
+    newest = {"column": "month", "value": number, "refit": True}
+    challenger = answer(other.post("/train", json=request | {"holdout": newest}), 201)
+    result = evaluate(one, challenger, compare=["churn@live"], by="month")
+    assert [(group["value"], group["rows"]) for group in result["groups"]] == [(number, 200)]
+    assert warned(result, "optimistic") is None
+    return challenger, result["comparisons"][0]
 
 
 def test_three_months_with_a_refused_promotion_and_a_rollback(replicas):
     one, other = replicas
     upload(one, month(1), name="customers")
-    first = train(other, "customers", "logistic", "churned", name="churn", exclude=["noise"], tags={"month": "1"})
+    first = train(
+        other, "customers", "logistic", "churned", name="churn", exclude=["noise", "month"], tags={"month": "1"}
+    )
     answer(promote(one, 1, if_version=0))
 
     second, comparison = retrain(other, one, 2)
