@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from betahat.names import key_fingerprint
-from tests.calls import FEATURES, answer, as_rows, evaluate, houses, refusal, train, upload, warned, warned
+from tests.calls import FEATURES, answer, as_rows, evaluate, houses, refusal, train, upload, warned
 from tests.server import eventually
 
 PIPELINE, ON_CALL = "pipeline-key", "on-call-key"
