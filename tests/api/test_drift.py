@@ -165,7 +165,7 @@ def test_a_model_from_the_first_release_and_the_life_of_its_counts(tmp_path):
         own = drift(client, model, dataset=model["dataset"])
         assert own["warnings"] == [] and max(by_input(own).values()) < 0.1
         assert client.delete(f"/datasets/{model['dataset']}").status_code == 204
-        refusal(client.get("/models/lasso/drift"), "no_training_distributions", 409)
+        assert drift(client, other)["rows"] == 0
         row = {"area": 98765.4321, "age": 1, "noise": 0, "town": "Secretville", "garden": True}
         for served in (model, other):
             predict(client, served, [row], on_unknown="average")

@@ -1,13 +1,14 @@
 """A model's training distributions and its counted rows, to and from the store."""
 
+from contextlib import suppress
 from functools import reduce
 from operator import add
 
 import msgspec
 import numpy as np
 
-from betahat.errors import Conflict, NotFound
-from betahat.models.artifact import load_row_results
+from betahat.errors import BetahatError, Conflict, NotFound
+from betahat.models.artifact import load_model, load_row_results
 from betahat.models.distributions import Distributions, Tally, learn_distributions
 from betahat.models.scorer import Scorer
 from betahat.store import Store
@@ -22,10 +23,18 @@ def stored_distributions(store: Store, model_id: str) -> Distributions | None:
 
 
 def distributions_of(store: Store, scorer: Scorer) -> Distributions:
-    """Those of a model from 0.1.0 are worked out from its dataset when they are first needed, and then kept."""
+    """Unless training stored them, they are worked out from the dataset when they are first needed, and then kept."""
     while (distributions := stored_distributions(store, scorer.id)) is None:
         store.traffic.supply_distributions(scorer.id, _encode(_from_dataset(store, scorer)).decode())
     return distributions
+
+
+def outlive_dataset(store: Store, dataset_id: str, threads: int) -> None:
+    """Store the distributions of the dataset's models while its rows are still there."""
+    for model_id in store.traffic.lacking_distributions(dataset_id):
+        # A damaged file must not keep the dataset from being deleted.
+        with suppress(BetahatError):
+            distributions_of(store, Scorer(model_id, load_model(store.models.artifact(model_id)), threads))
 
 
 def _from_dataset(store: Store, scorer: Scorer) -> Distributions:
@@ -36,7 +45,7 @@ def _from_dataset(store: Store, scorer: Scorer) -> Distributions:
         dataset = None
     if dataset is None or not len(results.training_positions):
         detail = (
-            "This model was trained by a release that did not record how its inputs were distributed, and its "
+            "There is no record of how this model's inputs were distributed, and its "
             f"training rows in dataset {scorer.model.dataset} are not on this server. Train it again to measure drift."
         )
         raise Conflict("no_training_distributions", detail)

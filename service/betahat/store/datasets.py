@@ -129,6 +129,10 @@ class Datasets:
             rows, following = page_of(connection, datasets, query, limit, cursor, Order.named(sort, SORT_KEYS))
         return Page([row._asdict() for row in rows], following)
 
+    def exists(self, dataset_id: str) -> bool:
+        with self._database.read() as connection:
+            return connection.execute(_BY_ID, {"ref": dataset_id}).first() is not None
+
     def delete(self, ref: str) -> None:
         """Delete a dataset by its id, or by a name that no other has."""
         with self._database.write() as connection:

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -47,12 +48,12 @@ class StagedModel:
 
 
 def stage(model: NewModel, workspace: Path) -> StagedModel:
-    artifact_file = workspace / "model.joblib"
-    checksum = _write(model.artifact, artifact_file)
-    rows_file = rows_checksum = None
-    if model.rows is not None:
-        rows_file = workspace / "rows.joblib"
-        rows_checksum = _write(model.rows, rows_file)
+    artifact_file, rows_file = workspace / "model.joblib", None if model.rows is None else workspace / "rows.joblib"
+    # Each file mostly waits for the disk.
+    with ThreadPoolExecutor(1) as pool:
+        writing_rows = pool.submit(_write, model.rows or {}, rows_file) if rows_file else None
+        checksum = _write(model.artifact, artifact_file)
+    rows_checksum = writing_rows.result() if writing_rows else None
     # msgspec writes NaN and infinity as null; `tolist` turns NumPy's scalars and arrays into Python's.
     encode = msgspec.json.Encoder(enc_hook=lambda value: value.tolist()).encode
     model_id, summary = new_id("mdl"), encode(model.summary)

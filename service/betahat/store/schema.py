@@ -63,7 +63,7 @@ models = Table(
     Column("target", Text),
     Column("score", Double),
     Column("search_text", Text),
-    # How the inputs were distributed in training. Null for a model from 0.1.0 until they are first needed.
+    # How the inputs were distributed in training. Mostly null until they are first needed.
     Column("distributions", Text),
     Index("models_by_version", "name", "version", unique=True),
 )

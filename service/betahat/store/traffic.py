@@ -24,11 +24,17 @@ class Traffic:
         self._database = database
 
     def distributions(self, model_id: str) -> str | None:
-        """None for a model that was stored without them."""
+        """None for a model that has not needed them yet."""
         with self._database.read() as connection:
             if not (row := connection.execute(select(models.c.distributions).where(models.c.id == model_id)).first()):
                 raise model_not_found(connection, model_id)
         return row.distributions
+
+    def lacking_distributions(self, dataset_id: str) -> list[str]:
+        """The ids of the dataset's models that have none yet."""
+        lacking = select(models.c.id).where(models.c.dataset == dataset_id, models.c.distributions.is_(None))
+        with self._database.read() as connection:
+            return list(connection.scalars(lacking))
 
     def supply_distributions(self, model_id: str, distributions: str) -> None:
         """The first to be supplied stay, since counts mean nothing in other bins."""

@@ -117,8 +117,14 @@ def _constant_prediction(fitted: Scored) -> np.ndarray:
     return np.bincount(fitted.actual, fitted.weights, fitted.predicted.shape[1]) / fitted.total
 
 
+def _positions(rows: TrainingRows, members: np.ndarray) -> np.ndarray:
+    """In half the bytes where they fit, since they are stored."""
+    positions = rows.positions.astype(np.int32) if rows.table.rows < 2**31 else rows.positions
+    return positions if members.all() else positions[members]
+
+
 def _row_results(rows: TrainingRows, fitted: Scored, validation: dict[On, PredictedRows]) -> RowResults:
-    positions = rows.positions[rows.partition.trains] if rows.partition.has_holdout else rows.positions
+    positions = _positions(rows, rows.partition.trains)
     if not rows.counted:
         return RowResults(positions, validation, fingerprints(fitted))
     positions, first, row_of_entry = np.unique(positions, return_index=True, return_inverse=True)
@@ -132,12 +138,12 @@ def _validation(rows: TrainingRows, fit: Fit) -> dict[On, PredictedRows]:
     validation: dict[On, PredictedRows] = {}
     if partition.has_holdout:
         held_out = ~partition.trains
-        validation["holdout"] = PredictedRows(rows.positions[held_out], rows.scored(fit.predicted, held_out))
+        validation["holdout"] = PredictedRows(_positions(rows, held_out), rows.scored(fit.predicted, held_out))
     if partition.has_cv:
         members = partition.cross_validated
         if partition.leave_one_out and (predictable := members & ~np.isnan(fit.out_of_fold)).any():
             members = predictable
         folds = None if partition.leave_one_out else partition.segments[members]
         scored = replace(rows.scored(fit.out_of_fold, members), folds=folds, alone=partition.leave_one_out)
-        validation["cv"] = PredictedRows(rows.positions[members], scored)
+        validation["cv"] = PredictedRows(_positions(rows, members), scored)
     return validation

@@ -27,7 +27,7 @@ IDENTITY = ("id", "name", "version", "aliases", "tags", "dataset", "created_at")
 def export_bundle(models: ModelCache, ref: str) -> bytes:
     store, scorer, distributions = models.store, models.get(ref), None
     description = store.models.get(scorer.id)
-    # A model from 0.1.0 gets these two from its dataset, which will not be at hand where it is going.
+    # These two may come from the dataset, which will not be at hand where it is going.
     description["features"] = trained_features(store, models.settings, description)
     with suppress(Conflict):
         distributions = distributions_of(store, scorer)

@@ -21,6 +21,8 @@ from betahat.training.requests import TrainRequest
 
 # The fields of a description that a list of models shows.
 SUMMARY = ("algorithm", "task", "target", "rows", "headline")
+# Training distributions are worked out when they are first needed. Past this many rows, that would load too much.
+MOST_ROWS_FOR_LATER = 1_000_000
 
 _REQUEST: TypeAdapter[TrainOptions] = TypeAdapter(TrainRequest)
 
@@ -58,8 +60,11 @@ def train(store: Store, settings: Settings, payload: dict[str, Any], report: Cal
         description["warnings"] += [warning.model_dump() for warning in _changed_inputs(usual, inputs)]
     summary = {field: description[field] for field in SUMMARY}
     artifact, rows = to_artifact(model), to_artifact(row_results)
-    scorer = Scorer("", model, settings.threads)
-    distributions = learn_distributions(scorer, dataset.table, dataset.info, row_results)
+    distributions = None
+    if dataset.info.rows > MOST_ROWS_FOR_LATER or not store.datasets.exists(dataset.id):
+        distributions = learn_distributions(
+            Scorer("", model, settings.threads), dataset.table, dataset.info, row_results
+        )
     return NewModel(request.name, dataset.id, summary, description, artifact, rows, request.tags, distributions)
 
 

@@ -13,6 +13,7 @@ from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
 from betahat.api.uploads import received, with_declared_charset
 from betahat.names import Name, ShortText
+from betahat.serving.stored_counts import outlive_dataset
 from betahat.tables.schema import ReadOptions, TableInfo, optional
 from betahat.workflows.ingest import ingest
 
@@ -118,4 +119,6 @@ def delete_dataset(
     services: ServicesDep, ref: Annotated[str, Path(description="An id, or a name that only one dataset has.")]
 ) -> None:
     """Its models still predict and give their default evaluation; what needs its rows is then a 409."""
-    services.store.datasets.delete(ref)
+    store = services.store
+    outlive_dataset(store, store.datasets.get(ref).id, services.settings.threads)
+    store.datasets.delete(ref)
