@@ -164,8 +164,11 @@ def test_a_model_from_the_first_release_and_the_life_of_its_counts(tmp_path):
         model, other = (answer(client.get(f"/models/{name}")) for name in ("ridge", "lasso"))
         own = drift(client, model, dataset=model["dataset"])
         assert own["warnings"] == [] and max(by_input(own).values()) < 0.1
-        assert client.delete(f"/datasets/{model['dataset']}").status_code == 204
-        assert drift(client, other)["rows"] == 0
+        # As the first release deleted it, with nothing recorded first.
+        beneath = Store(Settings(home=home))
+        beneath.datasets.delete(model["dataset"])
+        beneath.database.disconnect()
+        refusal(client.get("/models/lasso/drift"), "no_training_distributions", 409)
         row = {"area": 98765.4321, "age": 1, "noise": 0, "town": "Secretville", "garden": True}
         for served in (model, other):
             predict(client, served, [row], on_unknown="average")
@@ -180,3 +183,10 @@ def test_a_model_from_the_first_release_and_the_life_of_its_counts(tmp_path):
     assert (counted.rows, [shift.name for shift in counted.inputs if shift.unseen]) == (1, ["town"])
     for store in (original, restored):
         store.database.disconnect()
+
+
+def test_training_distributions_outlive_the_dataset(client):
+    model = train(client, houses(400), "ols", features=["area", "age"])
+    assert client.delete(f"/datasets/{model['dataset']}").status_code == 204
+    moved = drift(client, model, dataset=upload(client, houses(400, seed=1).assign(area=500)))
+    assert by_input(moved)["area"] > 1 > 0.2 > by_input(moved)["age"]
