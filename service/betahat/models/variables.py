@@ -16,6 +16,7 @@ from betahat.tables.stored import Kind, as_numbers
 # The codes of a category beside its levels' positions. Being negative, they index a table from its end.
 MISSING = -1
 UNSEEN = -2
+MOST_COMPARED_LEVELS = 8
 
 
 class Variable(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
@@ -67,6 +68,12 @@ class Variable(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
 
     def codes_of_numbers(self, numbers: np.ndarray) -> np.ndarray:
         levels = np.array(self.levels, float)
+        if len(levels) <= MOST_COMPARED_LEVELS:
+            # A search or a mask would branch on every row.
+            few = np.where(np.isnan(numbers), np.int8(MISSING), np.int8(UNSEEN))
+            for code, level in enumerate(levels):
+                few += (numbers == level).astype(np.int8) * np.int8(code - UNSEEN)
+            return few.astype(np.int32)
         order = np.argsort(levels)
         codes = order.take(np.searchsorted(levels[order], numbers), mode="clip")
         codes[levels[codes] != numbers] = UNSEEN

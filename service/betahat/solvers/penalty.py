@@ -25,7 +25,7 @@ class Penalty(NamedTuple):
 
     @property
     def is_bounded(self) -> bool:
-        return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+        return bool(np.count_nonzero(np.isfinite(self.lower)) or np.count_nonzero(np.isfinite(self.upper)))
 
     @property
     def is_smooth(self) -> bool:

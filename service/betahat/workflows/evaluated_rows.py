@@ -195,7 +195,7 @@ class RowFinder:
         positions = np.flatnonzero(usable) if positions is None else positions
         if not len(positions):
             raise Invalid("nothing_to_evaluate", f"No row has both a {quote(target.name)} and a weight.")
-        if target.levels and (strange := positions[actual[positions] == UNSEEN]).size:
+        if target.levels and actual.min() <= UNSEEN and (strange := positions[actual[positions] == UNSEEN]).size:
             value = "another value" if spec.target_inputs else quote(table.column(target.name)[strange[0]].as_py())
             detail = (
                 f"{quote(target.name)} is {value} in row {strange[0]}, but the classes are {listing(target.levels)}."
