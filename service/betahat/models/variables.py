@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from betahat.formula.expressions import Expression, columns_in
-from betahat.models.columns import NumberColumns
+from betahat.models.columns import NumberColumns, allocation_of
 from betahat.options import Label
 from betahat.tables.stored import Kind, as_numbers
 
@@ -122,7 +122,9 @@ class BatchReader:
 
     def __init__(self, layout: VariableLayout, batch: pa.RecordBatch) -> None:
         columns = [variable.read(batch.column(variable.name)) for variable in layout.variables]
-        self._numbers = NumberColumns([columns[index] for index in layout.numbers], len(batch))
+        first = next((batch.column(layout.variables[index].name) for index in layout.numbers), None)
+        allocation = range(0) if first is None else allocation_of(first)
+        self._numbers = NumberColumns([columns[index] for index in layout.numbers], len(batch), allocation)
         codes = [columns[index] for index in layout.categories]
         self._codes = np.array(codes, np.int32).reshape(len(codes), len(batch))
 
