@@ -1,5 +1,7 @@
 """Models that between them use every function, shape and family, for the tests of exports."""
 
+import numpy as np
+
 from tests.calls import train
 from tests.models.exported import TOWN
 
@@ -19,6 +21,27 @@ FORMULAS = {
     "poisson": ("glm", f"count ~ age + relevel({_TOWN}, ref = '城市')", {"family": "poisson", "exposure": "area"}),
     "cloglog": ("glm", "share ~ log(area) + lift", {"family": "binomial", "link": "cloglog"}),
 }
+_VARIABLES = [
+    *("log(area)", "sqrt(age)", "I(noise^2)", "poly(noise, 2)", "ns(area, 2)", "pmin(age, 30)", "garden", "lift"),
+    *(_TOWN, "factor(fold)", "I(noise > 0)", "cut(age, c(-1, 25, 50))"),
+]
+_FITS = [
+    ("ols", "y", {}),
+    ("ols", "log(y)", {"weights": "area"}),
+    ("glm", "count", {"family": "negative_binomial", "exposure": "area"}),
+    ("glm", "y", {"family": "gamma"}),
+    ("glm", "count", {"family": "tweedie", "penalty": "l2", "alpha": 0.1}),
+    ("glm", "share", {"family": "binomial"}),
+]
+
+
+def _random_case(seed):
+    random, (algorithm, target, options) = np.random.default_rng(seed), _FITS[seed % len(_FITS)]
+    shape = random.choice(["{} * {} + {}", "{} / {} + {}", "{} + {}:{}"])
+    return algorithm, f"{target} ~ log1p(area) + " + shape.format(*random.choice(_VARIABLES, 3, replace=False)), options
+
+
+FORMULAS |= {f"random {seed}": _random_case(seed) for seed in range(12)}
 
 
 def fit(client, dataset, case):
