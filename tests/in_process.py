@@ -6,7 +6,6 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter
 
 from betahat.metrics.plain import to_json
 from betahat.settings import Settings
@@ -14,10 +13,9 @@ from betahat.tables.read import read_table
 from betahat.tables.schema import ReadOptions
 from betahat.tables.stored import StoredTable
 from betahat.training.context import Context, Progress
-from betahat.training.requests import TrainRequest
+from betahat.training.requests import REQUEST
 from betahat.training.train import Dataset, train
 
-REQUEST = TypeAdapter(TrainRequest)
 SETTINGS = Settings(threads=1)
 
 

@@ -1,5 +1,9 @@
 """Models with awkward names, gaps and every kind of term, for the tests of exports."""
 
+import sqlite3
+from contextlib import closing
+
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,3 +58,12 @@ def assert_agrees(client, model, selected):
     if model["classes"]:
         figures = np.reshape(expected.get("probabilities") or expected["scores"], (len(FRAME), -1))
         assert_allclose(selected, figures[:, -selected.shape[1] :], rtol=1e-9)
+
+
+def assert_sql_agrees_on_sqlite_and_duckdb(client, model):
+    with closing(sqlite3.connect(":memory:")) as database:
+        FRAME.to_sql(TABLE, database)
+        assert_agrees(client, model, pd.read_sql(export_sql(client, model, "sqlite"), database))
+    with duckdb.connect() as database:
+        database.register(TABLE, FRAME)
+        assert_agrees(client, model, database.sql(export_sql(client, model, "duckdb")).df())

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from contextlib import closing
 
-import duckdb
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -15,7 +14,16 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from tests.calls import answer, as_rows, predict, refusal, train, upload
-from tests.models.exported import CASES, FEATURES, FRAME, TABLE, assert_agrees, export_sql, fit, same
+from tests.models.exported import (
+    CASES,
+    FEATURES,
+    FRAME,
+    TABLE,
+    assert_sql_agrees_on_sqlite_and_duckdb,
+    export_sql,
+    fit,
+    same,
+)
 
 # Run where betahat cannot be imported.
 PIPELINE_RUNNER = """
@@ -62,12 +70,7 @@ def test_what_no_pipeline_can_express_points_to_the_other_exports(client, models
 
 @pytest.mark.parametrize("case", CASES)
 def test_sql_runs_on_sqlite_and_duckdb(client, models, case):
-    with closing(sqlite3.connect(":memory:")) as database:
-        FRAME.to_sql(TABLE, database)
-        assert_agrees(client, models[case], pd.read_sql(export_sql(client, models[case], "sqlite"), database))
-    with duckdb.connect() as database:
-        database.register(TABLE, FRAME)
-        assert_agrees(client, models[case], database.sql(export_sql(client, models[case], "duckdb")).df())
+    assert_sql_agrees_on_sqlite_and_duckdb(client, models[case])
 
 
 def test_sql_has_room_for_thousands_of_terms_and_gives_null_for_the_unknown(client):

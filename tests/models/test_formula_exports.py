@@ -2,8 +2,6 @@
 
 import io
 import operator
-import sqlite3
-from contextlib import closing
 
 import duckdb
 import joblib
@@ -15,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from tests.calls import answer, numbers_of, predict, refusal, train, upload
-from tests.models.exported import FRAME, TABLE, assert_agrees, export_sql
+from tests.models.exported import FRAME, TABLE, assert_sql_agrees_on_sqlite_and_duckdb, export_sql
 from tests.models.formulas import FORMULAS, fit
 
 
@@ -31,12 +29,7 @@ def models(client, dataset):
 
 @pytest.mark.parametrize("case", FORMULAS)
 def test_sql_runs_on_sqlite_and_duckdb(client, models, case):
-    with closing(sqlite3.connect(":memory:")) as database:
-        FRAME.to_sql(TABLE, database)
-        assert_agrees(client, models[case], pd.read_sql(export_sql(client, models[case], "sqlite"), database))
-    with duckdb.connect() as database:
-        database.register(TABLE, FRAME)
-        assert_agrees(client, models[case], database.sql(export_sql(client, models[case], "duckdb")).df())
+    assert_sql_agrees_on_sqlite_and_duckdb(client, models[case])
 
 
 def test_sql_gives_null_outside_a_functions_domain(client, models):

@@ -12,6 +12,10 @@ from betahat.models.terms import Term
 from betahat.models.variables import Variable
 from betahat.training.options import TrainOptions
 
+CHOSEN_BY_HOLDOUT = Notice(
+    code="optimistic", message="The holdout chose this model, so its holdout metrics are optimistic."
+)
+
 
 @dataclass(frozen=True)
 class Fit:

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from betahat.errors import Invalid, Notice
 from betahat.metrics.binary import Z_95
@@ -12,11 +11,9 @@ from betahat.metrics.scored import Scored
 from betahat.models.fitted import Coefficients, On
 from betahat.training.algorithms.auto import Auto, Request, plan_for_auto, requests_for
 from betahat.training.context import Context
-from betahat.training.options import TrainOptions
-from betahat.training.requests import TrainRequest
+from betahat.training.fit import CHOSEN_BY_HOLDOUT
+from betahat.training.requests import REQUEST
 from betahat.training.train import Dataset, Trained, train
-
-_REQUEST: TypeAdapter[TrainOptions] = TypeAdapter(TrainRequest)
 
 
 class Contender(NamedTuple):
@@ -28,7 +25,7 @@ def train_best(dataset: Dataset, options: Auto, usual_positive: Any, context: Co
     plan = plan_for_auto(dataset.info, options)
     requests, contenders, failures = requests_for(options, plan, dataset.table), [], []
     for done, request in enumerate(requests, 1):
-        named = _REQUEST.validate_python(request | {"name": options.name, "tags": options.tags})
+        named = REQUEST.validate_python(request | {"name": options.name, "tags": options.tags})
         try:
             trained = train(dataset, named, usual_positive, context.part(until=done / len(requests)))
             contenders.append(Contender(request, trained))
@@ -44,8 +41,7 @@ def train_best(dataset: Dataset, options: Auto, usual_positive: Any, context: Co
     chosen, leaderboard = _ranked(contenders, on)
     warnings = [_skipped(request, failure) for request, failure in failures]
     if on == "holdout" and len(contenders) > 1:
-        message = "The holdout chose this model, so its holdout metrics are optimistic."
-        warnings.append(Notice(code="optimistic", message=message))
+        warnings.append(CHOSEN_BY_HOLDOUT)
     description = chosen.description
     notices = description["warnings"] + [warning.model_dump() for warning in [*plan.warnings, *warnings]]
     distinct = list({notice["message"]: notice for notice in notices}.values())

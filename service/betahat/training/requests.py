@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Protocol
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, TypeAdapter
 
 from betahat.settings import Settings
 from betahat.training.algorithms import (
@@ -20,6 +20,7 @@ from betahat.training.algorithms import (
 )
 from betahat.training.context import Context
 from betahat.training.fit import Fit
+from betahat.training.options import TrainOptions
 from betahat.training.plan import ColumnPlan
 from betahat.training.rows.rows import TrainingRows
 from betahat.training.traits import AlgorithmTraits
@@ -45,6 +46,7 @@ TrainRequest = Annotated[
     Field(discriminator="algorithm"),
     BeforeValidator(_auto_by_default),
 ]
+REQUEST: TypeAdapter[TrainOptions] = TypeAdapter(TrainRequest)
 
 
 class Algorithm(Protocol):

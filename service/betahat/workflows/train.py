@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from betahat.errors import Conflict, NotFound, Notice, listing
 from betahat.models.artifact import to_artifact
 from betahat.models.distributions import learn_distributions
@@ -17,14 +15,12 @@ from betahat.training.algorithms.auto import Auto
 from betahat.training.context import Context, Progress
 from betahat.training.leaderboard import train_best
 from betahat.training.options import TrainOptions
-from betahat.training.requests import TrainRequest
+from betahat.training.requests import REQUEST
 
 # The fields of a description that a list of models shows.
 SUMMARY = ("algorithm", "task", "target", "rows", "headline")
 # Training distributions are worked out when they are first needed. Past this many rows, that would load too much.
 MOST_ROWS_FOR_LATER = 1_000_000
-
-_REQUEST: TypeAdapter[TrainOptions] = TypeAdapter(TrainRequest)
 
 
 def prepare(store: Store, settings: Settings, request: TrainOptions, key: str | None) -> dict[str, Any]:
@@ -46,7 +42,7 @@ def prepare(store: Store, settings: Settings, request: TrainOptions, key: str | 
 
 
 def train(store: Store, settings: Settings, payload: dict[str, Any], report: Callable[[str, float], None]) -> NewModel:
-    request = _REQUEST.validate_python(payload["request"])
+    request = REQUEST.validate_python(payload["request"])
     try:
         stored = store.datasets.get(payload["dataset"])
         dataset = training.Dataset(stored.id, stored.info, stored.table())

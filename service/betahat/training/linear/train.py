@@ -12,7 +12,7 @@ from betahat.training.design.features import polynomial_features
 from betahat.training.design.problem import Preparation, TrainingProblem
 from betahat.training.design.term_rules import check_names
 from betahat.training.diagnosis import column_warnings
-from betahat.training.fit import Fit
+from betahat.training.fit import CHOSEN_BY_HOLDOUT, Fit
 from betahat.training.linear import results
 from betahat.training.linear.bootstrap import bootstrap
 from betahat.training.linear.candidates import Candidates, FinalFit, Report
@@ -168,8 +168,7 @@ def _problem(options: LinearOptions, rows: TrainingRows, degree: int, context: C
 def _caveats(choice: Choice, rule: Rule, report: Report) -> list[Notice]:
     caveats = []
     if rule.by == "holdout" and choice.tuning:
-        message = "The holdout chose this model, so its holdout metrics are optimistic."
-        caveats.append(Notice(code="optimistic", message=message))
+        caveats.append(CHOSEN_BY_HOLDOUT)
     if rule.validates and grid_ends_too_soon(choice):
         message = "The weakest penalty tried won, and scores were still improving. Try weaker ones: "
         caveats.append(Notice(code="grid_edge", message=message + "set `alpha_min_ratio`, `alpha` or `C`."))
