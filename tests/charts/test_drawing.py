@@ -143,7 +143,7 @@ def test_a_search_that_turns_back_is_drawn_by_step_with_its_choice_marked():
 
 @pytest.mark.parametrize(
     ("value", "text"),
-    [(0.5, "0.500"), (-123.4, "−123"), (4201.7, "4,202"), (7, "7"), (0.9997, "0.99970"), (None, "–")],
+    [(0.5, "0.500"), (-123.4, "−123"), (4201.7, "4202"), (7, "7"), (0.9997, "0.99970"), (None, "–")],
 )
 def test_figures_are_short_but_do_not_round_to_perfection(value, text):
     assert number(value) == text

@@ -18,8 +18,8 @@ from betahat.api.heavy import HeavyPool
 from betahat.api.middleware.monitoring import Meter
 from betahat.api.middleware.requests import RequestMiddleware
 from betahat.api.openapi import amend_document
+from betahat.api.pages import reports, sign_in
 from betahat.api.pages import routes as pages
-from betahat.api.pages import sign_in
 from betahat.api.pages.swagger import add_swagger
 from betahat.api.problems import problems
 from betahat.api.routes import (
@@ -62,6 +62,7 @@ ROUTERS = [
     drift.router,
     charts.router,
     pages.router,
+    reports.router,
     jobs.router,
 ]
 

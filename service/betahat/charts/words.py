@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 METRICS = {
@@ -25,20 +25,62 @@ METRICS = {
     "bic": "BIC",
 }
 SIDES = {"holdout": "holdout", "cv": "out-of-fold", "train": "training"}
+MEASURES = {"pearson": "Pearson's r", "correlation_ratio": "correlation ratio", "cramers_v": "Cramér's V"}
+
+DIGITS = 3
+# Powers of ten that are written with no exponent.
+PLAIN_SIZES = range(-5, 12)
+# As shares of a spread: what means nothing in a computed figure, and what is only rounding error in any.
+NEGLIGIBLE, ROUNDING = 1e-6, 1e-12
 
 
-def number(value: float | None) -> str:
-    """Three significant digits, or all of the whole part."""
+def number(value: float | None, spread: float | None = None) -> str:
+    """Three significant digits, or all of the whole part. An `int` is a count, and is written exactly.
+
+    `spread` is how much such figures vary: an SD, a standard error, or 1 for a figure with no unit. The figure then
+    has enough digits to show a tenth of that, and is 0 if it is under a millionth of it.
+    """
     if value is None or not math.isfinite(value):
         return "–"
-    if isinstance(value, int) or value == 0 or 999.5 <= abs(value) < 1e12:
-        text = f"{round(value):,}"
-    elif 0.9995 <= value < 0.99999:
+    if isinstance(value, int):
+        return f"{value:,}".replace("-", "−")
+    return _written(0.0 if abs(value) < NEGLIGIBLE * (spread or 0) else value, spread)
+
+
+def datum(value: float, spread: float | None = None) -> str:
+    """A value from a table, with no zeros that it did not have. `spread` is its column's range."""
+    text = _written(0.0 if abs(value) < ROUNDING * (spread or 0) else value, spread)
+    digits, e, exponent = text.partition("e")
+    return (digits.rstrip("0").rstrip(".") if "." in digits else digits) + e + exponent
+
+
+def span(ends: Sequence[float | None]) -> str:
+    """An interval, with the digits that tell its ends apart."""
+    low, high = ends
+    width = None if low is None or high is None else high - low
+    return f"{number(low, width)} to {number(high, width)}"
+
+
+def _written(value: float, spread: float | None) -> str:
+    if value == 0:
+        return "0"
+    size, digits = _magnitude(value), DIGITS
+    if spread and ROUNDING * abs(value) < spread < math.inf:
+        digits = max(digits, size - _magnitude(spread) + 2)
+    if 0.9995 <= value < 0.99999:
         # An AUC of 1.00 would claim perfection.
-        text = f"{value:.5f}"
+        size, digits = -1, max(digits, 5)
+    if size in PLAIN_SIZES:
+        # Four digits need no separator, and a year must have none.
+        text = f"{value:{',' if size >= 4 else ''}.{max(0, digits - size - 1)}f}"
     else:
-        text = f"{value:#.3g}".rstrip(".")
+        text = f"{value:.{digits - 1}e}"
     return text.replace("-", "−")
+
+
+def _magnitude(value: float) -> int:
+    """The power of ten of the leading digit, once the value is rounded."""
+    return int(f"{value:.{DIGITS - 1}e}".partition("e")[2])
 
 
 def ratio_text(value: float | None) -> str:
@@ -46,11 +88,6 @@ def ratio_text(value: float | None) -> str:
     if value is None or not 1e-7 < abs(value - 1) < 0.1:
         return f"{value:.2e}" if value and value >= 1e6 else number(value)
     return f"{value:.{1 - math.floor(math.log10(abs(value - 1)))}f}"
-
-
-def datum(value: float) -> str:
-    """A value from a table, where a whole number is exact and needs no decimals."""
-    return number(int(value) if value % 1 == 0 and abs(value) < 1e12 else value)
 
 
 def p_value(value: float | None) -> str:

@@ -19,12 +19,13 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals |= {"METRICS": words.METRICS, "SIDES": words.SIDES}
+_TEMPLATES.globals |= {"METRICS": words.METRICS, "SIDES": words.SIDES, "MEASURES": words.MEASURES}
 _TEMPLATES.filters |= {
     write.__name__: write
     for write in (
         words.number,
         words.datum,
+        words.span,
         words.p_value,
         label_text,
         words.counted,
@@ -43,14 +44,14 @@ def _policy() -> str:
 
 
 def page(template: str, path: str, status: int = 200, **values: Any) -> HTMLResponse:
-    """`path` is the address that the browser shows. Links are relative to it, so a proxy may add a prefix."""
+    """`path` is the address that the browser shows. Links are relative to it, unless `values` has a `root`."""
     root = "../" * (path.count("/") - 1) or "./"
     headers = {
         "Content-Security-Policy": f"{_policy()}; frame-ancestors 'none'",
         "X-Content-Type-Options": "nosniff",
         "Referrer-Policy": "same-origin",
     }
-    text = _TEMPLATES.get_template(template).render(root=root, policy=_policy(), **values)
+    text = _TEMPLATES.get_template(template).render({"root": root, "policy": _policy()} | values)
     return HTMLResponse(text, status, headers)
 
 
