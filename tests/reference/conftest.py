@@ -3,21 +3,18 @@ from functools import cache
 import pytest
 
 from tests.calls import upload
-from tests.shared import shared
+from tests.reference.sources import table
 
-COLUMNS = {
-    "abalone.data": "sex,length,diameter,height,whole_weight,shucked_weight,viscera_weight,shell_weight,rings",
-    "auto-mpg.data": "mpg,cylinders,displacement,horsepower,weight,acceleration,model_year,origin,car_name",
-}
+COLUMNS = {"auto-mpg.data": "mpg,cylinders,displacement,horsepower,weight,acceleration,model_year,origin,car_name"}
 
 
 @pytest.fixture(scope="session")
 def published(client):
-    """Uploads a reference table, once, as it was published."""
+    """Uploads a reference table, once, by the name of its published file."""
 
     @cache
     def dataset(file):
         names = {"columns": COLUMNS[file]} if file in COLUMNS else {}
-        return upload(client, shared(f"reference/data/{file}").read_bytes(), **names)
+        return upload(client, table(file), **names)
 
     return dataset

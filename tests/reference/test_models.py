@@ -8,9 +8,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.calls import upload
+from tests.reference.sources import HERE, SAMPLES
 from tests.shared import shared
 
-CASES = [
+ON_SAMPLES = json.loads((HERE / "models.json").read_text())
+ON_OTHER_TABLES = [
     *("log target", "robust errors", "no intercept", "baseline and filter", "a slope for each level", "dot and powers"),
     *("bins", "clustered errors", "clustered Poisson", "Poisson with an offset", "precision weights", "proportions"),
     *("quasi-Poisson", "negative binomial", "Poisson elastic net", "gamma", "limits", "penalty factors", "Tweedie"),
@@ -19,8 +21,12 @@ CASES = [
 
 
 def trained(client, name):
-    case = json.loads(shared("reference/models/answers.json").read_text())[name]
-    path = shared("reference/models") / case["data"]
+    if name in ON_SAMPLES:
+        case, folder = ON_SAMPLES[name], SAMPLES
+    else:
+        folder = shared("reference/models")
+        case = json.loads((folder / "answers.json").read_text())[name]
+    path = folder / case["data"]
     dataset = upload(client, path.read_bytes())
     response = client.post("/train", json=case["request"] | {"dataset": dataset})
     assert response.status_code == 201, response.text
@@ -35,7 +41,7 @@ def assert_same(found, expected, tolerance):
             assert_allclose(found[field], value, rtol=tolerance, atol=1e-12, err_msg=field)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [*ON_SAMPLES, *ON_OTHER_TABLES])
 def test_the_model_is_rs(client, name):
     case, model, frame = trained(client, name)
     tolerance = case.get("tolerance", 1e-6)
@@ -48,7 +54,9 @@ def test_the_model_is_rs(client, name):
         assert_same(next(test for test in model["tests"] if test["feature"] == feature), expected, tolerance)
     if "train_auc_interval" in case:
         assert_allclose(model["metrics"]["train"]["auc_interval"], case["train_auc_interval"], rtol=tolerance)
-    if expected := case.get("predict"):
+    if "cv_mse" in case:
+        assert_allclose(model["metrics"]["cv"]["mse"], case["cv_mse"], rtol=tolerance)
+    if expected := dict(case.get("predict", {})):
         rows = json.loads(frame.iloc[expected.pop("rows")].to_json(orient="records", double_precision=15))
         interval = {"interval": 0.95} if "lower" in expected else {}
         answer = client.post("/predict", json={"model": model["id"], "rows": rows, **interval}).json()

@@ -1,13 +1,13 @@
 """Answers from R's lm, glm, step, leaps, lars, glmnet, pROC, sandwich and car."""
 
-import json
+from io import BytesIO
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from tests.calls import answer, by_term, evaluate, predict, refusal, train, try_train, upload, warned
-from tests.shared import shared
+from tests.reference.sources import reference, table
 
 MEASURES = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm"]
 ESL_7 = ["sbp", "tobacco", "ldl", "famhist", "obesity", "alcohol", "age"]
@@ -24,10 +24,6 @@ SETUPS = {
     "sonar": {"target": "V60", "positive_class": "M", "holdout": {"every": 3}},
     "wine": {"target": "quality"},
 }
-
-
-def reference(name):
-    return json.loads(shared(f"reference/r/{name}.json").read_text())
 
 
 @pytest.fixture
@@ -205,8 +201,8 @@ def test_the_lasso_passes_through_the_knots_of_lars(client, fit):
 
 @pytest.mark.parametrize("key", ["lasso", "ridge"])
 def test_more_columns_than_rows(client, key):
-    lines = shared("reference/data/sonar.all-data").read_bytes().splitlines(keepends=True)
-    dataset = upload(client, b"".join(lines[::5]))
+    header, *lines = table("sonar.all-data").splitlines(keepends=True)
+    dataset = upload(client, b"".join([header, *lines[::5]]))
     for r in reference("sonar")["wide"][key]:
         model = train(client, dataset, key, "V60", positive_class="M", **penalised_options(key, r))
         assert in_r(model) == close(r.get("coef_exact", r["coef"]))
@@ -220,7 +216,7 @@ def test_penalised_logistic_is_glmnet(fit, name):
 
 
 def test_softmax_is_glmnet(client, fit):
-    rows = pd.read_csv(shared("reference/data/iris.csv"))
+    rows = pd.read_csv(BytesIO(table("iris.csv")))
     for r in reference("iris")["multinomial_l2"]:
         model = fit("iris", "logistic", C=r["C"], standardize=r["standardise"])
         for label, expected in r["coef"].items():

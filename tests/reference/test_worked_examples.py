@@ -1,6 +1,6 @@
 """Textbook runs, through HTTP."""
 
-import json
+from io import BytesIO
 
 import numpy as np
 import pandas as pd
@@ -8,14 +8,10 @@ import pytest
 from scipy import stats
 
 from tests.calls import answer, by_term, evaluate, predict, train, warned
-from tests.shared import shared
+from tests.reference.sources import example, table
 
 SONAR = {"target": "V60", "positive_class": "M", "holdout": {"every": 3}}
 WINE = {"target": "quality", "holdout": {"every": 3}, "select": {"by": "holdout"}}
-
-
-def example(name):
-    return json.loads(shared("reference/worked_examples.json").read_text())[name]["expected"]
 
 
 def close(expected, tolerance=1e-6):
@@ -67,7 +63,7 @@ def test_wine_forward_stepwise_by_holdout(client, published):
 def test_wine_best_subset_by_holdout(client, published):
     expected = example("wine_best_subset_holdout")["by_size"]
     model = train(client, published("winequality-red.csv"), "best_subset", **WINE)
-    names = pd.read_csv(shared("reference/data/winequality-red.csv"), sep=";").columns
+    names = pd.read_csv(BytesIO(table("winequality-red.csv"))).columns
     assert [step["features"] for step in model["steps"]] == [list(names[size["columns"]]) for size in expected]
     assert [step["score"] ** 0.5 for step in model["steps"]] == close([size["test_rmse"] for size in expected])
 
@@ -97,7 +93,7 @@ def test_boston_bayesian_ridge(client, published):
     assert by_term(model) == coefficients(expected)
     for precision in ("noise_precision", "weight_precision"):
         assert model["params"][precision] == close(expected[precision])
-    rows = pd.read_csv(shared("reference/data/boston.csv"), skiprows=1, nrows=3)
+    rows = pd.read_csv(BytesIO(table("boston.csv")), skiprows=1, nrows=3)
     result = predict(client, model, rows, interval=stats.norm.cdf(1) - stats.norm.cdf(-1))
     assert result["predictions"] == close(expected["first3_mean"])
     assert np.subtract(result["upper"], result["predictions"]) == close(expected["first3_std"])

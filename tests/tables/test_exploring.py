@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +9,9 @@ from scipy import stats
 from betahat.errors import Invalid
 from betahat.tables.correlations import correlate
 from betahat.tables.summary import summarise
-from tests.shared import shared
+from tests.reference.sources import example
 
 SAMPLES = Path(__file__).parents[2] / "data"
-
-
-def worked(name):
-    return json.loads(shared("reference/worked_examples.json").read_text())[name]["expected"]
 
 
 @pytest.fixture
@@ -41,7 +36,7 @@ def loaded(load, frame):
 def test_the_abalone_summary_is_the_published_one(load):
     abalone = load(SAMPLES / "abalone.csv")
     columns = {column.name: column for column in summarise(abalone.table, abalone.info).columns}
-    for name, figures in worked("abalone_describe").items():
+    for name, figures in example("abalone_describe").items():
         found = [getattr(columns[name], key) for key in ("count", "mean", "std", "min", "q1", "median", "q3", "max")]
         assert found == pytest.approx(list(figures.values()), rel=1e-12)
 
@@ -49,7 +44,7 @@ def test_the_abalone_summary_is_the_published_one(load):
 def test_the_sonar_correlations_are_the_published_ones(load):
     sonar = load(SAMPLES / "sonar.csv")
     matrix = correlate(sonar.table, sonar.info, None, None).matrix
-    assert {"V1_V2": matrix[1][2], "V1_V20": matrix[1][20]} == pytest.approx(worked("sonar_correlations"))
+    assert {"V1_V2": matrix[1][2], "V1_V20": matrix[1][20]} == pytest.approx(example("sonar_correlations"))
 
 
 def test_a_summary_with_gaps_agrees_with_pandas(loaded, frame):
