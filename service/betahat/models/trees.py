@@ -19,13 +19,20 @@ STEPS_A_CALL = 10_000_000
 SHAPLEY_STEPS_A_LEAF = 10
 
 
+class BoostingUnavailable(Unavailable):
+    """LightGBM's library cannot be loaded on this server."""
+
+
 def import_lightgbm() -> Any:
     """LightGBM takes long to load, and cannot load without an OpenMP runtime. Only boosting should depend on it."""
     try:
         import lightgbm
     except OSError as error:
-        remedy = "Install libgomp1 on Debian, or libomp on macOS."
-        raise Unavailable("boosting_unavailable", f"Gradient boosting needs an OpenMP runtime. {remedy}") from error
+        detail = (
+            "Gradient boosting needs an OpenMP runtime, which this server lacks. Install it with "
+            "`apt-get install libgomp1` on Debian or `brew install libomp` on macOS, then restart the server."
+        )
+        raise BoostingUnavailable("boosting_unavailable", detail) from error
     return lightgbm
 
 

@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from betahat.errors import Invalid, Notice
+from betahat.errors import BetahatError, Invalid, Notice
 from betahat.metrics.binary import Z_95
 from betahat.metrics.comparison import compare_auc, compare_squared_errors, mean_squared_error
 from betahat.metrics.scored import Scored
 from betahat.models.fitted import Coefficients, On
+from betahat.models.trees import BoostingUnavailable
 from betahat.training.algorithms.auto import Auto, Request, plan_for_auto, requests_for
 from betahat.training.context import Context
 from betahat.training.fit import CHOSEN_BY_HOLDOUT
@@ -29,7 +30,7 @@ def train_best(dataset: Dataset, options: Auto, usual_positive: Any, context: Co
         try:
             trained = train(dataset, named, usual_positive, context.part(until=done / len(requests)))
             contenders.append(Contender(request, trained))
-        except Invalid as failure:
+        except (Invalid, BoostingUnavailable) as failure:
             failures.append((request, failure))
     if not contenders:
         raise failures[0][1]
@@ -48,7 +49,7 @@ def train_best(dataset: Dataset, options: Auto, usual_positive: Any, context: Co
     return chosen._replace(description=description | {"leaderboard": leaderboard, "warnings": distinct})
 
 
-def _skipped(request: Request, failure: Invalid) -> Notice:
+def _skipped(request: Request, failure: BetahatError) -> Notice:
     kind = " ".join(request[field] for field in ("algorithm", "family", "penalty") if field in request)
     formula = " with a formula" if "formula" in request else ""
     return Notice(code="skipped", message=f"Skipped `{kind}`{formula}: {failure.detail}")

@@ -5,12 +5,11 @@ from contextlib import suppress
 import pyarrow as pa
 
 import betahat.workflows.train  # noqa: F401
-from betahat.errors import Unavailable
-from betahat.models.trees import import_lightgbm
+from betahat.models.trees import BoostingUnavailable, import_lightgbm
 
 # pyarrow imports pandas on its first conversion.
 pa.array([0.0]).to_numpy()
 
 # Without an OpenMP runtime only boosting should fail.
-with suppress(Unavailable):
+with suppress(BoostingUnavailable):
     import_lightgbm()
