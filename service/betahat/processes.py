@@ -5,8 +5,12 @@ import gc
 import multiprocessing
 import os
 import platform
+import sys
 import threading
 
+# A forked process starts with its parent's libraries loaded. On macOS it can crash in the system's own, which NumPy's
+# linear algebra and PostgreSQL's client call, so there a process starts afresh.
+START_METHOD = "spawn" if sys.platform == "darwin" else "fork"
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 

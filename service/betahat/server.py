@@ -22,7 +22,7 @@ from betahat.errors import Unavailable
 from betahat.jobs.notifier import JobNotifier
 from betahat.jobs.supervisor import supervising
 from betahat.logs import configure_logs, log
-from betahat.processes import end_with_parent, tune_memory
+from betahat.processes import START_METHOD, end_with_parent, tune_memory
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.home import Home
@@ -41,7 +41,7 @@ def serve(settings: Settings) -> None:
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(settings))
         # Migrating and reading the samples load libraries that an idle server should not keep in memory.
-        with ProcessPoolExecutor(1, get_context("fork"), initializer=end_with_parent) as apart:
+        with ProcessPoolExecutor(1, get_context(START_METHOD), initializer=end_with_parent) as apart:
             apart.submit(_prepare_home, settings).result()
         home = Home(settings.home)
         settings = with_a_key_if_needed(settings, home, listener.getsockname()[0])
@@ -62,6 +62,7 @@ def _listen(settings: Settings) -> socket.socket:
 
 
 def _prepare_home(settings: Settings) -> None:
+    configure_logs(settings.log_level)
     store = Store(settings)
     try:
         store.prepare()

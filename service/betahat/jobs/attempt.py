@@ -1,4 +1,4 @@
-"""One attempt at a job, in a forked process: cancelling it is a kill, and its memory goes when it ends."""
+"""One attempt at a job, in a process of its own: cancelling it is a kill, and its memory goes when it ends."""
 
 import logging
 import multiprocessing
@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from betahat.errors import BetahatError, Unavailable
-from betahat.logs import log
-from betahat.processes import end_with_parent, tune_memory
+from betahat.logs import configure_logs, log
+from betahat.processes import START_METHOD, end_with_parent, tune_memory
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.faults import disk_faults
@@ -42,9 +42,8 @@ class Attempt:
             workspace = cleanup.enter_context(store.home.workspace())
             self._messages, sender = multiprocessing.Pipe(duplex=False)
             cleanup.enter_context(self._messages)
-            self._process = multiprocessing.get_context("fork").Process(
-                target=_run, args=(store, settings, train, claim, workspace, sender)
-            )
+            context: Any = multiprocessing.get_context(START_METHOD)
+            self._process = context.Process(target=_run, args=(store, settings, train, claim, workspace, sender))
             # Neither SQLite nor PostgreSQL allows a connection to cross a fork.
             store.database.disconnect()
             with sender:
@@ -108,6 +107,7 @@ class _Reporter:
 def _run(store: Store, settings: Settings, train: Train, claim: Claim, workspace: Path, sender: Connection) -> None:
     end_with_parent()
     tune_memory()
+    configure_logs(settings.log_level)
     os.nice(NICENESS)
     reporter = _Reporter(sender)
     try:

@@ -14,7 +14,7 @@ def main() -> None:
     most_bytes, most_seconds = map(int, sys.argv[1:])
     signal.alarm(most_seconds)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    # The limit cannot be set where a lower one is in force already.
+    # The limit cannot be set where a lower one is in force already, nor on macOS.
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_DATA, (most_bytes, most_bytes))
     # Each thread's buffers would count against the limit.

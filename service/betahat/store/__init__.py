@@ -31,6 +31,7 @@ class Store:
     """Making one touches nothing. A server calls `prepare` once, before any of its processes uses it."""
 
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self.home = Home(settings.home)
         self.database = Database(settings)
         self.watch = DatabaseWatch(self.database)
@@ -39,6 +40,10 @@ class Store:
         self.history = History(self.database)
         self.traffic = Traffic(self.database)
         self.jobs = Jobs(self.database, self.models, settings)
+
+    def __reduce__(self) -> tuple[type["Store"], tuple[Settings]]:
+        """A spawned process gets a store of its own on the same home and database."""
+        return Store, (self._settings,)
 
     def prepare(self) -> None:
         """Create or upgrade the home and its database, and clear away what a crash left."""

@@ -58,7 +58,7 @@ def _filled_rows(sheet: CalamineSheet) -> dict[int, list[Any]]:
 def main() -> None:
     data, wanted, most_bytes = pickle.load(sys.stdin.buffer)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    # The limit cannot be set where a lower one is in force already.
+    # The limit cannot be set where a lower one is in force already, nor on macOS.
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_DATA, (most_bytes, most_bytes))
     try:
