@@ -1,5 +1,6 @@
 """Checksums, the time of a job's trial, tags, history, drift, and the columns that lists are searched and sorted by."""
 
+import hashlib
 import json
 
 from alembic import op
@@ -14,6 +15,7 @@ def upgrade() -> None:
     op.add_column("datasets", Column("checksum", Text))
     op.add_column("datasets", Column("verified_stamp", Text))
     op.add_column("jobs", Column("trial_at", Text))
+    fingerprint_jobs_by_given_fields()
     make_models_searchable()
     make_datasets_searchable()
     op.create_table(
@@ -30,6 +32,15 @@ def upgrade() -> None:
         Column("day", Text, primary_key=True),
         Column("counts", Text, nullable=False),
     )
+
+
+def fingerprint_jobs_by_given_fields() -> None:
+    """A fingerprint used to cover every default too, so no retry would match it now that there are more options."""
+    connection = op.get_bind()
+    fill = text("UPDATE jobs SET fingerprint = :fingerprint WHERE id = :id")
+    for job in connection.execute(text("SELECT id, payload FROM jobs WHERE fingerprint IS NOT NULL")).all():
+        request = json.dumps(json.loads(job.payload)["request"], sort_keys=True)
+        connection.execute(fill, {"id": job.id, "fingerprint": hashlib.sha256(request.encode()).hexdigest()})
 
 
 def make_models_searchable() -> None:

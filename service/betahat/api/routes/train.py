@@ -97,6 +97,6 @@ def _in_full(services: Services, request: Likeness) -> TrainOptions:
 
 
 def _fingerprint(request: TrainOptions | Likeness) -> str:
-    # Beside `like`, a null overrides a field, where an absent one keeps it.
-    fields = request.model_dump(exclude_unset=isinstance(request, Likeness))
+    # Only what the caller gave, so that a retry still matches after a release that adds options.
+    fields = request.model_dump(exclude_unset=True)
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
