@@ -12,12 +12,12 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 
 from threadpoolctl import threadpool_info  # noqa: E402
 
-from benchmarks import breadth, operations, serving, training  # noqa: E402
+from benchmarks import breadth, defaults, families, operations, options, serving, training, uploads  # noqa: E402
 from benchmarks.harness import Bench  # noqa: E402
 
 HEAD = "| Job | betahat | Fastest peer | Ratio | Target |\n| --- | --- | --- | --- | --- |"
-# Tail latency goes first: it suffers for a while after any job that frees gigabytes.
-JOBS = {**operations.JOBS, **training.JOBS, **serving.JOBS, **breadth.JOBS}
+MODULES = [training, families, defaults, uploads, serving, options, breadth, operations]
+JOBS = {name: job for module in MODULES for name, job in module.JOBS.items()}
 
 
 def main():

@@ -48,7 +48,7 @@ def shapes(bench):
     few, codes, few_y = with_categories(200_000, 10, 5, 200)
     wide, wide_y = dense(300, 5000)
     tables = {
-        "200,000 x 50": (columns_of(x, y=y), [*LINEAR[:-1], "gradient_boosting"]),
+        "200,000 x 50": (columns_of(x, y=y), LINEAR[:-1]),
         "the same, 5% missing": (columns_of(gapped, y=y), ["ridge", "lasso"]),
         "the same, correlated 0.999": (columns_of(close, y=close_y), ["ols", "lasso", "stepwise"]),
         "the same, 0.5% positive": (columns_of(x, y=y > np.quantile(y, 0.995)), ["logistic"]),

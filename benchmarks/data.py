@@ -24,8 +24,20 @@ def with_categories(rows, numbers, categories, levels, seed=0):
     return x.T, codes.T, (random.random(rows) < special.expit(signal)).astype(float)
 
 
+def with_fixed_effects(rows, numbers, levels, seed=0):
+    """Numbers, the codes of a category for each count of `levels`, and a linear predictor.
+
+    The numbers differ by the first category's level, so leaving it out would bias their effects.
+    """
+    random = np.random.default_rng(seed)
+    codes = np.array([random.permutation(rows) % count for count in levels])
+    x = random.standard_normal((numbers, rows)) + random.normal(0, 0.5, (numbers, levels[0]))[:, codes[0]]
+    effects = (random.normal(0, 0.3, count)[own] for count, own in zip(levels, codes, strict=True))
+    return x.T, codes.T, random.normal(0, 0.2, numbers) @ x + sum(effects)
+
+
 def columns_of(x, codes=None, **others):
     columns = {f"x{index}": values for index, values in enumerate(x.T)}
     for index, own in enumerate(() if codes is None else codes.T):
-        columns[f"g{index}"] = np.array([f"level{code:04}" for code in range(own.max() + 1)], object)[own]
+        columns[f"g{index}"] = np.array([f"level{code:06}" for code in range(own.max() + 1)], object)[own]
     return columns | others

@@ -16,6 +16,10 @@ from tests.server import Server
 
 PEERS = Path(__file__).with_name("peers")
 ENVIRONMENTS = Path(sys.prefix) / "peers"
+# conda-forge's R is built on OpenBLAS. Debian's has the reference BLAS, which would flatter us.
+R_PACKAGES = ["r-base=4.5", "r-fixest=0.14", "r-glmnet=5.0", "r-leaps=3.2"]
+# The commit of release 0.1.0.
+FIRST_RELEASE = "ca0cfa4"
 
 
 @dataclass
@@ -60,14 +64,37 @@ def best_time(call, patience=6):
     return min(times), result
 
 
-def environment(name):
-    """The `bin` folder of a peer's own virtual environment, since their requirements conflict."""
-    folder, requirements = ENVIRONMENTS / name, PEERS / f"{name}.txt"
+def _installed(name, commands):
+    """The `bin` folder of an environment that `commands(folder)` make, the first time that it is needed."""
+    folder = ENVIRONMENTS / name
     if not (folder / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "--quiet", "-r", requirements], check=True)
+        for command in commands(folder):
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         (folder / "installed").touch()
     return folder / "bin"
+
+
+def _virtual_environment(folder, *requirements):
+    return [[sys.executable, "-m", "venv", folder], [folder / "bin" / "python", "-m", "pip", "install", *requirements]]
+
+
+def environment(name):
+    """Each Python peer has its own, since their requirements conflict."""
+    return _installed(name, lambda folder: _virtual_environment(folder, "-r", PEERS / f"{name}.txt"))
+
+
+def r_environment():
+    return _installed("R", lambda folder: [["micromamba", "create", "-yp", folder, "-c", "conda-forge", *R_PACKAGES]])
+
+
+def first_release_environment():
+    def commands(folder):
+        source = folder / "source"
+        yield ["git", "clone", "--quiet", "--no-checkout", PEERS.parents[1], source]
+        yield ["git", "-C", source, "checkout", "--quiet", FIRST_RELEASE]
+        yield from _virtual_environment(folder, "--constraint", source / "constraints.txt", source)
+
+    return _installed("0.1.0", commands)
 
 
 def as_arrow(columns):
@@ -89,21 +116,27 @@ class Bench(ExitStack):
     def server(self):
         return self.enter_context(self.start("home"))
 
+    @cached_property
+    def first_release(self):
+        """A server of release 0.1.0, for targets that are stated against it."""
+        return self.enter_context(self.start("first", command=first_release_environment() / "betahat"))
+
     def upload(self, columns, client=None):
         body = memoryview(as_arrow(columns))
         pieces = (bytes(body[start : start + (1 << 22)]) for start in range(0, len(body), 1 << 22))
         return answer((client or self.server.client).post("/datasets", content=pieces), 201)["id"]
 
-    def time(self, path, body=None, patience=6):
-        """Seconds for the whole call, and its response."""
-        client = self.server.client
-        seconds, response = best_time(lambda: client.request("POST" if body else "GET", path, json=body), patience)
+    def time(self, path, body=None, patience=6, client=None):
+        """Seconds for the whole call, and its response. `body` is a JSON request or a file's bytes."""
+        client, sent = client or self.server.client, {"content" if isinstance(body, bytes) else "json": body}
+        seconds, response = best_time(lambda: client.request("POST" if body else "GET", path, **sent), patience)
         assert response.is_success, response.text
         return seconds, response
 
-    def train(self, dataset, algorithm, patience=6, **options):
-        body = {"dataset": dataset, "target": "y", "algorithm": algorithm, **options}
-        seconds, response = self.time("/train", body, patience)
+    def train(self, dataset, algorithm, patience=6, client=None, **options):
+        target = {} if "formula" in options else {"target": "y"}
+        body = {"dataset": dataset, "algorithm": algorithm, **target, **options}
+        seconds, response = self.time("/train", body, patience, client)
         return seconds, response.json()
 
     def peer(self, name, within="libraries", **arrays):
@@ -112,7 +145,7 @@ class Bench(ExitStack):
             values.astype(float).T.tofile(self.folder / key)
         shapes = {key: values.shape for key, values in arrays.items()}
         if within == "R":
-            command = ["Rscript", PEERS / "fits.R", name, str(len(arrays["y"]))]
+            command = [r_environment() / "Rscript", PEERS / "fits.R", name, str(len(arrays["y"]))]
         else:
             command = [environment(within) / "python", PEERS / "libraries.py", name, json.dumps(shapes)]
         printed = subprocess.run(command, cwd=self.folder, stdout=subprocess.PIPE, text=True, check=True).stdout

@@ -1,6 +1,5 @@
 """The service under pressure and on a cluster."""
 
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
@@ -16,6 +15,7 @@ from benchmarks.breadth import heap
 from benchmarks.data import columns_of, dense
 from benchmarks.harness import Row, best_time, duration
 from benchmarks.serving import Call
+from benchmarks.uploads import send_file
 from tests.calls import train
 from tests.cluster.dask_cluster import running_dask
 
@@ -29,10 +29,8 @@ def write_csv(file, copies):
             writer.write_table(table)
 
 
-def send_file(server, file):
-    command = ["curl", "-sSf", "--noproxy", "*", "-X", "POST", "-T", file, f"{server.url}/datasets?name=sent"]
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-    server.client.delete("/datasets/sent").raise_for_status()
+def send_and_delete(server, file):
+    server.client.delete(f"/datasets/{send_file(server, file)['id']}").raise_for_status()
 
 
 def one_row(server):
@@ -48,7 +46,7 @@ def under_load(bench):
     write_csv(file, 2)
     chores = [
         lambda: train(server.client, dataset, "lasso"),
-        lambda: send_file(server, file),
+        lambda: send_and_delete(server, file),
         lambda: server.client.put("/models/flipped/aliases/live", json={"version": next(versions)}).raise_for_status(),
     ]
 
@@ -73,7 +71,7 @@ def large_upload(bench):
     write_csv(file, 106)
     with bench.start("large") as server, ThreadPoolExecutor(1) as pool, httpx.Client(trust_env=False) as client:
         call, process, peak, waits = one_row(server), psutil.Process(server.process.pid), 0, []
-        started, sending = time.perf_counter(), pool.submit(send_file, server, file)
+        started, sending = time.perf_counter(), pool.submit(send_and_delete, server, file)
         while not sending.done():
             waits.append(client.post(call.url, content=call.body).raise_for_status().elapsed.total_seconds())
             peak = max(peak, heap([process]))

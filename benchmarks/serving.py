@@ -10,6 +10,7 @@ import httpx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from formulaic import model_matrix
 from numpy.testing import assert_allclose
 
 from benchmarks.data import columns_of, dense, with_categories
@@ -143,11 +144,20 @@ def predict(bench):
     numbers, mixed = pd.DataFrame(columns_of(x)), pd.DataFrame(columns_of(few.round(4), codes))
     numbers.assign(y=y)[:20_000].to_parquet(bench.folder / "numbers.parquet")
     mixed.assign(y=few_y).to_parquet(bench.folder / "mixed.parquet")
+    amounts = numbers.iloc[:20_000, :10].assign(x0=lambda frame: np.exp(frame.x0).round(4))
+    others = " + ".join(amounts.columns[2:])
+    terms = pd.DataFrame(
+        model_matrix(f"0 + np.log(x0) + cr(x1, knots=(-1, 0, 1), constraints='center') + {others}", amounts)
+    )
+    terms.assign(y=y[:20_000]).to_parquet(bench.folder / "terms.parquet")
     with on_core(0):
         server = bench.enter_context(bench.start("serving"))
     for name in ("numbers", "mixed"):
         dataset = answer(server.client.post("/datasets", content=(bench.folder / f"{name}.parquet").read_bytes()), 201)
         train(server.client, dataset["id"], "logistic", name=name, C=1, cv=None, standardize=False)
+    formula = f"y ~ log(x0) + ns(x1, knots = c(-1, 0, 1)) + {others}"
+    dataset = bench.upload(amounts.assign(y=y[:20_000]), server.client)
+    bench.train(dataset, "logistic", 1e-9, server.client, name="curved", formula=formula, cv=None)
     url, onnx_name = f"{server.url}/predict", "FastAPI + ONNX Runtime"
 
     def agreeing(ours, theirs):
@@ -162,8 +172,13 @@ def predict(bench):
         # The peer gets a bare array, its quickest form; ours matches each value by name.
         ours = Call(url, {"model": "numbers", "rows": numbers[:1].to_dict("records")})
         pair = agreeing(ours, Call(f"{onnx}/arrays", {"rows": x[:1].tolist()}))
-        yield contest(bench, "/predict, one row of 60 numbers", *pair, 2.5)
-        yield contest(bench, "/predict, one row of 10 mixed values", *records(1), 2.5)
+        yield contest(bench, "/predict, one row of 60 numbers", *pair, 3)
+        yield contest(bench, "/predict, one row of 10 mixed values", *records(1), 3)
+
+        # The peer is spared the formula: it gets the terms ready made.
+        ours = Call(url, {"model": "curved", "rows": amounts[:1].to_dict("records")})
+        pair = agreeing(ours, Call(f"{onnx}/terms", {"rows": terms[:1].to_numpy().tolist()}))
+        yield contest(bench, "/predict, one row of 10 numbers, with a log and a spline", *pair, 2.5)
 
         tensor = {"name": "x", "shape": [1, 60], "datatype": "FP64", "data": x[0].tolist()}
         ours, theirs = (

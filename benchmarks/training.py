@@ -1,16 +1,13 @@
-"""Training, evaluating and uploading, against libraries working on arrays already in memory."""
+"""Training and evaluating, against libraries working on arrays already in memory."""
 
-import subprocess
 from functools import cache
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 from numpy.testing import assert_allclose
 from scipy import special
 
 from benchmarks.data import columns_of, dense, with_categories
-from benchmarks.harness import Row, best_time, duration, race
+from benchmarks.harness import race
 from tests.calls import answer, by_term
 
 UNSCALED = {"standardize": False, "exclude": ["fold"]}
@@ -47,7 +44,7 @@ def lasso(bench):
     in_r, (_, middle) = bench.peer("gaussian", "R", x=x, y=y, fold=fold, grid=alphas)
     assert_allclose([candidate["score"] for candidate in model["tuning"]["candidates"]], errors, rtol=1e-3)
     assert_allclose(along_path(bench, model, 49), middle, atol=2e-3)
-    yield race("Lasso, 100 alphas, 10 folds, 500,000 x 100", ours, {"`LassoCV`": theirs, "`cv.glmnet`": in_r}, 15)
+    yield race("Lasso, 100 alphas, 10 folds, 500,000 x 100", ours, {"`LassoCV`": theirs, "`cv.glmnet`": in_r}, 25)
 
 
 def ridge_leave_one_out(bench):
@@ -136,38 +133,21 @@ def evaluate(bench):
     yield race("/evaluate, 5,000,000 rows, five features", ours, {"`roc_curve` + `auc`": theirs}, 2)
 
 
-def upload(bench):
-    x, y = dense(500_000, 100)
-    file = bench.folder / "table.csv"
-    pyarrow.csv.write_csv(pa.table(columns_of(x.round(6), y=y.round(6))), file)
-    command = [
-        "curl",
-        "-sSf",
-        "--noproxy",
-        "*",
-        "-X",
-        "POST",
-        "-T",
-        file,
-        f"{bench.server.url}/datasets?name=csv",
-    ]
-    times = []
-    for _ in range(5):
-        # Each try starts with the last one's memory freed, as each of pandas' does.
-        bench.server.client.delete("/datasets/csv")
-        times.append(best_time(lambda: subprocess.run(command, stdout=subprocess.DEVNULL, check=True), 1e-9)[0])
-    theirs, (means,) = bench.peer("read_csv")
-    stored = answer(bench.server.client.get("/datasets/csv"))["columns"]
-    assert_allclose([column["mean"] for column in stored], means, atol=1e-12)
-    job = f"Upload of a {file.stat().st_size / 1e6:.0f} MB CSV, typed and stored"
-    yield race(job, min(times), {"`pandas.read_csv` alone": theirs}, 0.5)
-    yield Row("The first of those uploads", duration(times[0]))
+def best_subset(bench):
+    """Equal effects on columns that are all alike leave the search little to prune."""
+    random = np.random.default_rng(0)
+    x = np.sqrt(0.9) * random.standard_normal((1000, 1)) + np.sqrt(0.1) * random.standard_normal((1000, 25))
+    y = x.sum(axis=1) + random.standard_normal(1000)
+    ours, model = bench.train(bench.upload(columns_of(x, y=y)), "best_subset", cv=None, select={"by": "bic"})
+    theirs, (_, chosen) = bench.peer("exhaustive", "R", x=x, y=y)
+    assert list(by_term(model))[1:] == [f"x{index}" for index in chosen]
+    yield race("Best subset, 1,000 x 25, correlated 0.9, equal effects, `cv: null`", ours, {"R leaps": theirs}, 1)
 
 
 JOBS = {
     job.__name__: job
     for job in (
         *(lasso, ridge_leave_one_out, stepwise, ols, ridge, logistic, l1_logistic),
-        *(wide_lasso, many_levels, evaluate, upload),
+        *(wide_lasso, many_levels, best_subset, evaluate),
     )
 }

@@ -62,13 +62,44 @@ def adelie_cv(x, y, fold, grid):
     return lambda: adelie.cv_grpnet(x, glm, n_folds=10, min_ratio=0.01, seed=0, n_threads=2, **options), middle
 
 
-def glum_logistic(x, codes, y):
-    import glum
+def frame_of(x, codes):
     import pandas as pd
 
-    frame = pd.DataFrame(x).add_prefix("x").join(pd.DataFrame(codes).add_prefix("g").astype("category"))
+    return pd.DataFrame(x).add_prefix("x").join(pd.DataFrame(codes).add_prefix("g").astype("category"))
+
+
+def glum_logistic(x, codes, y):
+    import glum
+
+    frame = frame_of(x, codes)
     model = glum.GeneralizedLinearRegressor(family="binomial", alpha=1 / len(y), l1_ratio=0, drop_first=True)
     return lambda: model.fit(frame, y), lambda fit: [fit.coef_]
+
+
+def glum_poisson(x, codes, y, exposure):
+    import glum
+
+    frame, model = frame_of(x, codes), glum.GeneralizedLinearRegressor(family="poisson", alpha=0, drop_first=True)
+    return lambda: model.fit(frame, y, offset=np.log(exposure)), lambda fit: [fit.coef_]
+
+
+def glum_gamma(alpha, x, y):
+    import glum
+
+    model = glum.GeneralizedLinearRegressor(family="gamma", alpha=float(alpha), l1_ratio=0)
+    return lambda: model.fit(x, y), lambda fit: [fit.coef_]
+
+
+def gamma_regressor(alpha, x, y):
+    return lambda: linear_model.GammaRegressor(alpha=float(alpha)).fit(x, y), lambda fit: [fit.coef_]
+
+
+def pyfixest_ols(x, codes, y):
+    import pyfixest
+
+    frame = frame_of(x, codes).assign(y=y)
+    formula = f"y ~ {'+'.join(frame.filter(like='x'))} | {'+'.join(frame.filter(like='g'))}"
+    return lambda: pyfixest.feols(formula, frame, vcov={"CRV1": "g0"}), lambda fit: [fit.coef()]
 
 
 def roc(y, scores):

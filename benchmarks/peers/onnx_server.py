@@ -32,14 +32,17 @@ def training_rows(name):
     return frame.drop(columns="y"), frame.y.astype(int)
 
 
-def logistic():
-    return LogisticRegression(solver="newton-cholesky", tol=1e-10)
+def logistic(C=1.0):
+    return LogisticRegression(C=C, solver="newton-cholesky", tol=1e-10)
 
 
 numbers, y = training_rows("numbers")
 fitted = logistic().fit(numbers.to_numpy(), y)
 joblib.dump(fitted, "numbers.joblib")
 numbers_session = session(fitted, numbers.to_numpy(np.float32)[:1])
+
+terms, y = training_rows("terms")
+terms_session = session(logistic(np.inf).fit(terms.to_numpy(), y), terms.to_numpy(np.float32)[:1])
 
 mixed, y = training_rows("mixed")
 TYPES = {name: np.float32 if name.startswith("x") else object for name in mixed}
@@ -71,6 +74,11 @@ def respond(labels, probabilities):
 @app.post("/arrays")
 async def arrays(request: Arrays):
     return respond(*numbers_session.run(None, {"X": np.array(request.rows, np.float32)}))
+
+
+@app.post("/terms")
+async def ready_terms(request: Arrays):
+    return respond(*terms_session.run(None, {"X": np.array(request.rows, np.float32)}))
 
 
 @app.post("/mixed")
