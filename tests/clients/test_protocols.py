@@ -175,3 +175,9 @@ def test_a_bad_invocation_is_a_400_in_mlflows_form(client, models, body, cause):
     error = answer(client.post("/models/p-numbers/invocations", json=body), 400)
     assert error["error_code"] == "BAD_REQUEST"
     assert cause in error["message"]
+
+
+@pytest.mark.parametrize("probe", ["ping", "health"])
+def test_mlflows_probes_tell_whether_the_model_is_there(client, models, probe):
+    assert client.get(f"/models/p-numbers/{probe}").status_code == 200
+    assert "error_code" in answer(client.get(f"/models/p-absent/{probe}"), 404)

@@ -77,8 +77,9 @@ async def invoke_model(ref: ModelRef) -> None:
     raise AssertionError("The middleware sends invocations to their handler; this route only describes them.")
 
 
+@router.get("/health", include_in_schema=False)
 @router.get("/ping", summary="Is the model loaded? (MLflow)")
 @RouteRules(for_predict_keys=True, is_quiet=True)
 def ping_model(services: ServicesDep, ref: ModelRef) -> None:
-    """Loads the model if need be. MLflow's client calls this while it waits for a server."""
+    """Loads the model if need be. MLflow's client calls this while it waits for a server. `/health` is the same."""
     services.models.get(ref)
