@@ -121,7 +121,7 @@ class Comparison(Described):
     """The id of the model compared with."""
     metric: str
     difference: Figure
-    """This model's figure minus the other's."""
+    """This model's metric minus the other's."""
     interval: Interval
     p_value: Figure
 

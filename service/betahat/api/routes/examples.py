@@ -67,7 +67,7 @@ TRAIN = _examples(
     lars=("Least angle regression", {**_WINE, "algorithm": "lars"}),
     bayesian_ridge=("Bayesian ridge", {**_ABALONE, "algorithm": "bayesian_ridge"}),
     gradient_boosting=(
-        "Boosted trees, as a yardstick",
+        "Boosted trees, to compare with",
         {**_WINE, "algorithm": "gradient_boosting", "name": "wine-trees"},
     ),
 )
