@@ -121,6 +121,14 @@ def test_an_alias_refuses_a_version_that_would_break_its_callers(client, dataset
     ]
 
 
+def test_an_alias_warns_when_an_input_changes_its_type(client, dataset):
+    train(client, dataset, "ols", features=["area", "fold"], name="retyped")
+    train(client, dataset, "ols", features=["area", "fold"], categorical=["fold"], name="retyped")
+    answer(client.put("/models/retyped/aliases/live", json={"version": 1}))
+    moved = answer(client.put("/models/retyped/aliases/live", json={"version": 2}))
+    assert warned(moved, "inputs_changed") == ["fold"]
+
+
 def test_old_versions_are_deleted_but_not_aliased_ones_and_history_outlives_them(client, dataset):
     for _ in range(4):
         train(client, dataset, "ols", features=["area"], cv=None, name="pruned", tags={"a": "b"})

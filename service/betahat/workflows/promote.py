@@ -40,7 +40,7 @@ def promote(store: Store, settings: Settings, promotion: Promotion, key: str | N
         if previous is not None:
             present = store.models.get(f"{name}:{previous}")
             breaks = _breaking_changes(present, trained_features(store, settings, present), candidate)
-            warnings = _new_input_warnings(present, candidate)
+            warnings = _new_input_warnings(present, candidate) + _changed_kind_warnings(present, candidate)
         needs_force = bool(breaks) and not store.history.has_served(name, alias, version)
         change = f"Unlike version {previous}, version {version} {', and '.join(breaks)}."
         if needs_force and not promotion.force:
@@ -78,6 +78,20 @@ def _new_input_warnings(present: Description, candidate: Description) -> list[No
         return []
     message = f"Callers must now also send {listing(added)}, which version {present['version']} did not need."
     return [Notice(code="inputs_changed", message=message, columns=added)]
+
+
+def _changed_kind_warnings(present: Description, candidate: Description) -> list[Notice]:
+    """A number that becomes a category refuses the values between its levels, and the reverse refuses text."""
+    kinds = {column["name"]: column["kind"] for column in present["inputs"]}
+    changed = [
+        column["name"] for column in candidate["inputs"] if kinds.get(column["name"]) not in (None, column["kind"])
+    ]
+    if not changed:
+        return []
+    message = (
+        f"Version {present['version']} had another type for {listing(changed)}, so callers' values may be refused."
+    )
+    return [Notice(code="inputs_changed", message=message, columns=changed)]
 
 
 def _inputs(model: Description) -> list[str]:
