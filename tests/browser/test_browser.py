@@ -45,6 +45,7 @@ def test_a_newcomer_trains_predicts_and_reads_both_reports(page, start_server, t
     expect(page.locator(".tiles")).to_contain_text(f"{model['metrics']['cv']['auc']:.3f}")
     expect(page.get_by_role("img", name="ROC curve")).to_be_visible()
     page.get_by_role("link", name="sonar").click()
+    page.get_by_role("link", name="Charts and statistics").click()
     expect(page.get_by_role("img", name="Correlations")).to_be_visible()
 
     saved = tmp_path / "saved.html"
@@ -67,7 +68,7 @@ def test_with_keys_a_browser_signs_in_watches_a_job_and_signs_out(page, start_se
     page.get_by_role("button", name="Sign in").click()
     expect(page.get_by_role("img", name="Distributions, by sex")).to_be_visible()
     page.get_by_role("link", name="betahat").click()
-    expect(page.get_by_role("row", name="waiting").get_by_role("progressbar")).to_be_visible()
+    expect(page.get_by_role("progressbar", name="waiting")).to_be_visible()
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("API key")).to_be_visible()
     page.go_back()

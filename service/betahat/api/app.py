@@ -19,8 +19,9 @@ from betahat.api.middleware.monitoring import Meter
 from betahat.api.middleware.requests import RequestMiddleware
 from betahat.api.openapi import amend_document
 from betahat.api.pages import reports, sign_in
-from betahat.api.pages import routes as pages
 from betahat.api.pages.swagger import add_swagger
+from betahat.api.pages.workbench import add_workbench
+from betahat.api.pages.workbench.failures import show_failure
 from betahat.api.problems import problems
 from betahat.api.routes import (
     aliases,
@@ -61,7 +62,6 @@ ROUTERS = [
     # Before the other charts, whose path would match its own.
     drift.router,
     charts.router,
-    pages.router,
     reports.router,
     jobs.router,
 ]
@@ -100,7 +100,12 @@ def _routes(services: Services) -> FastAPI:
         redoc_url=None,
         lifespan=_lifespan,
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers=dict.fromkeys([Exception, HTTPException, RequestValidationError], _leave_to_middleware),
+        exception_handlers={
+            HTTPException: _leave_to_middleware,
+            RequestValidationError: _leave_to_middleware,
+            # Starlette sends this handler's answer and then raises the error again, so the middleware still logs it.
+            Exception: _leave_to_middleware if services.settings.role == "worker" else show_failure,
+        },
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.services = services
@@ -113,7 +118,8 @@ def _routes(services: Services) -> FastAPI:
         # Their errors have each protocol's own form.
         for router in (mlflow.router, open_inference.router):
             app.include_router(router)
-        if services.settings.api_keys:
+        add_workbench(app)
+        if services.settings.has_keys:
             app.include_router(sign_in.router)
     app.include_router(health.router)
     amend_document(app, has_keys=bool(services.settings.api_keys))

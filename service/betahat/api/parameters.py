@@ -7,8 +7,7 @@ from fastapi import Depends, Header, Path, Query, Request
 from pydantic import BaseModel, Field
 from starlette.responses import Response
 
-from betahat.api.middleware.guard import bearer_key
-from betahat.api.services import ServicesDep
+from betahat.api.middleware.guard import CALLERS_KEY
 from betahat.names import Name, key_fingerprint
 
 Item = TypeVar("Item")
@@ -57,9 +56,9 @@ async def _paging(
 PagingDep = Annotated[Paging, Depends(_paging)]
 
 
-def _fingerprint(request: Request, services: ServicesDep) -> str | None:
-    key = bearer_key(request.headers.get("authorization", "").encode("latin-1"))
-    return key_fingerprint(key) if key and services.settings.has_keys else None
+def _fingerprint(request: Request) -> str | None:
+    key = request.scope.get(CALLERS_KEY)
+    return key_fingerprint(key) if key else None
 
 
 # The fingerprint of the key that the guard let in. None on a server without keys.

@@ -47,6 +47,12 @@ class History:
             rows, following = page_of(connection, history, select(history).where(history.c.name == name), limit, cursor)
         return Page([row._asdict() for row in rows], following)
 
+    def last_left(self, name: str, alias: str) -> int | None:
+        """The version that the alias pointed at before its last move."""
+        moves = select(history.c.previous).where(history.c.name == name, history.c.alias == alias)
+        with self._database.read() as connection:
+            return connection.scalar(moves.order_by(history.c.position.desc()).limit(1))
+
     def has_served(self, name: str, alias: str, version: int) -> bool:
         """Whether the alias has ever pointed at that version."""
         # `previous` covers an alias that was set before there was a history.

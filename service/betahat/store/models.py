@@ -93,6 +93,12 @@ class Models:
         with self._database.read() as connection:
             return connection.scalar(_ALIASED_VERSION, {"name": name, "alias": alias})
 
+    def aliases_of(self, name: str) -> dict[str, int]:
+        """The version that each of the name's aliases points at."""
+        query = select(aliases.c.alias, models.c.version).join(models).where(aliases.c.name == name)
+        with self._database.read() as connection:
+            return dict(connection.execute(query.order_by(aliases.c.alias)).all())
+
     def document(self, ref: str) -> bytes:
         """The model's identity and description, as JSON."""
         with self._database.read() as connection:

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from starlette.types import Scope
 
-from betahat.api.middleware.guard import OPEN_PREFIX
+from betahat.api.middleware.guard import SWAGGER_FILES, WORKBENCH_FILES
 
 Header = tuple[bytes, bytes]
 
@@ -49,6 +49,9 @@ class Prefix:
 def for_the_caller(headers: Iterable[Header], scope: Scope, prefix: Prefix) -> list[Header]:
     """An answer's headers, with the prefix in its `Location`, and forbidding caches to keep users' data."""
     finished = [(name, prefix.locate(value) if name == b"location" else value) for name, value in headers]
-    if not scope["path"].startswith(OPEN_PREFIX):
+    if scope["path"].startswith(WORKBENCH_FILES):
+        # A browser may keep the scripts, but must not mix an earlier release's with this one's pages.
+        finished.append((b"cache-control", b"no-cache"))
+    elif not scope["path"].startswith(SWAGGER_FILES):
         finished.append((b"cache-control", b"no-store"))
     return finished

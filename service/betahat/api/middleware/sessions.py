@@ -15,7 +15,7 @@ _SESSION = re.compile(rb"(?:^|;\s*)%b=([0-9]{1,12})\.([0-9a-f]{64})" % COOKIE.en
 
 
 def _signature(key: str, expiry: int) -> str:
-    return hmac.digest(key.encode(), f"read until {expiry}".encode(), "sha256").hex()
+    return hmac.digest(key.encode(), f"signed in until {expiry}".encode(), "sha256").hex()
 
 
 def new_session(key: str) -> str:
@@ -23,7 +23,9 @@ def new_session(key: str) -> str:
     return f"{expiry}.{_signature(key, expiry)}"
 
 
-def has_session(cookie_header: bytes, keys: Iterable[str]) -> bool:
+def session_key(cookie_header: bytes, keys: Iterable[str]) -> bytes | None:
+    """The key that the browser signed in with, or None if it has no valid session."""
     if not (found := _SESSION.search(cookie_header)) or (expiry := int(found[1])) < time.time():
-        return False
-    return any(hmac.compare_digest(found[2].decode(), _signature(key, expiry)) for key in keys)
+        return None
+    signature = found[2].decode()
+    return next((key.encode() for key in keys if hmac.compare_digest(signature, _signature(key, expiry))), None)

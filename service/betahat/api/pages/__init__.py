@@ -1,1 +1,1 @@
-"""What a browser is shown: the home page, reports, the sign-in form and Swagger UI."""
+"""What a browser is shown: the workbench, reports, the sign-in form and Swagger UI."""

@@ -1,0 +1,52 @@
+"""What every page of the workbench shares: its content policy, its styles, and what it knows of its caller."""
+
+from functools import partial
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import APIRouter, Request
+from starlette.responses import HTMLResponse, Response
+
+from betahat.api.middleware.guard import CALLERS_KEY, READ_ONLY, WANTED_PAGE, WORKBENCH_FILES
+from betahat.api.pages.html import page
+
+router = APIRouter()
+
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+)
+
+
+def workbench_page(template: str, request: Request, status: int = 200, **values: Any) -> HTMLResponse:
+    scope = request.scope
+    answer = page(
+        f"workbench/{template}",
+        _shown_path(request),
+        status,
+        signed_in=CALLERS_KEY in scope,
+        may_write=READ_ONLY not in scope,
+        step=partial(quote, safe=""),
+        here=partial(_with_query, request),
+        **values,
+    )
+    answer.headers["Content-Security-Policy"] = POLICY
+    return answer
+
+
+def _shown_path(request: Request) -> str:
+    """A path with as many steps as the browser sees, to which an escaped slash is no separator."""
+    escaped_slashes = request.scope["raw_path"].lower().count(b"%2f")
+    return request.scope.get(WANTED_PAGE, request.scope["path"]).replace("/", "", escaped_slashes)
+
+
+def _with_query(request: Request, **changes: Any) -> str:
+    """A link to the same page with some parameters changed. None removes one."""
+    query = dict(request.query_params) | changes
+    return "?" + urlencode({name: value for name, value in query.items() if value is not None})
+
+
+@router.get(f"{WORKBENCH_FILES}style.css")
+def report_styles() -> Response:
+    """The styles that a report holds inline. The workbench builds on them."""
+    return Response(page("style.css", "/").body, media_type="text/css")

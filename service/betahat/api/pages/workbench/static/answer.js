@@ -1,0 +1,51 @@
+// One row's prediction, with its probabilities and each input's contribution.
+
+import { bars, element, warningList } from "./elements.js";
+import { figure, percent, signed } from "./numbers.js";
+
+const MOST_CLASSES = 6;
+const MOST_INPUTS = 10;
+const DIGITS = 5;
+
+function probabilityBars({ classes, probabilities, predictions }) {
+  if (!probabilities) return "";
+  const rows = classes.map((label, place) => {
+    const share = probabilities[0][place];
+    return { label: String(label), to: share, figure: percent(share), tone: label === predictions[0] ? "" : "muted" };
+  });
+  return bars(rows.length > 2 ? rows.sort((a, b) => b.to - a.to).slice(0, MOST_CLASSES) : rows);
+}
+
+function contributionBars({ contributions, baseline, classes, predictions }) {
+  const ranked = Object.entries(contributions[0]).sort(([, a], [, b]) => Math.abs(b) - Math.abs(a));
+  const total = (entries) => entries.reduce((sum, [, value]) => sum + value, 0);
+  const rest = ranked.length > MOST_INPUTS + 1 ? ranked.slice(MOST_INPUTS) : [];
+  const shown = rest.length ? [...ranked.slice(0, MOST_INPUTS), [`${rest.length} other inputs`, total(rest)]] : ranked;
+  const reach = Math.max(...shown.map(([, value]) => Math.abs(value))) || 1;
+  const rows = shown.map(([label, value]) => (
+    { label, from: 0.5, to: 0.5 + value / reach / 2, figure: signed(value), tone: value < 0 ? "down" : "" }
+  ));
+  const start = [baseline].flat()[0];
+  const towards = classes ? ` More means ${classes.length === 2 ? classes[1] : predictions[0]}.` : "";
+  const sum = `With a baseline of ${figure(start)}, they sum to ${figure(start + total(ranked))}.${towards}`;
+  return [bars(rows), element("small", {}, sum)];
+}
+
+function intervalText({ lower, upper, classes, scores }) {
+  if (!lower) return scores ? `Score ${figure(scores[0])}` : "";
+  if (!classes) return `95% interval: ${figure(lower[0], DIGITS)} to ${figure(upper[0], DIGITS)}`;
+  const write = scores ? figure : percent;
+  return `95% interval for ${classes[1]}: ${write(lower[0])} to ${write(upper[0])}`;
+}
+
+/** With null for an answer, the last one is withdrawn. */
+export function showAnswer(card, answer) {
+  const fill = (name, ...content) => card.querySelector(`[data-${name}]`).replaceChildren(...content);
+  card.classList.toggle("stale", !answer);
+  fill("prediction", !answer ? "–" : answer.classes ? String(answer.predictions[0]) : figure(answer.predictions[0], DIGITS));
+  fill("interval", answer ? intervalText(answer) : "The form says what is wrong.");
+  if (!answer) return;
+  fill("probabilities", probabilityBars(answer));
+  fill("warnings", warningList(answer.warnings));
+  fill("contributions", ...contributionBars(answer));
+}

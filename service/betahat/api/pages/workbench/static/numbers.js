@@ -1,0 +1,17 @@
+// Figures as text.
+
+const written = (value, options) => (value == null ? "–" : value.toLocaleString("en-US", options).replace("-", "−"));
+
+/** That many significant digits, or all of the whole part. */
+export function figure(value, digits = 3, signDisplay = "auto") {
+  const size = Math.abs(value);
+  if (size && (size < 1e-5 || size >= 1e15)) {
+    return written(value, { signDisplay, notation: "scientific", maximumSignificantDigits: digits }).toLowerCase();
+  }
+  const precision = size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
+  return written(value, { signDisplay, ...precision });
+}
+
+export const signed = (value) => figure(value, 3, "exceptZero");
+
+export const percent = (share) => written(share, { style: "percent", minimumFractionDigits: 1 });
