@@ -20,7 +20,7 @@ test-cluster: .venv/cluster.installed
 test-wheel: .venv/dev.installed
 	$(BIN)/pytest tests/wheel $(ARGS)
 
-# Time the service beside its peers. It needs curl, wrk, and R with glmnet and leaps. ARGS picks jobs.
+# Time the service beside its peers. It needs curl, wrk and micromamba. ARGS picks jobs.
 bench: .venv/cluster.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 

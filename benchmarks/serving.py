@@ -146,9 +146,8 @@ def predict(bench):
     mixed.assign(y=few_y).to_parquet(bench.folder / "mixed.parquet")
     amounts = numbers.iloc[:20_000, :10].assign(x0=lambda frame: np.exp(frame.x0).round(4))
     others = " + ".join(amounts.columns[2:])
-    terms = pd.DataFrame(
-        model_matrix(f"0 + np.log(x0) + cr(x1, knots=(-1, 0, 1), constraints='center') + {others}", amounts)
-    )
+    spline = "cr(x1, knots=(-1, 0, 1), constraints='center')"
+    terms = pd.DataFrame(model_matrix(f"0 + np.log(x0) + {spline} + {others}", amounts))
     terms.assign(y=y[:20_000]).to_parquet(bench.folder / "terms.parquet")
     with on_core(0):
         server = bench.enter_context(bench.start("serving"))

@@ -55,6 +55,7 @@ class Piecewise(Node, frozen=True, tag="piecewise"):
 
 
 Expression = Column | Number | Apply | Among | Bin | Piecewise
+OfRow = Callable[[Sequence[Any]], float]
 
 
 class OutsideDomain(Exception):
@@ -184,7 +185,7 @@ def _horner(coefficients: Any, x: Any) -> Any:
     return total
 
 
-def compile_for_one_row(node: Expression, place_of: Mapping[str, int]) -> Callable[[Sequence[Any]], float] | None:
+def compile_for_one_row(node: Expression, place_of: Mapping[str, int]) -> OfRow | None:
     """What `Evaluator` gives for one row, to the last bit, without arrays; or None where that would not be quicker.
 
     The row holds each numeric column at its `place_of`. Outside a function's domain the result is not finite.
@@ -198,15 +199,23 @@ def compile_for_one_row(node: Expression, place_of: Mapping[str, int]) -> Callab
     arguments = [argument for argument in compiled if argument]
     if len(arguments) < len(compiled):
         return None
-    if isinstance(node, Apply) and isinstance(function := FUNCTIONS[node.function], np.ufunc):
-        # Times zero, an infinite argument makes the result NaN, even where the function would hide it.
-        return lambda row: float(function(*(values := [argument(row) for argument in arguments]))) + 0 * sum(values)
-    if not isinstance(node, Piecewise):
+    if isinstance(node, Piecewise):
+        return _piecewise_for_one_row(node, *arguments)
+    if not isinstance(node, Apply) or not isinstance(function := FUNCTIONS[node.function], np.ufunc):
         return None
+    # Times zero, an infinite argument makes the result NaN, even where the function would hide it.
+    first, second = arguments[0], arguments[-1]
+    if len(arguments) == 1:
+        return lambda row: float(function(x := first(row))) + 0 * x
+    return lambda row: float(function(x := first(row), y := second(row))) + 0 * (x + y)
+
+
+def _piecewise_for_one_row(node: Piecewise, argument: OfRow) -> OfRow:
+    breaks, origins, coefficients = node.breaks, node.origins, node.coefficients
 
     def piecewise(row: Sequence[Any]) -> float:
-        x = arguments[0](row)
-        run = bisect_right(node.breaks, x)
-        return _horner(node.coefficients[run], x - node.origins[run])
+        x = argument(row)
+        run = bisect_right(breaks, x)
+        return _horner(coefficients[run], x - origins[run])
 
     return piecewise

@@ -8,8 +8,8 @@ import re
 import struct
 from collections.abc import Callable, Sequence
 from functools import reduce
-from operator import iadd, itemgetter
-from typing import Any, Literal
+from operator import iadd, itemgetter, mul
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -19,7 +19,7 @@ from betahat.families.links import LARGEST_EXPONENT, Link
 from betahat.formula.expressions import compile_for_one_row
 from betahat.models.checks import OrdinaryValues
 from betahat.models.linear import LinearPredictor
-from betahat.models.variables import MISSING, Values, Variable
+from betahat.models.variables import MISSING, Values, Variable, VariableLayout
 
 # msgspec finds a field by scanning, which is slow for many fields in an unexpected order.
 MOST_FIELDS = 512
@@ -31,21 +31,29 @@ def _type_of(variable: Variable) -> Any:
     return plain | None if variable.nullable else plain
 
 
+def _record_decoder(inputs: list[Variable], types: list[Any]) -> Callable[[msgspec.Raw], list[Any]]:
+    fields = [(f"f{place}", of_input) for place, of_input in enumerate(types)]
+    names = {field: variable.name for (field, _), variable in zip(fields, inputs, strict=True)}
+    record = msgspec.defstruct("Record", fields, rename=names, gc=False)
+    return msgspec.json.Decoder(list[record]).decode  # type: ignore[valid-type]
+
+
+def _numbers_then_categories(layout: VariableLayout) -> list[Variable]:
+    return [layout.variables[index] for index in layout.numbers + layout.categories]
+
+
 class RecordReader:
     """Reads rows given as objects into records, which hold the numbers and then the categories."""
 
     def __init__(self, ordinary: OrdinaryValues, predictor: LinearPredictor | None, link: Link) -> None:
         layout = ordinary.layout.of_inputs
-        inputs = [layout.variables[index] for index in layout.numbers + layout.categories]
-        fields = [(f"f{place}", _type_of(variable)) for place, variable in enumerate(inputs)]
-        names = {field: variable.name for (field, _), variable in zip(fields, inputs, strict=True)}
-        record = msgspec.defstruct("Record", fields, rename=names, gc=False)
-        self._decode = msgspec.json.Decoder(list[record]).decode  # type: ignore[valid-type]
+        inputs = _numbers_then_categories(layout)
+        self._decode = _record_decoder(inputs, list(map(_type_of, inputs)))
         self.width = len(inputs)
         self._numbers = len(layout.numbers)
         self._nullable = [variable.nullable for variable in inputs]
         self._codes = [variable.positions | {None: MISSING} for variable in inputs[self._numbers :]]
-        self._sum = RecordSum.of(ordinary, predictor, link) if predictor else None
+        self.sum = RecordSum.of(ordinary, predictor, link) if predictor else None
 
     @classmethod
     def of(cls, ordinary: OrdinaryValues, predictor: LinearPredictor | None, link: Link) -> "RecordReader | None":
@@ -78,15 +86,19 @@ class RecordReader:
             return None
         return Values(numbers, codes)
 
-    def sums(self, records: list[Any]) -> list[float] | None:
-        """Linear predictors without NumPy, whose overhead is most of the time for a few rows."""
-        return self._sum(records) if self._sum else None
+
+def _ordinary_type(variable: Variable, floor: float, ceiling: float) -> Any:
+    """A number's type that lets the decoder check its range."""
+    if variable.kind == "boolean":
+        return bool
+    low, high = (end if math.isfinite(end) else None for end in (floor, ceiling))
+    return Annotated[float, msgspec.Meta(ge=low, le=high)]
 
 
 class RecordSum:
     """A `LinearPredictor` of plain or derived numbers and of categories, as Python's floats, summed in the same order.
 
-    It gives None for a row that might need a warning or a refusal.
+    For a few rows NumPy's overhead would be most of the time.
     """
 
     def __init__(
@@ -94,7 +106,10 @@ class RecordSum:
     ) -> None:
         layout, slopes = predictor.layout, predictor.number_slopes[0].tolist()
         inputs = len(layout.of_inputs.numbers)
-        self._numbers = list(zip(slopes, ordinary.floors.tolist(), ordinary.ceilings.tolist(), strict=True))[:inputs]
+        variables = _numbers_then_categories(layout.of_inputs)
+        numbers = map(_ordinary_type, variables[:inputs], ordinary.floors.tolist(), ordinary.ceilings.tolist())
+        self._decode = _record_decoder(variables, [*numbers, *map(_type_of, variables[inputs:])])
+        self._slopes = slopes[:inputs]
         self._derived = list(zip(slopes[inputs:], derived, strict=True))
         self._intercept = float(predictor.intercepts[0])
         self._largest = LARGEST_EXPONENT / 2 if link.name in ("log", "log1p") else math.inf
@@ -120,21 +135,22 @@ class RecordSum:
             return None
         return cls(ordinary, predictor, link, derived)
 
+    @np.errstate(all="ignore")
     def _with_derived(self, total: float, record: Sequence[Any]) -> float:
-        with np.errstate(all="ignore"):
-            for slope, derive in self._derived:
-                total += slope * derive(record)
+        for slope, derive in self._derived:
+            total += slope * derive(record)
         return total
 
-    def __call__(self, records: list[Any]) -> list[float] | None:
+    def of_rows(self, rows: msgspec.Raw) -> tuple[list[Any], list[float]] | None:
+        """The rows' records and linear predictors, or None if a row might need a warning or a refusal."""
         sums = []
         try:
+            records = self._decode(rows)
             for record in map(astuple, records):
                 total = 0.0
-                for (slope, floor, ceiling), value in zip(self._numbers, record, strict=False):
-                    if not floor <= value <= ceiling:
-                        return None
-                    total += slope * value
+                # From Python 3.12 `sum` compensates for rounding, and would differ from NumPy in the last bit.
+                for product in map(mul, self._slopes, record):
+                    total += product
                 if self._derived:
                     total = self._with_derived(total, record)
                 for place, effects in self._effects:
@@ -143,6 +159,6 @@ class RecordSum:
                 if not abs(total) < self._largest:
                     return None
                 sums.append(total)
-        except (TypeError, KeyError):
+        except (msgspec.MsgspecError, UnicodeError, KeyError):
             return None
-        return sums
+        return (records, sums) if sums else None

@@ -114,10 +114,9 @@ class RecordSource(Source):
 
     def linear_predictors(self, scorer: Scorer) -> FewRows | None:
         reader = scorer.records
-        if not reader or self.options is not DEFAULT_OPTIONS or len(self._rows) > MOST_BYTES_IN_PYTHON:
-            return None
-        records = reader.read(self._rows)
-        return (records, sums) if records and (sums := reader.sums(records)) else None
+        if reader and reader.sum and self.options is DEFAULT_OPTIONS and len(self._rows) <= MOST_BYTES_IN_PYTHON:
+            return reader.sum.of_rows(self._rows)
+        return None
 
 
 class MatrixSource(Source):
