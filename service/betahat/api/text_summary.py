@@ -113,6 +113,9 @@ def _coefficients(model: Fields) -> Lines:
             yield ""
         yield "Coefficients:" if label is None else f"Coefficients of class {shown(label)}:"
         yield from _table_of(rows, COEFFICIENT_HEADINGS)
+    if part := model.get("partly_listed"):
+        counts = f"{part['terms']:,} terms, of which the JSON has the first {part['listed']:,}"
+        yield from paragraph(f"{shown(part['feature'])} has {counts}. GET /models/{model['id']}/coefficients has all.")
     if any(coefficient.get("p_value") is not None for coefficient in model["coefficients"]):
         yield "Significance: " + ", ".join(f"{mark} p < {level}" for level, mark in STARS.items())
 

@@ -12,7 +12,7 @@ from betahat.models.bundle import bad_bundle
 from betahat.models.distributions import MOST_INPUTS, Distribution, Distributions, Levels
 from betahat.models.fitted import Coefficients, FittedModel, Trees, Uncertainty
 from betahat.models.spec import ModelSpec
-from betahat.models.terms import Term, categories_of, group_of
+from betahat.models.terms import Factor, Term, categories_of, group_of
 from betahat.models.tree_text import check_trees
 from betahat.models.variables import MISSING, UNSEEN, Variable
 from betahat.names import is_id
@@ -149,6 +149,7 @@ def _check_coefficients(model: FittedModel, coefficients: Coefficients, most_byt
     require(all(_is_number(variables, index) for index in coefficients.centres), "a centre is not a numeric variable's")
     if coefficients.uncertainty:
         _check_uncertainty(coefficients.uncertainty, outputs, terms)
+        _check_level_uncertainty(model, coefficients.uncertainty)
     # Scoring makes a table for each group of terms, with an entry for every combination of its levels.
     entries = len(variables) + sum(
         math.prod(len(model.profile.shares[category]) for category in categories_of(group, variables))
@@ -167,6 +168,20 @@ def _check_uncertainty(uncertainty: Uncertainty, outputs: int, terms: int) -> No
         "variances", uncertainty.variances, sources * (2 if uncertainty.variances.ndim == 2 else 1), finite=False
     )
     require(uncertainty.scales.all() and (uncertainty.df is None or uncertainty.df > 0), "a scale is not positive")
+
+
+def _check_level_uncertainty(model: FittedModel, uncertainty: Uncertainty) -> None:
+    if not (levels := uncertainty.levels):
+        return
+    groups = {group_of(term, model.spec.variables) for term in model.spec.terms}
+    uses = [group for group in groups if any(factor.variable == levels.category for factor in group)]
+    is_alone = levels.category in model.profile.shares and uses == [(Factor(levels.category),)]
+    require(is_alone and model.family.outputs == 1, "its absorbed category is not one")
+    codes = model.profile.shares[levels.category].shape
+    _check_array("levels.inverse", levels.inverse, codes)
+    _check_array("levels.variances", levels.variances, codes)
+    if levels.covariances is not None:
+        _check_array("levels.covariances", levels.covariances, (len(uncertainty.root), *codes))
 
 
 def _check_charted(model: FittedModel) -> None:

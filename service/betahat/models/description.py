@@ -60,6 +60,15 @@ class Coefficient(Described):
     bootstrap: Bootstrap | None = None
 
 
+class PartlyListed(Described):
+    """A category with too many terms to list. GET /models/{ref}/coefficients pages through them all."""
+
+    feature: str
+    terms: int = Field(ge=0)
+    listed: int = Field(ge=0)
+    """How many of them, from the first, are in `coefficients`."""
+
+
 class JointTest(Described):
     """Wald's test that all of a feature's coefficients are zero."""
 
@@ -189,6 +198,7 @@ class Model(ModelSummary):
     objective: str
     """What the fit minimises."""
     coefficients: list[Coefficient]
+    partly_listed: PartlyListed | None = None
     tests: list[JointTest] | None = None
     """For an unpenalised fit: each feature or interaction that R's `drop1` would try."""
     importances: list[Importance] | None

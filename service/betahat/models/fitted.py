@@ -35,6 +35,22 @@ class Profile(Record, frozen=True):
         return Profile(self.means[indices], self.lows[indices], self.highs[indices], self.had_missing[indices], shares)
 
 
+class LevelUncertainty(Record, frozen=True):
+    """Each level of an absorbed category has a source of error of its own, which bears on its coefficient alone.
+
+    The category's codes index each array's last axis. A level that was not fitted stands for the mean of the others.
+    """
+
+    category: int
+    # What it adds to the inverse information, and to the variance.
+    inverse: np.ndarray
+    variances: np.ndarray
+    # With each of the other sources of error, unless they are all zero.
+    covariances: np.ndarray | None
+    # Whether the levels' sources depend on each other, in a way that is not kept.
+    are_clustered: bool
+
+
 class Uncertainty(Record, frozen=True):
     """The covariance of the coefficients of z, which is 1 followed by (terms - centres) / scales.
 
@@ -55,6 +71,7 @@ class Uncertainty(Record, frozen=True):
     # Any other root is that of the inverse information, and so also gives leverages.
     is_posterior: bool = False
     intercept_variance: float = 0.0
+    levels: LevelUncertainty | None = None
 
     def times_variances(self, whitened: np.ndarray) -> np.ndarray:
         """V times an array in the shape (sources of error, any)."""

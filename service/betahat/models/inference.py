@@ -9,13 +9,14 @@ from betahat.formula.expressions import FUNCTIONS
 from betahat.metrics.scored import Scored
 from betahat.models.linear import LinearPredictor
 from betahat.models.scorer import TILE_VALUES, Scorer
-from betahat.models.terms import Term, expanded
+from betahat.models.terms import Factor, Term, expanded
 
 
 def covariance_of(predictor: LinearPredictor) -> tuple[list[Term], np.ndarray]:
     """The terms, the intercept first, and the covariance of their coefficients in original units.
 
-    The matrix has a row for each term of the first output, then for each of the second, and so on.
+    The matrix has a row for each term of the first output, then for each of the second, and so on. Under clustered
+    errors it is NaN between two levels of an absorbed category.
     """
     uncertainty = predictor.uncertainty
     assert uncertainty
@@ -31,8 +32,18 @@ def covariance_of(predictor: LinearPredictor) -> tuple[list[Term], np.ndarray]:
                 if frozenset(part) in row_of:
                     multiplied_out[row_of[frozenset(part)], column] = multiple
         to_original = multiplied_out @ to_original
-    bread = (uncertainty.root @ to_original.T).reshape(len(uncertainty.root), -1)
+    bread = (uncertainty.root @ to_original.T).reshape(len(uncertainty.root), uncertainty.root.shape[1] * len(terms))
     matrix = bread.T @ uncertainty.times_variances(bread)
+    if levels := uncertainty.levels:
+        [codes], places = predictor.levels_in((Factor(levels.category),)), np.array(predictor.absorbed_places) + 1
+        if levels.covariances is not None:
+            shared = levels.covariances[:, codes].T @ bread
+            matrix[places] += shared
+            matrix[:, places] += shared.T
+        variances = matrix[places, places] + levels.variances[codes]
+        if levels.are_clustered:
+            matrix[places[:, None], places] = np.nan
+        matrix[places, places] = variances
     if uncertainty.is_posterior:
         matrix += uncertainty.isotropic * to_original[:, 1:] @ to_original[:, 1:].T
         matrix[0, 0] += uncertainty.intercept_variance
@@ -50,9 +61,9 @@ def influence_of(scorer: Scorer, table: pa.Table, scored: Scored) -> Influence |
     uncertainty = predictor.uncertainty if predictor else None
     if predictor is None or uncertainty is None or uncertainty.is_posterior or model.family.outputs > 1:
         return None
-    tiles = list(scorer.tiles(table, max(16, TILE_VALUES // (len(predictor.terms) + 1))))
+    tiles = list(scorer.tiles(table, max(16, TILE_VALUES // (predictor.values_for_interval + 1))))
     linear = np.hstack([predictor.linear_predictors(values, any_missing=True) for values in tiles])
-    spreads = np.concatenate([(predictor.whitened(values) ** 2).sum(axis=0) for values in tiles])
+    spreads = np.concatenate([predictor.spreads(values) for values in tiles])
     weights: np.ndarray | float = 1.0
     if scored.weights is not None and not scored.counted:
         weights = scored.weights / model.mean_weight if model.spec.weights_are == "sampling" else scored.weights
@@ -63,4 +74,5 @@ def influence_of(scorer: Scorer, table: pa.Table, scored: Scored) -> Influence |
     with np.errstate(divide="ignore", invalid="ignore"):
         squared_residuals = weights * slopes**2 / information / uncertainty.dispersion
         room = np.where(leverage > 1 - 1e-10, np.nan, 1 - leverage)
-        return Influence(leverage, squared_residuals * leverage / (room**2 * len(uncertainty.root)))
+        rank = len(uncertainty.root) + len(predictor.absorbed_places)
+        return Influence(leverage, squared_residuals * leverage / (room**2 * rank))

@@ -5,8 +5,9 @@ Sums run in one fixed order, without BLAS, so that a row's prediction is the sam
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -29,6 +30,16 @@ class GroupTable(NamedTuple):
     mean: np.ndarray
 
 
+class _Root(NamedTuple):
+    """The root of the inverse information, with its columns for any absorbed levels as a table by their codes."""
+
+    places: np.ndarray | slice
+    terms: list[Term]
+    # Shape (sources of error, 1 + terms).
+    of_terms: np.ndarray
+    by_code: np.ndarray | None = None
+
+
 class LinearPredictor:
     def __init__(self, model: FittedModel, coefficients: Coefficients, layout: VariableLayout) -> None:
         self.layout = layout
@@ -41,27 +52,47 @@ class LinearPredictor:
         self.centres = coefficients.centres
         # Shape (outputs, numeric variables).
         self.number_slopes = np.zeros((len(self.intercepts), len(layout.numbers)))
-        places_of_group = defaultdict(list)
+        members: dict[TermGroup, list[int]] = defaultdict(list)
+        of_category: dict[int, list[int]] = {}
         for place, term in enumerate(self.terms):
-            if term == (Factor(term[0].variable),):
-                self.number_slopes[:, layout.row_of[term[0].variable]] = coefficients.slopes[:, place]
+            variable, power, level = term[0]
+            if len(term) > 1 or power > 1:
+                members[group_of(term, layout.variables)].append(place)
+            elif level is None:
+                self.number_slopes[:, layout.row_of[variable]] = coefficients.slopes[:, place]
             else:
-                places_of_group[group_of(term, layout.variables)].append(place)
+                # A category may have very many terms, so its group is looked up once.
+                if variable not in of_category:
+                    of_category[variable] = members[group_of(term, layout.variables)]
+                of_category[variable].append(place)
+        self.places_of_group = dict(members)
         self._mean_offset = 0.0
         if (offset := model.spec.offset) is not None:
             self.number_slopes[:, layout.row_of[offset]], self._mean_offset = 1, model.profile.means[offset]
-        self.tables = [self._table(group, places) for group, places in places_of_group.items()]
+        self.tables = [self._table(group, places) for group, places in members.items()]
 
     def _table(self, group: TermGroup, places: list[int]) -> GroupTable:
-        categories, slopes = categories_of(group, self.layout.variables), self.coefficients.slopes
-        table = np.zeros([len(slopes), *(len(self.shares[category]) for category in categories)])
-        for place in places:
-            levels = (factor.level for factor in self.terms[place] if factor.variable in categories)
-            table[:, *levels] = slopes[:, place]
+        categories, slopes = categories_of(group, self.layout.variables), self.coefficients.slopes[:, places]
+        mean = slopes @ self.coefficients.term_means[places]
+        return GroupTable(group, categories, self._by_codes(group, slopes), mean)
+
+    def levels_in(self, group: TermGroup) -> list[list[Any]]:
+        """For each of the group's categories, its level in each of the group's terms."""
+        places, variables = self.places_of_group[group], self.layout.variables
+        axes = (axis for axis, factor in enumerate(group) if variables[factor.variable].is_category)
+        return [[self.terms[place][axis].level for place in places] for axis in axes]
+
+    def _by_codes(self, group: TermGroup, values: np.ndarray) -> np.ndarray:
+        """From the shape (any, the group's terms) to a table that has an axis for each category after the first."""
+        categories = categories_of(group, self.layout.variables)
+        if not categories:
+            return values[:, -1].copy()
+        table = np.zeros([len(values), *(len(self.shares[category]) for category in categories)])
+        np.moveaxis(table, 0, -1)[tuple(self.levels_in(group))] = values.T
         for axis, category in enumerate(categories, 1):
             by_level = np.moveaxis(table, axis, -1)
             by_level[...] = with_averages(by_level, self.shares[category])
-        return GroupTable(group, categories, table, slopes[:, places] @ self.coefficients.term_means[places])
+        return table
 
     def explicit_terms(self) -> dict[Term, np.ndarray]:
         """Each output's slope by term, with terms added for the values that are accepted but count as the average."""
@@ -124,27 +155,62 @@ class LinearPredictor:
         baselines = self.intercepts + self.coefficients.slopes @ self.coefficients.term_means + self._mean_offset
         return baselines[outputs], parts
 
+    @cached_property
+    def absorbed_places(self) -> list[int]:
+        """The places of the terms whose levels have sources of error of their own."""
+        levels = self.uncertainty and self.uncertainty.levels
+        return self.places_of_group[(Factor(levels.category),)] if levels else []
+
+    @cached_property
+    def _root(self) -> _Root:
+        assert self.uncertainty
+        root, levels, absorbed = self.uncertainty.root[:, 0], self.uncertainty.levels, self.absorbed_places
+        if not levels:
+            return _Root(slice(None), self.terms, root)
+        others = np.delete(np.arange(len(self.terms)), absorbed)
+        by_code = self._by_codes(
+            (Factor(levels.category),), root[:, 1:][:, absorbed] / self.uncertainty.scales[absorbed]
+        )
+        return _Root(others, [self.terms[place] for place in others], root[:, np.r_[0, others + 1]], by_code)
+
+    @property
+    def values_for_interval(self) -> int:
+        """How many values a row's interval or leverage takes."""
+        return len(self.terms) - len(self.absorbed_places)
+
     def _scaled_terms(self, values: Values) -> np.ndarray:
         assert self.uncertainty
-        terms = self._evaluator(values).matrix(self.terms, self.shares)
-        return (terms - self.uncertainty.centres[:, None]) / self.uncertainty.scales[:, None]
+        terms, places = self._evaluator(values).matrix(self._root.terms, self.shares), self._root.places
+        return (terms - self.uncertainty.centres[places, None]) / self.uncertainty.scales[places, None]
 
-    def _whitened(self, scaled_terms: np.ndarray) -> np.ndarray:
-        assert self.uncertainty
-        root = self.uncertainty.root[:, 0]
-        return root[:, :1] + root[:, 1:] @ scaled_terms
+    def _absorbed_codes(self, values: Values) -> np.ndarray:
+        assert self.uncertainty and self.uncertainty.levels
+        return values.codes[self.layout.row_of[self.uncertainty.levels.category]]
 
-    def whitened(self, values: Values) -> np.ndarray:
+    def _whitened(self, values: Values, scaled_terms: np.ndarray) -> np.ndarray:
         """The root of the inverse information times each row's terms: shape (sources of error, rows)."""
-        return self._whitened(self._scaled_terms(values))
+        _, _, root, by_code = self._root
+        whitened = root[:, :1] + root[:, 1:] @ scaled_terms
+        return whitened if by_code is None else whitened + by_code[:, self._absorbed_codes(values)]
+
+    def spreads(self, values: Values) -> np.ndarray:
+        """x' I^-1 x for each row's terms x, where I is the information."""
+        assert self.uncertainty
+        spreads, levels = (self._whitened(values, self._scaled_terms(values)) ** 2).sum(axis=0), self.uncertainty.levels
+        return spreads + levels.inverse[self._absorbed_codes(values)] if levels else spreads
 
     def margins(self, values: Values, level: float, row_weights: np.ndarray | float | None) -> np.ndarray:
         """Half the width of an interval for each linear predictor: of the mean, or of a new row of that weight."""
         uncertainty = self.uncertainty
         assert uncertainty
         scaled = self._scaled_terms(values)
-        whitened = self._whitened(scaled)
+        whitened = self._whitened(values, scaled)
         variances = np.einsum("ij,ij->j", whitened, uncertainty.times_variances(whitened))
+        if levels := uncertainty.levels:
+            codes = self._absorbed_codes(values)
+            variances += levels.variances[codes]
+            if levels.covariances is not None:
+                variances += 2 * np.einsum("ij,ij->j", whitened, levels.covariances[:, codes])
         variances += uncertainty.isotropic * (scaled**2).sum(axis=0)
         variances += uncertainty.intercept_variance if row_weights is None else uncertainty.dispersion / row_weights
         tail = (1 + level) / 2

@@ -94,8 +94,8 @@ class Scorer:
         checker = InputChecker(self._ordinary, on_unknown, table)
         outputs = self.model.family.outputs
         values_a_row = len(self.layout.variables) * (outputs if explain else 1) + outputs
-        if interval is not None:
-            values_a_row += len(self.model.spec.terms)
+        if interval is not None and self.linear:
+            values_a_row += self.linear.values_for_interval
             weights = self._new_row_weights(table)
         predicted, bounds, baselines, contributions = [], [], [], []
         # Finite inputs can still overflow; that is refused below.

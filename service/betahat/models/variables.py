@@ -59,11 +59,21 @@ class Variable(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
             return self.codes_of_numbers(as_numbers(column))
         if not pa.types.is_dictionary(column.type):
             column = column.dictionary_encode()
-        positions = self.positions
-        codes = [MISSING if text is None else positions.get(text, UNSEEN) for text in column.dictionary.to_pylist()]
         indices = column.indices.to_numpy(zero_copy_only=False)
         if column.null_count:
             indices = np.nan_to_num(indices, nan=MISSING).astype(np.intp)
+        return self._codes_of_texts(column.dictionary, indices)
+
+    @cached_property
+    def _texts(self) -> pa.Array:
+        return pa.array(self.levels, pa.string())
+
+    def _codes_of_texts(self, texts: pa.Array, indices: np.ndarray) -> np.ndarray:
+        """`indices` are places among the texts, or MISSING."""
+        if len(texts) == len(self.levels or ()) > MOST_COMPARED_LEVELS and texts.equals(self._texts):
+            return indices.astype(np.int32, copy=False)
+        positions = self.positions
+        codes = [MISSING if text is None else positions.get(text, UNSEEN) for text in texts.to_pylist()]
         return np.array([*codes, MISSING], np.int32)[indices]
 
     def codes_of_numbers(self, numbers: np.ndarray) -> np.ndarray:

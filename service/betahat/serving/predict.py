@@ -40,8 +40,10 @@ class PredictOptions(Options):
             check_threshold(self.threshold, len(scorer.classes or ()), scorer.outcome.probabilities)
         family = scorer.model.family
         if self.interval is not None and not scorer.has_intervals:
-            detail = "Intervals need `bayesian_ridge`, or a linear fit that has no penalty, at most two classes and "
-            raise Invalid("invalid_option", detail + "more rows than terms.", "/interval")
+            detail = "Intervals need `bayesian_ridge`, or a linear fit that has no penalty, at most two classes, "
+            raise Invalid(
+                "invalid_option", detail + "more rows than terms and no `partly_listed` category.", "/interval"
+            )
         if self.interval_of is not None and self.interval is None:
             raise Invalid("invalid_option", "`interval_of` needs an `interval`, such as 0.95.", "/interval_of")
         if self.interval_of == "prediction" and not family.is_least_squares:

@@ -71,9 +71,11 @@ def factor_columns(columns: np.ndarray, negligible: np.ndarray) -> Factored:
     return Factored(upper, np.array(kept, int), float(residuals @ residuals))
 
 
-def factor_cross(gram: np.ndarray, xy: np.ndarray, yy: float) -> Factored:
-    """What `factor_columns` gives, from the cross-products X'X, X'y and y'y."""
-    floor = COLLINEAR_IN_CROSS * gram.diagonal()
+def factor_cross(gram: np.ndarray, xy: np.ndarray, yy: float, floor: np.ndarray | None = None) -> Factored:
+    """What `factor_columns` gives, from the cross-products X'X, X'y and y'y. `floor` is a negligible sum of squares."""
+    if not len(gram):
+        return Factored(np.empty((0, 1)), np.empty(0, int), yy)
+    floor = COLLINEAR_IN_CROSS * gram.diagonal() if floor is None else floor
     upper, failed = lapack.dpotrf(gram)
     kept = np.arange(len(gram))
     if failed or (upper.diagonal() ** 2 <= floor).any():
@@ -95,9 +97,9 @@ def not_converged(what: str) -> Invalid:
     return Invalid("not_converged", f"The {what} did not converge, so no model was stored. {remedy}")
 
 
-def _damped_cholesky(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+def damped_cholesky(matrix: np.ndarray, diagonal: np.ndarray, least: float = 1e-13) -> np.ndarray:
     """The lower factor of a semi-definite matrix plus as slight a share of `diagonal` as rounding allows."""
-    for damping in (1e-13, 1e-11, 1e-8, 1e-4, 1.0):
+    for damping in (least, 1e-11, 1e-8, 1e-4, 1.0):
         damped = matrix.copy()
         damped.flat[:: len(matrix) + 1] += damping * diagonal + 1e-300
         lower, failed = lapack.dpotrf(damped.T, lower=True, overwrite_a=True)
@@ -108,7 +110,7 @@ def _damped_cholesky(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
 
 def solve_damped(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Along a direction in which the matrix is singular the answer is very long, which suits a line search."""
-    return lapack.dpotrs(_damped_cholesky(matrix, matrix.diagonal()), right, lower=True)[0]
+    return lapack.dpotrs(damped_cholesky(matrix, matrix.diagonal()), right, lower=True)[0]
 
 
 class SubsetSolver:
@@ -142,7 +144,7 @@ class SubsetSolver:
         rows = self.gram.take(tail, axis=0)
         corner, diagonal = rows.take(tail, axis=1), self.gram.diagonal()[tail]
         if not kept:
-            self._order, self._lower = tail, _damped_cholesky(corner, diagonal)
+            self._order, self._lower = tail, damped_cholesky(corner, diagonal)
             return
         head, old = self._order[:kept], self._lower
         place = np.full(len(self.gram), -1)
@@ -154,5 +156,5 @@ class SubsetSolver:
         lower = np.empty((kept + len(tail),) * 2, order="F")
         lower[:kept, :kept], lower[kept:, :kept] = old[:kept, :kept], side.T
         if len(tail):
-            lower[kept:, kept:] = _damped_cholesky(corner - side.T @ side, diagonal)
+            lower[kept:, kept:] = damped_cholesky(corner - side.T @ side, diagonal)
         self._order, self._lower = np.concatenate([head, tail]), lower

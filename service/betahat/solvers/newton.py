@@ -11,11 +11,12 @@ from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
-from scipy.linalg import lapack
 
 from betahat.solvers.active_set import solve_l1
-from betahat.solvers.factor import SubsetSolver, solve_damped
+from betahat.solvers.bordered import plus_diagonal
+from betahat.solvers.factor import SubsetSolver
 from betahat.solvers.penalty import Penalty
+from betahat.solvers.steering import corrected, exact_step, newton_step, steering_by
 
 MOST_STEPS = 300
 MOST_HALVINGS = 40
@@ -42,7 +43,8 @@ class Objective(Protocol):
     def has_rough_hessian(self) -> bool:
         """Whether a rough Hessian costs less than an exact one."""
 
-    def hessian(self, w: np.ndarray, rough: bool = False) -> np.ndarray: ...
+    def hessian(self, w: np.ndarray, rough: bool = False) -> Any:
+        """An array or, if the penalty is smooth, a `Bordered` matrix."""
 
 
 T = TypeVar("T")
@@ -65,7 +67,7 @@ class Point(NamedTuple):
     w: np.ndarray
     loss: float
     gradient: np.ndarray
-    hessian: np.ndarray | None = None
+    hessian: Any = None
     converged: bool = False
 
 
@@ -85,7 +87,7 @@ def together(evaluate: Evaluate, fits: Sequence[Fitting[T]]) -> list[T]:
         replies = dict(zip(requests, evaluate(list(requests.values())), strict=True))
 
 
-def visit(objective: Objective, w: np.ndarray, hessian: np.ndarray | None = None) -> Fitting[Point]:
+def visit(objective: Objective, w: np.ndarray, hessian: Any = None) -> Fitting[Point]:
     loss, gradient = yield objective, w
     return Point(w, loss, gradient, hessian)
 
@@ -99,7 +101,7 @@ def minimise(
     """
     sizes, scale, smooth = objective.sizes, objective.scale, penalty.is_smooth
     w, loss, gradient, hessian, _ = start
-    rough = objective.has_rough_hessian
+    hessian, rough = steering_by(hessian), objective.has_rough_hessian
     patience = max(patience, 2) if rough else patience
     last_error, hessian_age, stumbled = np.inf, max(patience, 2), False
     for _ in range(MOST_STEPS):
@@ -112,8 +114,10 @@ def minimise(
             # Slow progress near the optimum, twice running, means that the rough Hessian misleads.
             if hessian is not None and hessian_age <= 3 and (stumbled or error < 1e-3):
                 rough = False
-            hessian, hessian_age = objective.hessian(w, rough), 0
-        aim = _minimum_of_quadratic(hessian, slope, w, penalty, smooth)
+            hessian, hessian_age = steering_by(objective.hessian(w, rough)), 0
+        aim = (
+            w + newton_step(hessian, penalty.l2, slope) if smooth else _minimum_of_quadratic(hessian, slope, w, penalty)
+        )
         step, largest = aim - w, abs(w * sizes).max()
         length = abs(step * sizes).max()
         if error <= tolerance.gradient and length <= tolerance.step * max(1, largest):
@@ -131,33 +135,18 @@ def minimise(
             reach /= 3
         else:
             break
-        hessian = _corrected(hessian, trial - w, new_gradient - gradient)
+        hessian = corrected(hessian, trial - w, new_gradient - gradient)
         w, loss, gradient = trial, new_loss, new_gradient
         last_error, hessian_age, stumbled = error, hessian_age + 1, reach < 1
     return Point(w, loss, gradient, hessian, error <= tolerance.gradient)
 
 
-def _minimum_of_quadratic(
-    hessian: np.ndarray, slope: np.ndarray, w: np.ndarray, penalty: Penalty, smooth: bool
-) -> np.ndarray:
-    curvature = hessian.copy()
-    curvature.flat[:: len(w) + 1] += penalty.l2
-    if smooth:
-        return w - solve_damped(curvature, slope)
+def _minimum_of_quadratic(hessian: np.ndarray, slope: np.ndarray, w: np.ndarray, penalty: Penalty) -> np.ndarray:
+    """With an L1 penalty or bounds."""
+    curvature = plus_diagonal(hessian, penalty.l2)
     # A little more curvature keeps the L1 problem bounded when the Hessian is singular.
     curvature.flat[:: len(w) + 1] *= 1 + 1e-9
     return solve_l1(SubsetSolver(curvature), curvature @ w - slope, penalty, w)
-
-
-def _corrected(hessian: np.ndarray, moved: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """The BFGS update, which makes the Hessian account for the change in the gradient over the last move."""
-    expected = hessian @ moved
-    found, foreseen = moved @ change, moved @ expected
-    # Along a direction that is flat to rounding, the update would be noise.
-    if foreseen <= 1e-10 * (moved**2 @ hessian.diagonal()) or found <= 1e-6 * foreseen or abs(change).max() < 1e-14:
-        return hessian
-    both = np.array([change, expected])
-    return hessian + both.T @ (both / [[found], [-foreseen]])
 
 
 class Maximum(NamedTuple):
@@ -181,8 +170,7 @@ def maximise(objective: Objective, start: Point, l2: np.ndarray, separated_loss:
         if point.loss < separated_loss and not l2.any():
             return Maximum(point, point.w * sizes)
         hessian = objective.hessian(point.w)
-        upper, solution, failed = lapack.dposv(hessian + np.diag(l2), -point.gradient - l2 * point.w)
-        if failed or (upper.diagonal() ** 2 < 1e-14 * hessian.diagonal()).any():
+        if (solution := exact_step(hessian, l2, point.gradient + l2 * point.w)) is None:
             return Maximum(point, step * sizes)
         step, point = solution, point._replace(hessian=hessian, converged=True)
         length = abs(step * sizes).max() / max(1, abs(point.w * sizes).max())

@@ -16,7 +16,7 @@ FEWEST_ROWS_FOR_AUC = 10
 
 def column_warnings(problem: TrainingProblem) -> list[Notice]:
     design, fold = problem.design, problem.full_fit
-    in_use = {factor.variable for position in fold.terms.tolist() for factor in design.terms[position]}
+    in_use = {factor.variable for factor in design.terms.factors_at(fold.terms)}
     offered = {factor.variable for group in design.groups for factor in group}
     constants = [design.variables[index].name for index in sorted(offered - in_use)]
     warnings = [constant_warning(constants)] if constants else []
@@ -40,7 +40,7 @@ def _leaks(problem: TrainingProblem) -> set[int]:
     strong = [design.terms[p] for p in np.flatnonzero(explained[: len(design.terms)] > LEAK * total).tolist()]
     suspects = {term[0].variable for term in strong if len(term) == 1 and term[0].power == 1}
     for index in design.layout.categories:
-        span = design.spans[(Factor(index),)]
+        span = design.positions([(Factor(index),)])
         weights = moments.sums[span]
         seen = weights > 0
         # With a level for nearly every row, any target is explained.
@@ -65,7 +65,7 @@ def _ranking_alone(problem: TrainingProblem) -> list[int]:
         numbers, codes = rows.values(chosen)
         scores = np.vstack([np.nan_to_num(numbers, nan=np.inf), codes])
         for row, index in enumerate(layout.categories, len(numbers)):
-            span = problem.design.spans[(Factor(index),)]
+            span = problem.design.positions([(Factor(index),)])
             weights = fold.moments.sums[span]
             # With a level for every few rows, any target is explained.
             has_few_levels = FEWEST_ROWS_FOR_AUC * np.count_nonzero(weights) <= fold.rows

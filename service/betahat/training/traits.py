@@ -34,5 +34,7 @@ class AlgorithmTraits:
     # The most candidates that it has at one degree.
     candidates: int = 1
     needs_cross_products: bool = True
+    # Whether it can eliminate one category's levels from its equations, and so take any number of them.
+    absorbs_levels: bool = False
     # For which families it does without a matrix of terms by terms when there are more terms than rows.
     wide_method: Literal["every family", "least squares"] = "every family"

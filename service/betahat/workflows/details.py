@@ -39,7 +39,8 @@ def coefficient_path(scorer: Scorer) -> dict[str, Any]:
 def covariance(scorer: Scorer) -> dict[str, Any]:
     predictor, model = scorer.linear, scorer.model
     if predictor is None or predictor.uncertainty is None:
-        having = "Unpenalised linear fits with more rows than terms have one, and so has Bayesian ridge."
+        having = "Bayesian ridge has one, and so have unpenalised linear fits with more rows than terms and no "
+        having += "`partly_listed` category."
         raise Invalid("no_covariance", f"This model has no covariance of its coefficients. {having}")
     if (size := model.family.outputs * (1 + len(predictor.terms))) > MOST_COVARIANCE_TERMS:
         detail = f"The matrix is given for up to {MOST_COVARIANCE_TERMS:,} coefficients, and this model has {size:,}."
@@ -49,6 +50,7 @@ def covariance(scorer: Scorer) -> dict[str, Any]:
     # An absent intercept, and a first class that is held at zero, are not estimates.
     is_estimated = np.count_nonzero(predictor.uncertainty.root, axis=0) > 0
     is_estimated[:, 0] |= predictor.uncertainty.intercept_variance > 0
+    is_estimated[:, 1:][:, predictor.absorbed_places] = True
     outputs, places = np.nonzero(is_estimated)
     estimated = np.flatnonzero(is_estimated)
     return {

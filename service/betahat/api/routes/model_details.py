@@ -1,4 +1,4 @@
-"""Under /models/{ref}: the path, each row's prediction, and the exports."""
+"""Under /models/{ref}: the coefficients, the path, each row's prediction, and the exports."""
 
 from typing import Annotated, Any
 
@@ -13,6 +13,7 @@ from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
 from betahat.metrics.plain import to_json
 from betahat.metrics.schema import Described, Figure
+from betahat.models.description import Coefficient
 from betahat.models.effects import MOST_EFFECTS, effects
 from betahat.models.exports.document import ExportedModel, to_document
 from betahat.models.exports.sql import Dialect
@@ -20,6 +21,7 @@ from betahat.models.fitted import On
 from betahat.options import ColumnName, Label
 from betahat.tables.stored import Kind
 from betahat.workflows import details
+from betahat.workflows.coefficients import coefficient_page
 
 router = APIRouter(prefix="/models/{ref}", tags=["Models"], responses=problems(404, 429))
 
@@ -32,6 +34,12 @@ _BOOSTED = {"boosted": Example(summary="The boosting example, once trained", val
 BoostedRef = Annotated[str, Path(description="A boosted model's id or name.", openapi_examples=_BOOSTED)]
 _UNPENALISED = {"ols": Example(summary="The least-squares example, once trained", value="mass")}
 CovarianceRef = Annotated[str, Path(description="An unpenalised model's id or name.", openapi_examples=_UNPENALISED)]
+
+
+class CoefficientPage(Described):
+    model: str
+    total: int
+    coefficients: list[Coefficient]
 
 
 class TermPath(Described):
@@ -108,6 +116,23 @@ async def get_effects(
 ) -> StoredJson:
     """With the other inputs at their training average."""
     return StoredJson(await heavy.run(lambda: to_json(effects(services.models.get(ref), inputs))))
+
+
+@router.get("/coefficients", summary="Page through the coefficients", response_model=CoefficientPage)
+async def get_coefficients(
+    services: ServicesDep,
+    heavy: HeavyDep,
+    ref: ModelRef,
+    offset: Annotated[int, Query(ge=0, le=10**12)] = 0,
+    limit: Annotated[int, Query(ge=1, le=100_000)] = 10_000,
+) -> StoredJson:
+    """The model's own `coefficients`, and then the other terms of a category that is `partly_listed`."""
+
+    def page() -> bytes:
+        scorer = services.models.get(ref)
+        return to_json(coefficient_page(scorer, services.store.models.get(scorer.id), offset, limit))
+
+    return StoredJson(await heavy.run(page))
 
 
 @router.get("/path", summary="Coefficients along the path", response_model=CoefficientPath)

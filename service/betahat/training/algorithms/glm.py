@@ -45,7 +45,9 @@ class Glm(FamilyOptions, LinearOptions):
 
 class GlmAlgorithm(LinearAlgorithm[Glm]):
     def traits(self, options: Glm) -> AlgorithmTraits:
-        traits = AlgorithmTraits(classifies="zero or one", gives_probabilities=True, takes_limits=True)
+        traits = AlgorithmTraits(
+            classifies="zero or one", gives_probabilities=True, takes_limits=True, absorbs_levels=True
+        )
         if options.penalty == "none":
             return replace(traits, drops_missing=True, ignores_scale=True, ignores_basis=True, has_errors=True)
         ratios = l1_ratios(options.penalty, options.l1_ratio)
@@ -54,6 +56,7 @@ class GlmAlgorithm(LinearAlgorithm[Glm]):
             candidates=count_of(options.alpha) * len(ratios),
             needs_cross_products=options.family == "negative_binomial",
             penalty_factors="scale",
+            absorbs_levels=max(ratios) == 0,
             selects_by=traits.selects_by if min(ratios) > 0 else ("cv", "holdout"),
         )
 

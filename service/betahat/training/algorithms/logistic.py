@@ -61,14 +61,15 @@ class LogisticAlgorithm(LinearAlgorithm[Logistic]):
     def traits(self, options: Logistic) -> AlgorithmTraits:
         traits = AlgorithmTraits(classifies="always", gives_probabilities=True)
         if _is_unpenalised(options):
-            return replace(
-                traits, drops_missing=True, ignores_basis=True, has_errors=True, takes_limits=options.penalty != "firth"
-            )
+            is_plain = options.penalty != "firth"
+            traits = replace(traits, takes_limits=is_plain, absorbs_levels=is_plain)
+            return replace(traits, drops_missing=True, ignores_basis=True, has_errors=True)
         ratios = l1_ratios(options.penalty, options.l1_ratio)
         traits = replace(
             traits,
             candidates=count_of(options.C) * len(ratios),
             needs_cross_products=False,
+            absorbs_levels=max(ratios) == 0,
             takes_limits=True,
             penalty_factors="scale",
         )

@@ -13,6 +13,7 @@ from betahat.training.linear.inference import least_squares_report, least_square
 from betahat.training.linear.least_squares import LeastSquaresProblem
 from betahat.training.linear.selection import Rule
 from betahat.training.linear.train import LinearAlgorithm
+from betahat.training.linear.within_levels import least_squares_of
 from betahat.training.options import LinearOptions
 from betahat.training.traits import AlgorithmTraits
 
@@ -32,13 +33,14 @@ class OlsAlgorithm(LinearAlgorithm[Ols]):
             has_errors=True,
             takes_limits=True,
             leaves_one_out=True,
+            absorbs_levels=True,
         )
 
     def search(self, options: Ols, problem: TrainingProblem, rule: Rule) -> list[Candidates]:
-        full_fit = LeastSquaresProblem(problem, problem.full_fit)
+        full_fit = least_squares_of(problem, problem.full_fit)
 
         def solve(number: int) -> Path:
-            return _solve(LeastSquaresProblem(problem, problem.folds[number]) if number else full_fit)
+            return _solve(least_squares_of(problem, problem.folds[number]) if number else full_fit)
 
         paths = problem.map_folds(solve, range(len(problem.folds)))
         return [OlsCandidates(problem, paths, [{}], "RSS", squares=full_fit)]
@@ -54,7 +56,7 @@ def _solve(squares: LeastSquaresProblem) -> Path:
     if squares.problem.partition.leave_one_out:
         root = squares.fold.to_raw(squares.error_root(squares.terms[factored.kept], factored.inverse()))
         hat = Hat(root, np.ones((1, len(root))), squares.problem.rows.counted)
-    return Path(squares.coefficients(slopes), np.array([len(factored.kept)]), hat)
+    return Path(squares.coefficients(slopes), np.array([len(squares.positions_of(factored.kept))]), hat)
 
 
 def _within_limits(squares: LeastSquaresProblem, kept: np.ndarray, unbounded: np.ndarray) -> np.ndarray:
@@ -83,7 +85,7 @@ class LeastSquaresFit(FinalFit):
     def report(self) -> Report:
         is_whole = len(self.subset) == len(self.squares.terms)
         factored = self.squares.factored if is_whole else self.squares.factor_of(self.subset)
-        listed, kept = self.squares.terms[self.subset], self.squares.terms[self.subset[factored.kept]]
+        listed, kept = map(self.squares.positions_of, (self.subset, self.subset[factored.kept]))
         slopes, bounds = self.full_fit[0, kept], self.problem.penalty(self.problem.full_fit, 0.0).take(kept)
         if ((slopes > bounds.lower) & (slopes < bounds.upper)).all():
             return least_squares_report(self.squares, self.subset, factored, self.full_fit)

@@ -1,6 +1,8 @@
 """Some rows of a design matrix, and the few products that fits need from it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +20,21 @@ def _inner_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     cut = rows - rows % pieces
     lefts, rights = (side[:, :cut].reshape(len(side), pieces, -1).swapaxes(0, 1) for side in (left, right))
     return (lefts @ rights.mT).sum(axis=0) + left[:, cut:] @ right[:, cut:].T
+
+
+def sums_in_cells(
+    values: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]
+) -> sparse.csr_array:
+    """The sum of the values in each cell of a matrix."""
+    if shape[0] * shape[1] <= len(values):
+        return sparse.csr_array(np.bincount(rows * shape[1] + columns, values, shape[0] * shape[1]).reshape(shape))
+    row_of_column = np.full(shape[1], -1)
+    row_of_column[columns] = rows
+    # Where each level lies within one cluster, as is usual, nothing needs sorting.
+    if np.array_equal(row_of_column.take(columns), rows):
+        present = np.flatnonzero(row_of_column >= 0)
+        values, rows, columns = np.bincount(columns, values, shape[1])[present], row_of_column[present], present
+    return sparse.csr_array((values, (rows, columns)), shape)
 
 
 @dataclass(frozen=True)
@@ -38,14 +55,23 @@ class Block:
     def of(cls, dense: np.ndarray) -> "Block":
         return cls(len(dense) + 1, dense, np.arange(1, len(dense) + 1))
 
-    @classmethod
-    def join(cls, blocks: list["Block"]) -> "Block":
-        coded = None if blocks[0].coded is None else sparse.vstack([block.coded for block in blocks], "csr")
-        return replace(blocks[0], dense=np.hstack([block.dense for block in blocks]), coded=coded)
+    @property
+    def others(self) -> "Block":
+        """The terms that are not an absorbed category's."""
+        return self
+
+    def followed_by(self, blocks: list[Any]) -> "Block":
+        blocks = [self, *blocks]
+        coded = None if self.coded is None else sparse.vstack([block.coded for block in blocks], "csr")
+        return replace(self, dense=np.hstack([block.dense for block in blocks]), coded=coded)
 
     @property
     def rows(self) -> int:
         return self.dense.shape[1]
+
+    @property
+    def _groups(self) -> int:
+        return 0 if self.coded is None else self.coded.nnz // max(self.rows, 1)
 
     @property
     def heap_bytes(self) -> int:
@@ -65,6 +91,16 @@ class Block:
             result += (self.coded @ coefficients[:, self.coded_positions].T).T
         return result
 
+    def times_own(self, coefficients: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Each row's product with the coefficients of its own group, which come in the shape (size, groups)."""
+        result = coefficients[0].take(groups)
+        for position, term in zip(self.dense_positions, self.dense, strict=True):
+            result += coefficients[position].take(groups) * term
+        if self.coded is not None:
+            values, terms = self._coded_entries(None)
+            result += (coefficients[terms, groups[:, None]] * values).sum(axis=1)
+        return result
+
     def sums(self, weights: np.ndarray) -> np.ndarray:
         """From weights in the shape (sets, rows) to each term's weighted sum: (sets, size)."""
         result = np.empty((len(weights), self.size))
@@ -76,15 +112,46 @@ class Block:
 
     def sums_by(self, groups: np.ndarray, count: int, weights: np.ndarray) -> sparse.csr_array:
         """Each term's weighted sum in each of `count` groups of rows: shape (groups, size)."""
-        present, place = np.unique(groups, return_inverse=True)
-        members = sparse.csc_array((weights, place, np.arange(self.rows + 1)), (len(present), self.rows))
-        dense = np.column_stack([np.bincount(place, weights, len(present)), members @ self.dense.T])
-        parts = [(sparse.coo_array(dense), np.r_[0, self.dense_positions])]
-        if self.coded is not None and self.coded_positions is not None:
-            parts.append(((members.tocsr() @ self.coded).tocoo(), self.coded_positions))
-        entries = [(part.data, present[part.row], positions[part.col]) for part, positions in parts]
-        values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
-        return sparse.csr_array((values, (rows, columns)), (count, self.size))
+        is_present = np.bincount(groups, minlength=count) > 0
+        dense = np.column_stack([sums[is_present] for sums in self._dense_sums_by(groups, count, weights)])
+        columns = np.tile(np.r_[0, self.dense_positions].astype(np.int32), len(dense))
+        starts = np.r_[0, np.cumsum(is_present)] * dense.shape[1]
+        sums = sparse.csr_array((dense.ravel(), columns, starts), (count, self.size))
+        if self.coded is None or self.coded_positions is None:
+            return sums
+        values, terms = self._coded_entries(weights)
+        return sums + sums_in_cells(values.ravel(), np.repeat(groups, terms.shape[1]), terms.ravel(), sums.shape)
+
+    def full_sums_by(self, groups: np.ndarray, count: int, weights: np.ndarray | None) -> np.ndarray:
+        """The same with its zeros: shape (size, groups)."""
+        if self.coded is None:
+            sums: np.ndarray = np.zeros((self.size, count))
+        else:
+            values, terms = self._coded_entries(weights)
+            cells = terms * count + groups[:, None]
+            sums = (
+                np.bincount(cells.ravel(), values.ravel(), self.size * count)
+                .astype(float, copy=False)
+                .reshape(self.size, count)
+            )
+        for position, of_term in zip(
+            [0, *self.dense_positions], self._dense_sums_by(groups, count, weights), strict=True
+        ):
+            sums[position] = of_term
+        return sums
+
+    def _dense_sums_by(self, groups: np.ndarray, count: int, weights: np.ndarray | None) -> Iterator[np.ndarray]:
+        """Those of the constant, and then of each dense term."""
+        yield np.bincount(groups, weights, count)
+        for term in self.dense:
+            yield np.bincount(groups, term if weights is None else term * weights, count)
+
+    def _coded_entries(self, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's weighted values of coded terms, and their positions: both in the shape (rows, groups)."""
+        assert self.coded is not None and self.coded_positions is not None
+        shape = self.rows, self._groups
+        values, terms = self.coded.data.reshape(shape), self.coded_positions.take(self.coded.indices).reshape(shape)
+        return values if weights is None else values * weights[:, None], terms
 
     def squares(self, weights: np.ndarray | None) -> np.ndarray:
         """The diagonal of `cross`."""
@@ -96,7 +163,7 @@ class Block:
             result[self.coded_positions] = (np.ones(self.rows) if weights is None else weights) @ self.coded.power(2)
         return result
 
-    def cross(self, weights: np.ndarray | None, sums: np.ndarray | None = None) -> np.ndarray:
+    def cross(self, weights: np.ndarray | None, sums: np.ndarray | None = None) -> Any:
         """Weighted cross-products of all terms. `sums`, if at hand, are the terms' weighted sums."""
         result = np.empty((self.size, self.size))
         if sums is None:
@@ -107,26 +174,43 @@ class Block:
         dense = self.dense if roots is None else self.dense * roots
         result[self.dense_positions[:, None], self.dense_positions] = dense @ dense.T
         if self.coded is not None and self.coded_positions is not None:
-            coded = self.coded
-            if roots is not None:
-                scaled = (coded.data.reshape(self.rows, -1) * roots[:, None]).ravel()
-                coded = sparse.csr_array((scaled, coded.indices, coded.indptr), coded.shape)
-            by_term = coded.T.tocsr()
-            mixed = by_term @ dense.T
+            mixed, of_coded = (
+                self._cross_of_one_group(weights) if self._groups == 1 else self._coded_cross(dense, roots)
+            )
             result[self.coded_positions[:, None], self.dense_positions] = mixed
             result[self.dense_positions[:, None], self.coded_positions] = mixed.T
-            result[self.coded_positions[:, None], self.coded_positions] = (by_term @ coded).toarray()
+            result[self.coded_positions[:, None], self.coded_positions] = of_coded
         return result
 
-    def quadratic(self, form: np.ndarray) -> np.ndarray:
-        """x' form x for each row x of a coded block, at a cost that does not grow with the levels."""
-        assert self.coded is not None and self.coded_positions is not None
+    def _coded_cross(self, dense: np.ndarray, roots: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """The coded terms' products with the `dense` ones, which are times the weights' `roots`, and with their own."""
+        coded = self.coded
+        assert coded is not None
+        if roots is not None:
+            coded = sparse.csr_array(
+                (coded.data * np.repeat(roots, self._groups), coded.indices, coded.indptr), coded.shape
+            )
+        by_term = coded.T.tocsr()
+        return by_term @ dense.T, (by_term @ coded).toarray()
+
+    def _cross_of_one_group(self, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """The same where each row has one coded term, for which counting takes a third as long."""
+        assert self.coded is not None
+        codes, values, count = self.coded.indices.astype(np.intp), self.coded.data, self.coded.shape[1]
+        weighted = values if weights is None else values * weights
+        mixed = np.column_stack([*self._dense_sums_by(codes, count, None if (weighted == 1).all() else weighted)])
+        return mixed[:, 1:], np.diag(np.bincount(codes, weighted * values, count))
+
+    def quadratic(self, form: Any) -> np.ndarray:
+        """x' form x for each row x, at a cost that does not grow with the levels."""
         others = np.r_[0, self.dense_positions]
         doubled = form[others] * np.where(np.isin(np.arange(self.size), others), 1, 2)
         halves = self.times(doubled)
         result = halves[0] + (halves[1:] * self.dense).sum(axis=0)
-        terms = self.coded_positions[self.coded.indices.reshape(self.rows, -1).T]
-        values = self.coded.data.reshape(self.rows, -1).T.copy()
+        if self.coded is None or self.coded_positions is None:
+            return result
+        terms = self.coded_positions[self.coded.indices.reshape(self.rows, self._groups).T]
+        values = self.coded.data.reshape(self.rows, self._groups).T.copy()
         for i in range(len(terms)):
             offsets = terms[i] * self.size
             for j in range(i + 1):

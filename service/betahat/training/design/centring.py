@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import sparse
 
-from betahat.models.terms import Term, TermGroup, expanded
+from betahat.models.terms import TermGroup, expanded
 from betahat.training.design.design import Design
 from betahat.training.rows.rows import TrainingRows
 
@@ -42,13 +42,15 @@ def centres_for(design: Design, rows: TrainingRows) -> dict[int, float]:
     return centres
 
 
-def expansion(terms: list[Term], size: int, offsets: Mapping[int, float]) -> sparse.csr_array:
+def expansion(design: Design, offsets: Mapping[int, float]) -> sparse.csr_array:
     """Column j holds term j, with the `offsets` added to its variables, as a combination of the plain terms."""
-    position_of = {frozenset(term): position for position, term in enumerate(terms)}
+    position_of = {frozenset(term): position for position, term in design.terms.unabsorbed()}
     entries = [
         (position_of[frozenset(part)], position, multiple)
-        for position, term in enumerate(terms)
+        for position, term in design.terms.unabsorbed()
         for part, multiple in expanded(term, offsets)
     ]
     rows, columns, values = zip(*entries, strict=True)
-    return sparse.csr_array((values, (rows, columns)), (size, size))
+    levels = np.r_[design.level_span]
+    places = np.r_[rows, levels], np.r_[columns, levels]
+    return sparse.csr_array((np.r_[values, np.ones(len(levels))], places), (design.size, design.size))

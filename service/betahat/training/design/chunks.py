@@ -1,7 +1,8 @@
 """Stored blocks to chunks: runs of rows small enough to stay in the processor's cache."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from betahat.training.design.design import Design
 
 CHUNK_VALUES = 1 << 20
 FEWEST_CHUNK_ROWS = 2048
+# What a pass finds in a chunk grows with the absorbed levels, so a chunk has at least this many rows for each.
+ROWS_A_LEVEL = 4
 # The most values that a task should hold at once for the rows of one chunk.
 MOST_WORKING_VALUES = 1 << 21
 
@@ -35,7 +38,7 @@ class Chunk:
     def join(cls, chunks: Sequence["Chunk"]) -> "Chunk":
         by_field = zip(*(chunk._arrays() for chunk in chunks), strict=True)
         joined = [None if parts[0] is None else np.concatenate(parts) for parts in by_field]
-        return cls(Block.join([chunk.x for chunk in chunks]), *joined)  # type: ignore[arg-type]
+        return cls(chunks[0].x.followed_by([chunk.x for chunk in chunks[1:]]), *joined)  # type: ignore[arg-type]
 
     @property
     def rows(self) -> int:
@@ -91,6 +94,12 @@ class BlockRows(NamedTuple):
     rows: int
 
 
+def most_rows(design: Design) -> int:
+    """A chunk's cross-products cost as much to allocate and merge for few rows, so many terms call for many rows."""
+    for_terms = max(64 * design.corner_size, 2 * ROWS_A_LEVEL * design.absorbed_levels)
+    return max(FEWEST_CHUNK_ROWS, CHUNK_VALUES // max(design.values_a_row, 1), for_terms)
+
+
 class ChunkReader:
     """Makes the chunks of one stored block."""
 
@@ -98,10 +107,8 @@ class ChunkReader:
         self._design = design
         self._rows = rows
         self._values = values
-        # A chunk's cross-products cost size^2 to allocate and merge, so many terms call for many rows.
-        most_rows = max(FEWEST_CHUNK_ROWS, CHUNK_VALUES // max(design.values_a_row, 1), 64 * design.size)
         count = rows.rows
-        edges = np.linspace(0, count, -(-count // most_rows) + 1).astype(int).tolist()
+        edges = np.linspace(0, count, -(-count // most_rows(design)) + 1).astype(int).tolist()
         self.runs = [slice(start, stop) for start, stop in pairwise(edges)]
 
     def chunk(self, run: slice) -> Chunk:
@@ -109,3 +116,18 @@ class ChunkReader:
         places = run if rows.places is None else rows.places[run]
         arrays = [None if array is None else array[run] for array in rows.arrays]
         return Chunk(self._design.block(self._values[places]), *arrays)  # type: ignore[arg-type]
+
+
+def chunk_sources(design: Design, readers: Sequence[ChunkReader]) -> list[Callable[[], Chunk]]:
+    """The function that makes each chunk, in the order of the rows. With many levels a chunk joins several blocks."""
+    sources = [partial(reader.chunk, run) for reader in readers for run in reader.runs]
+    rows = sum(reader.runs[-1].stop for reader in readers)
+    count = max(1, rows // max(ROWS_A_LEVEL * design.absorbed_levels, 1))
+    if count >= len(sources):
+        return list(sources)
+    edges = np.linspace(0, len(sources), count + 1).round().astype(int).tolist()
+    return [partial(_joined, sources[start:stop]) for start, stop in pairwise(edges)]
+
+
+def _joined(sources: Sequence[Callable[[], Chunk]]) -> Chunk:
+    return Chunk.join([source() for source in sources]) if len(sources) > 1 else sources[0]()

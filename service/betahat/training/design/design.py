@@ -15,10 +15,12 @@ from math import prod
 import numpy as np
 from scipy import sparse
 
-from betahat.models.terms import Factor, Term, TermEvaluator, TermGroup, categories_of, name_of
+from betahat.models.terms import Factor, TermEvaluator, TermGroup, categories_of, name_of
 from betahat.models.variables import MISSING, Values, Variable, VariableLayout
+from betahat.training.design.absorbed_block import AbsorbedBlock
 from betahat.training.design.block import Block
 from betahat.training.design.features import Feature
+from betahat.training.design.levels import TermList, is_worth_absorbing, widest_lone_category
 
 # Up to this many dummies, one dense product beats counting codes.
 MOST_DENSE_DUMMIES = 32
@@ -29,7 +31,7 @@ FAR_FROM_ZERO = 8
 class Design:
     """Each raw term has a position. Position 0 is the constant, and the model's own terms follow it."""
 
-    def __init__(self, variables: Sequence[Variable], features: list[Feature]) -> None:
+    def __init__(self, variables: Sequence[Variable], features: list[Feature], may_absorb: bool = False) -> None:
         self.variables = variables
         self.features = features
         self.layout = layout = VariableLayout(variables)
@@ -51,6 +53,14 @@ class Design:
         self._coded = self.groups_with_levels if dummies > MOST_DENSE_DUMMIES else []
         plain = [(Factor(index),) for index in layout.numbers]
         placed = {*plain, *self._coded}
+        # The absorbed category, if there is one, and the positions of its levels.
+        self.absorbed: int | None = None
+        self.level_span = slice(self.size, self.size)
+        widest = widest_lone_category(groups, variables) if may_absorb and layout.categories else None
+        if widest is not None and is_worth_absorbing(variables[widest].width, self.size):
+            span = self.spans[(Factor(widest),)]
+            self.absorbed, self.level_span = widest, slice(span.start, span.stop)
+            self._coded = [group for group in self._coded if group != (Factor(widest),)]
         self._computed = [group for group in raw if group not in placed]
         self._dense_positions = self.positions(plain + self._computed)
         self._coded_positions = self.positions(self._coded)
@@ -66,18 +76,43 @@ class Design:
         return [self.variables[category].width for category in categories_of(group, self.variables)]
 
     def positions(self, groups: Sequence[TermGroup]) -> np.ndarray:
-        return np.array([position for group in groups for position in self.spans[group]], np.intp)
+        spans = [self.spans[group] for group in groups]
+        if len(spans) == 1:
+            return np.arange(spans[0].start, spans[0].stop)
+        return np.array([position for span in spans for position in span], np.intp)
+
+    def placed(self, values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """From the shape (any, these positions) to (any, all positions), with zeros at the rest."""
+        placed = np.zeros((len(values), self.size))
+        if self.absorbed is None:
+            placed[:, positions] = values
+            return placed
+        # NumPy would go down the columns, which long rows make slow.
+        for row, of_row in zip(placed, values, strict=True):
+            row[positions] = of_row
+        return placed
+
+    @property
+    def absorbed_levels(self) -> int:
+        return self.level_span.stop - self.level_span.start
+
+    @property
+    def corner_size(self) -> int:
+        """The number of raw terms that are not absorbed."""
+        return self.size - self.absorbed_levels
 
     def position_of(self, factor: Factor) -> int:
         """The position of a plain number, or of its indicator of missing values."""
         return self.spans[(factor,)].start
 
     @cached_property
-    def terms(self) -> list[Term]:
+    def terms(self) -> TermList:
         """The term at each position that a model can use. The constant has no factors."""
-        if not self.layout.categories:
-            return [(), *self.groups]
-        return [(), *(term for group in self.groups for term in product(*map(self._at_each_level, group)))]
+        others = self.groups
+        if self.layout.categories:
+            groups = (group for group in self.groups if group[0].variable != self.absorbed)
+            others = [term for group in groups for term in product(*map(self._at_each_level, group))]
+        return TermList([(), *others], self.level_span, self.absorbed, self.variables)
 
     def _at_each_level(self, factor: Factor) -> list[Factor]:
         variable = self.variables[factor.variable]
@@ -90,12 +125,12 @@ class Design:
         return [name_of(self.terms[position], self.variables) for position in positions.tolist()]
 
     def columns_behind(self, positions: np.ndarray) -> list[str]:
-        used = (self.variables[factor.variable] for position in positions for factor in self.terms[position])
+        used = (self.variables[factor.variable] for factor in self.terms.factors_at(positions))
         return list(dict.fromkeys(name for variable in used for name in variable.columns))
 
     @property
     def is_coded(self) -> bool:
-        return bool(self._coded)
+        return bool(self._coded) or self.absorbed is not None
 
     @property
     def values_a_row(self) -> int:
@@ -140,7 +175,9 @@ class Design:
         shifted.medians[self._dense_positions], shifted.typical_spreads[self._dense_positions] = median, high - low
         shifted.shift[self._dense_positions] = np.where(abs(median) > FAR_FROM_ZERO * (high - low), median, 0)
         indicators = [group for group in self._computed if any(factor.level == MISSING for factor in group)]
-        shifted.shift[self.positions(self.groups_with_levels + indicators)] = 0
+        shifted.shift[
+            self.positions([group for group in self._computed if group in self.groups_with_levels] + indicators)
+        ] = 0
         return shifted
 
     def block(self, values: Values) -> Block:
@@ -151,7 +188,10 @@ class Design:
         if shift.any():
             dense = np.subtract(dense, shift, out=None if dense is values.numbers else dense)
         coded = self._coded_terms(evaluator) if self._coded else None
-        return Block(self.size, dense, self._dense_positions, coded, self._coded_positions)
+        fields = self.size, dense, self._dense_positions, coded, self._coded_positions
+        if self.absorbed is None:
+            return Block(*fields)
+        return AbsorbedBlock(*fields, span=self.level_span, slots=self._slots(evaluator, (Factor(self.absorbed),)))
 
     def _slots(self, evaluator: TermEvaluator, group: TermGroup) -> np.ndarray:
         return evaluator.slots(categories_of(group, self.variables), self.widths_of(group))

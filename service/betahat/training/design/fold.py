@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from betahat.models.terms import categories_of
+from betahat.solvers.bordered import in_basis, outside
 from betahat.training.design.imputation import CANCELLED, Imputation
 from betahat.training.design.moments import Moments
 from betahat.training.rows.partition import Split
@@ -70,6 +71,10 @@ class Fold:
             dragged = abs(self.means - design.medians) > OUTLYING_MEAN * spreads
             self.centres = np.where(dragged, design.medians, self.means)
             self._offsets = np.where(dragged, design.shift - design.medians, self._offsets)
+        if design.absorbed is not None:
+            # Centring the levels would fill in their block of the cross-products. The intercept makes up for it.
+            self.centres = self.centres.copy()
+            self.centres[design.level_span] = self._offsets[design.level_span] = 0
         self.scales = np.ones(design.size)
         if standardize:
             self.scales = np.where(varies, self.spreads, np.where(self.means != 0, abs(self.means), 1))
@@ -87,7 +92,7 @@ class Fold:
             for axis, category in enumerate(categories_of(group, design.variables)):
                 if category not in every_level.get(group, ()):
                     np.moveaxis(grid, axis, 0)[self.imputation.baseline_of(category)] = True
-            baselines[design.spans[group]] = grid.ravel()
+            baselines[design.positions([group])] = grid.ravel()
         return baselines
 
     @cached_property
@@ -108,7 +113,7 @@ class Fold:
         """Shape (raw terms, scaled terms)."""
         size, mixing = self.design.size, self.imputation.mixing
         factors = np.where(self.usable, 1 / self.scales, 0)
-        if size <= MOST_DENSE_TERMS:
+        if size <= MOST_DENSE_TERMS and self.design.absorbed is None:
             dense = np.eye(size) if mixing is None else mixing.toarray()
             dense[0] += self._offsets
             return dense * factors
@@ -118,7 +123,14 @@ class Fold:
 
     def to_raw(self, coefficients: np.ndarray) -> np.ndarray:
         """Coefficients of the scaled terms, along the last axis, as those of the raw terms."""
-        return (self.basis @ coefficients.reshape(-1, self.design.size).T).T.reshape(coefficients.shape)
+        flat, span = coefficients.reshape(-1, self.design.size), self.design.level_span
+        if self.design.absorbed is None:
+            return (self.basis @ flat.T).T.reshape(coefficients.shape)
+        others = outside(span, self.design.size)
+        raw = flat * np.where(self.usable, 1 / self.scales, 0)
+        raw[:, others] = (self.basis[others][:, others] @ flat[:, others].T).T
+        self.imputation.average_unseen(raw)
+        return raw.reshape(coefficients.shape)
 
     def unscaled(self, coefficients: np.ndarray) -> np.ndarray:
         """Coefficients of the scaled terms, along the last axis, as those of the terms in their own units."""
@@ -128,4 +140,4 @@ class Fold:
 
     def scaled_cross(self, raw: np.ndarray) -> np.ndarray:
         """Cross-products of the raw terms as those of the scaled ones."""
-        return self.basis.T @ (self.basis.T @ raw).T
+        return in_basis(raw, self.basis)

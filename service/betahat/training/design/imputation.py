@@ -1,13 +1,14 @@
 """What one fold puts in place of missing numbers and of levels it has no rows for, as a linear map of the raw terms."""
 
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from betahat.models.terms import Factor, TermGroup, categories_of
 from betahat.models.variables import MISSING
+from betahat.solvers.bordered import in_basis
 from betahat.training.design.design import Design
 
 # A sum this small beside what it was subtracted from is rounding.
@@ -48,7 +49,7 @@ class Imputation:
         self.design = design
         self._sums = sums
         layout = design.layout
-        self.level_shares = {index: sums[design.spans[(Factor(index),)]] / sums[0] for index in layout.categories}
+        self.level_shares = {index: sums[design.positions([(Factor(index),)])] / sums[0] for index in layout.categories}
         imputed = [index for index in layout.numbers if design.variables[index].nullable]
         self.fills = {index: self._mean_where_present(index) for index in imputed}
         # Shape (raw terms, the fold's terms), or None where the two are the same.
@@ -79,6 +80,16 @@ class Imputation:
         """Values of the raw terms, along the first axis, as values of the fold's terms."""
         return raw if self.mixing is None else self.mixing.T @ raw
 
+    def mixed_cross(self, raw: Any) -> Any:
+        """Cross-products of the raw terms over the fold's rows, as those of the fold's terms."""
+        return raw if self.mixing is None else in_basis(raw, self.mixing)
+
+    def average_unseen(self, coefficients: np.ndarray) -> None:
+        """Give each absorbed level that has no rows the mean of the others' raw coefficients, along the last axis."""
+        if self.design.absorbed is not None and not (shares := self.level_shares[self.design.absorbed]).all():
+            at_levels = coefficients[..., self.design.level_span]
+            at_levels[..., shares == 0] = (at_levels @ shares)[..., None]
+
     def _mixing(self) -> sparse.csr_array | None:
         """The matrix M for which a row's terms in this fold are its raw terms times M.
 
@@ -91,10 +102,11 @@ class Imputation:
         unseen one. The indicators of several categories multiply, so their A's combine as a Kronecker product.
 
         The block of M from a variant to its group is therefore that product of A's, times the (g^p - f^p) of each
-        replaced factor.
+        replaced factor. An absorbed category's A would be too large, so `average_unseen` stands in for it.
         """
         design = self.design
         changed = {*self.fills, *(index for index, shares in self.level_shares.items() if not shares.all())}
+        changed.discard(design.absorbed)
         if not changed:
             return None
         affected = [group for group in design.groups if any(factor.variable in changed for factor in group)]

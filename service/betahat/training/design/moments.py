@@ -1,11 +1,13 @@
 """What one pass learns of each segment: weighted sums and cross-products of the raw terms and the target."""
 
 from functools import partial, reduce
-from typing import NamedTuple
+from operator import add
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from betahat.solvers.factor import triangle
+from betahat.training.design.absorbed_block import AbsorbedBlock
 from betahat.training.design.chunks import Chunk
 from betahat.training.design.passes import Passes, merge_keys
 
@@ -17,7 +19,8 @@ class Moments(NamedTuple):
     with_target: np.ndarray
     squares: np.ndarray
     target_squares: float
-    cross: np.ndarray | None
+    # An array or, with an absorbed category, a `Bordered` matrix. It is None where no fit needs it.
+    cross: Any
 
 
 def _moments(chunk: Chunk, target_shift: float, with_cross: bool) -> dict[int, tuple]:
@@ -40,7 +43,7 @@ def total(parts: list[Moments]) -> Moments:
     if len(parts) == 1:
         return parts[0]
     # Subtracting a fold from the whole would be quicker, but loses digits when the fold holds an outlier.
-    return Moments(*(None if values[0] is None else sum(values) for values in zip(*parts, strict=True)))  # type: ignore[arg-type]
+    return Moments(*(None if values[0] is None else reduce(add, values) for values in zip(*parts, strict=True)))  # type: ignore[arg-type]
 
 
 def join_triangles(triangles: list[np.ndarray]) -> np.ndarray:
@@ -69,3 +72,21 @@ def _triangle_of(rows: Chunk, target_shift: float) -> np.ndarray:
 def gather_triangles(passes: Passes, target_shift: float) -> dict[int, np.ndarray]:
     """Each segment's QR factor of [1, terms, target]: its moments, without the squared condition number."""
     return passes.run(_triangles, target_shift, merge=partial(merge_keys, _stack))
+
+
+def _triangle_within_levels(
+    chunk: Chunk, segments: tuple[int, ...], target_shift: float, means: np.ndarray
+) -> np.ndarray:
+    upper = np.zeros((len(means), len(means)))
+    for rows in chunk.within(segments).pieces(len(means)):
+        assert isinstance(rows.x, AbsorbedBlock)
+        matrix = np.vstack([rows.x.others.full(), rows.y - target_shift]) - means.take(rows.x.slots, axis=1)
+        upper = _stack(upper, (matrix if rows.weights is None else matrix * np.sqrt(rows.weights)).T)
+    return upper
+
+
+def gather_triangle_within_levels(
+    passes: Passes, segments: tuple[int, ...], target_shift: float, means: np.ndarray
+) -> np.ndarray:
+    """The QR factor of [1, the terms that are not absorbed, target], less the `means` of each row's level."""
+    return passes.run(_triangle_within_levels, segments, target_shift, means, merge=_stack)

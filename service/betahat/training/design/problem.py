@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 from threading import Lock
 from typing import Any, TypeVar
@@ -13,11 +13,12 @@ from scipy import sparse
 
 from betahat.errors import Invalid, quote
 from betahat.families import AnyFamily, Totals
+from betahat.solvers.bordered import in_basis
 from betahat.solvers.penalty import Penalty
 from betahat.tables.parallel import ordered_map
 from betahat.training.context import Context
 from betahat.training.design.centring import centres_for, expansion
-from betahat.training.design.chunks import BlockRows, ChunkReader
+from betahat.training.design.chunks import BlockRows, ChunkReader, chunk_sources
 from betahat.training.design.design import Design
 from betahat.training.design.features import Feature
 from betahat.training.design.fold import Fold
@@ -55,6 +56,7 @@ class Preparation:
     standardize: bool = True
     cross_products: bool = True
     centres_powers: bool = False
+    may_absorb: bool = False
     penalty_factors: Mapping[str, float] = field(default_factory=dict)
     limits: Mapping[str, Sequence[float | None]] = field(default_factory=dict)
 
@@ -71,8 +73,8 @@ class TrainingProblem:
         self._triangles: dict[int, np.ndarray] = {}
 
         blocks = _by_block(rows)
-        design = Design(rows.variables, features)
-        self.wide = is_wide(design.size, int(np.count_nonzero(self.partition.trains)))
+        design = Design(rows.variables, features, preparation.may_absorb)
+        self.wide = design.absorbed is None and is_wide(design.size, int(np.count_nonzero(self.partition.trains)))
         if preparation.centres_powers and preparation.intercept and not preparation.limits and not self.wide:
             design = design.with_centres(centres_for(design, rows))
         self.design, self.target_shift = _shifted(design, rows, preparation.intercept)
@@ -106,7 +108,7 @@ class TrainingProblem:
 
             return ClusterPasses(settings.dask_scheduler, rows.table.path, self.design, blocks, progress)
         readers = [ChunkReader(self.design, rows.readers[part.block], part) for part in blocks]
-        sources = (partial(reader.chunk, run) for reader in readers for run in reader.runs)
+        sources = chunk_sources(self.design, readers)
         return LocalPasses(sources, settings.threads, progress, min(KEPT_BYTES, settings.max_training_bytes // 8))
 
     def _fold(self, split: Split) -> Fold:
@@ -117,7 +119,7 @@ class TrainingProblem:
         if imputation.fills and self._all_rows:
             squares = self._all_rows.imputed_squares(split, imputation)
         elif imputation.fills and moments.cross is not None:
-            squares = imputation.mixed(imputation.mixed(moments.cross).T).diagonal()
+            squares = imputation.mixed_cross(moments.cross).diagonal()
         rows = int(self.partition.counts[list(split.train)].sum())
         return Fold(
             split,
@@ -164,7 +166,7 @@ class TrainingProblem:
 
     def _expansion(self, sign: int) -> sparse.csr_array:
         offsets = {variable: sign * centre for variable, centre in self.design.centres.items()}
-        return expansion(self.design.terms, self.design.size, offsets)
+        return expansion(self.design, offsets)
 
     def in_original_units(self, coefficients: np.ndarray) -> np.ndarray:
         """The full fit's scaled coefficients, along the last axis, as those of plain powers in their own units."""
@@ -183,11 +185,11 @@ class TrainingProblem:
         fold = self.full_fit
         if not self.design.centres or fold.moments.cross is None:
             return fold.spreads
-        sums = fold.imputation.mixed(fold.moments.sums)
-        cross = fold.imputation.mixed(fold.imputation.mixed(fold.moments.cross).T)
-        covariances, parts = (cross - np.outer(sums, sums) / fold.weight) / fold.weight, self._expansion(1).toarray()
-        parts[0] = 0
-        return np.sqrt(np.maximum(np.einsum("ij,ij->j", parts, covariances @ parts), 0))
+        # A term's constant part adds nothing to its spread.
+        parts = sparse.diags_array(np.r_[0.0, np.ones(self.design.size - 1)]) @ self._expansion(1)
+        means = fold.imputation.mixed(fold.moments.sums) @ parts / fold.weight
+        squares = in_basis(fold.imputation.mixed_cross(fold.moments.cross), parts).diagonal()
+        return np.sqrt(np.maximum(squares / fold.weight - means**2, 0))
 
     def rows_of(self, fold: Fold) -> FoldRows:
         """The fold's rows, which only a wide problem holds."""

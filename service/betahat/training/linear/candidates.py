@@ -68,7 +68,7 @@ class Report:
 
     @property
     def estimated(self) -> np.ndarray:
-        return np.setdiff1d(self.listed, self.aliased)
+        return np.setdiff1d(self.listed, self.aliased, assume_unique=True)
 
 
 @dataclass(frozen=True)

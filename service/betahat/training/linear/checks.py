@@ -8,6 +8,7 @@ from betahat.formula.expressions import columns_in
 from betahat.formula.shapes import Shape
 from betahat.settings import Settings
 from betahat.training.context import check_memory
+from betahat.training.design.levels import MOST_UNABSORBED_LEVELS, is_worth_absorbing, widest_lone_category
 from betahat.training.design.problem import is_wide
 from betahat.training.linear.selection import Rule, nothing_to_tune_on
 from betahat.training.options import DEFAULT_FOLDS, LinearOptions, Select, as_list
@@ -17,6 +18,10 @@ from betahat.training.rows.rows import TrainingRows
 # Measured: the memory for each row's place, fold and target, and for the copies of each of its predictions.
 BYTES_A_ROW, BYTES_A_PREDICTION = 64, 40
 WORKING_BYTES = 64 << 20
+FOR_MANY_LEVELS = (
+    "Memory is linear in the levels of one category for `ols`, `ridge`, and `glm` or two-class `logistic` with no "
+    "penalty or `l2`, if it is in no interaction and there are no `limits` and no leave-one-out."
+)
 
 
 def check_options(options: LinearOptions, plan: ColumnPlan, settings: Settings) -> None:
@@ -41,7 +46,22 @@ def check_options(options: LinearOptions, plan: ColumnPlan, settings: Settings) 
     else:
         shapes = plan.terms.shapes
         terms = sum(prod(_width_of(shapes[index], widths) for index in term) for term in plan.terms.terms)
-    _check_memory(options, plan, terms, plan.likely_family, fits, settings)
+    _check_memory(options, plan, terms, _widest_planned(options, plan, widths), plan.likely_family, fits, settings)
+
+
+def _widest_planned(options: LinearOptions, plan: ColumnPlan, widths: dict[str, int]) -> int:
+    """The levels of the widest category that is in no interaction."""
+    if plan.terms is None:
+        interacting = {name for pair in options.interactions for name in pair}
+        return max((widths[name] for name in plan.categories - interacting if name in widths), default=0)
+    alone = {index for term in plan.terms.terms for index in term}
+    alone -= {index for term in plan.terms.terms if len(term) > 1 for index in term}
+    return max((_width_of(plan.terms.shapes[index], widths) for index in alone), default=0)
+
+
+def may_absorb(options: LinearOptions, plan: ColumnPlan, family: Family) -> bool:
+    leaves_one_out = options.cv is not None and options.cv.folds == "loo"
+    return plan.traits.absorbs_levels and family.outputs == 1 and not options.limits and not leaves_one_out
 
 
 def _width_of(shape: Shape, widths: dict[str, int]) -> int:
@@ -53,12 +73,15 @@ def check_size(options: LinearOptions, rows: TrainingRows, settings: Settings) -
     imputed = [variable for variable in rows.variables if variable.nullable and not variable.is_category]
     if rows.features is None:
         terms = _count_terms(options, rows.plan, widths, len(imputed))
+        levels = _widest_planned(options, rows.plan, widths)
     else:
         # An imputed number brings each of its products a second time.
         slots = [variable.width if variable.is_category else 1 + variable.nullable for variable in rows.variables]
-        groups = (group for feature in rows.features for group in feature.groups)
+        groups = [group for feature in rows.features for group in feature.groups]
         terms = sum(slots) + sum(prod(slots[factor.variable] for factor in group) for group in groups if len(group) > 1)
-    _check_memory(options, rows.plan, terms, rows.family, len(rows.partition.splits), settings)
+        widest = widest_lone_category(groups, rows.variables)
+        levels = 0 if widest is None else slots[widest]
+    _check_memory(options, rows.plan, terms, levels, rows.family, len(rows.partition.splits), settings)
 
 
 def selection_rule(options: LinearOptions, plan: ColumnPlan, family: Family) -> Rule:
@@ -110,19 +133,24 @@ def _needs_gram(options: LinearOptions) -> bool:
 
 
 def _check_memory(
-    options: LinearOptions, plan: ColumnPlan, terms: int, family: Family, fits: int, settings: Settings
+    options: LinearOptions, plan: ColumnPlan, terms: int, levels: int, family: Family, fits: int, settings: Settings
 ) -> None:
+    """`levels` are those of the category that could be absorbed."""
     outputs, threads, degrees = family.outputs, settings.threads, len(as_list(options.degree))
     has_wide_method = plan.traits.wide_method == "every family" or family.is_least_squares
-    if is_wide(terms, plan.rows) and has_wide_method and not _needs_gram(options):
+    absorbed = levels if may_absorb(options, plan, family) and is_worth_absorbing(levels, terms) else 0
+    if not absorbed and is_wide(terms, plan.rows) and has_wide_method and not _needs_gram(options):
         matrices = (2 + 2 * threads) * terms * plan.rows + 4 * (outputs * plan.rows) ** 2
     else:
         # Moments by segment and by fold, those of the chunks in progress, and each fit's Hessians.
-        matrices = fits * (2 + 2 * degrees + 2 * threads + 3 * outputs**2) * terms**2
+        matrices = fits * (2 + 2 * degrees + 2 * threads + 3 * outputs**2) * terms * (terms - absorbed)
     coefficients = (3 * fits * plan.traits.candidates * degrees + options.bootstrap) * outputs * terms
     # A bootstrap holds a resample beside the rows themselves.
     for_rows = (2 if options.bootstrap else 1) * (WORKING_BYTES + BYTES_A_ROW * plan.rows)
     for_rows += BYTES_A_PREDICTION * outputs * plan.rows
     what = f"{terms:,} terms on {plan.rows:,} rows" + (f", in {fits - 1} folds," if fits > DEFAULT_FOLDS + 1 else "")
     remedy = "Use fewer features, levels or folds, or a lower degree."
+    most_levels = max([levels, *(column.distinct or 0 for column in plan.features if column.name in plan.categories)])
+    if not absorbed and most_levels > MOST_UNABSORBED_LEVELS:
+        remedy += f" {FOR_MANY_LEVELS}"
     check_memory(8 * (matrices + coefficients) + for_rows, what, remedy, settings)

@@ -6,21 +6,29 @@ With clusters, each cluster's scores are summed first. The classical covariance 
 """
 
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from betahat.families import Family
-from betahat.training.design.chunks import MOST_WORKING_VALUES, Chunk
+from betahat.solvers.bordered import Bordered, outside
+from betahat.training.design.absorbed_block import AbsorbedBlock
+from betahat.training.design.block import Block
+from betahat.training.design.chunks import MOST_WORKING_VALUES, Chunk, most_rows
 from betahat.training.design.passes import add
 from betahat.training.design.problem import TrainingProblem
+from betahat.training.linear.level_meat import LevelMeat, LevelSources
 
 # A row whose leverage is this close to 1 alone decides a coefficient, so nothing else predicts it.
 FULL_LEVERAGE = 1e-10
+# Such rows decide a coefficient if they give it this share of its variance, which is well clear of a sum's rounding.
+LONE_SHARE = 1e-8
 # A clustered variance below this share of the classical one is rounding. Each cluster's scores then sum to zero, as
 # when a coefficient compares whole clusters that each have a term of their own.
 VANISHED_SHARE = 1e-10
+# The clusters' scores are summed with their zeros, up to this many values for each row of a chunk.
+FULL_SCORES_A_ROW = 8
 # Each score is divided by one minus its row's leverage, to this power (MacKinnon and White, 1985).
 LEVERAGE_POWERS = {"hc0": 0.0, "hc1": 0.0, "hc2": 0.5, "hc3": 1.0}
 
@@ -36,6 +44,12 @@ class Information(NamedTuple):
     df: float | None
     # Whether sums may be taken over the raw terms and whitened afterwards, which squares the condition number.
     well_conditioned: bool = True
+    # What an absorbed category adds to R.
+    levels: LevelSources | None = None
+
+    @property
+    def rank(self) -> int:
+        return len(self.root) + (int(np.count_nonzero(self.levels.inverse)) if self.levels else 0)
 
 
 class Meat(NamedTuple):
@@ -47,36 +61,49 @@ class Meat(NamedTuple):
     lone_rows: np.ndarray
     # No spread is left to go by where a variance is below this multiple of the inverse information.
     least_dispersion: float = 0.0
+    levels: LevelMeat | None = None
+    # Rows of leverage 1 can be as many as an absorbed category's levels, so there they come as a meat of their own.
+    lone_meat: "Meat | None" = None
 
     def times(self, bread: np.ndarray) -> np.ndarray:
         return self.matrix @ bread if self.matrix.ndim == 2 else self.matrix[:, None] * bread
 
-    def errors(self, bread: np.ndarray) -> np.ndarray:
-        """Standard errors from R in the shape (sources, coefficients). They are NaN where no residual bears on one."""
+    def scaled(self, factor: float) -> "Meat":
+        return self._replace(matrix=factor * self.matrix, levels=self.levels and self.levels.scaled(factor))
+
+    def variances(self, bread: np.ndarray) -> np.ndarray:
         variances = np.einsum("ij,ij->j", bread, self.times(bread))
-        inverse_information = np.einsum("ij,ij->j", bread, bread)
+        if self.levels:
+            variances[self.levels.sources.span] += self.levels.added_variances(bread)
+        return np.maximum(variances, 0)
+
+    def errors(self, bread: np.ndarray, inverse_information: np.ndarray) -> np.ndarray:
+        """Standard errors from R in the shape (sources, coefficients). They are NaN where no residual bears on one."""
+        variances = self.variances(bread)
         moved = ((bread.T @ self.lone_rows) ** 2).sum(axis=1) > FULL_LEVERAGE * inverse_information
-        variances = np.maximum(variances, 0)
+        if self.lone_meat:
+            moved = self.lone_meat.variances(bread) > LONE_SHARE * inverse_information
         return np.where(moved | (variances < self.least_dispersion * inverse_information), np.nan, np.sqrt(variances))
 
 
 def meat_of(problem: TrainingProblem, information: Information, kind: str) -> Meat:
     """`kind` is classical, cluster, or hc0 to hc3. Corrections and degrees of freedom are those of R's sandwich."""
-    sources, rows = len(information.root), problem.full_fit.rows
+    sources, rows, levels = len(information.root), problem.full_fit.rows, information.levels
     if kind == "classical":
-        return Meat(np.full(sources, information.dispersion), information.df, np.empty((sources, 0)))
+        unit = Meat(np.ones(sources), information.df, np.empty((sources, 0)))
+        return unit._replace(levels=levels and LevelMeat(levels, levels.inverse)).scaled(information.dispersion)
     least_squares = problem.family.is_least_squares
-    residual_df = rows - sources / problem.family.free_outputs
+    residual_df = rows - information.rank / problem.family.free_outputs
     if kind == "cluster":
-        matrix, clusters = _meat_of_clusters(problem, information)
+        meat, clusters = _meat_of_clusters(problem, information)
         correction = clusters / (clusters - 1) if clusters > 1 else np.nan
         if least_squares:
             correction *= (rows - 1) / residual_df
         df = clusters - 1 if least_squares else None
-        return Meat(correction * matrix, df, np.empty((sources, 0)), VANISHED_SHARE * information.dispersion)
-    matrix, lone_rows = _meat_of_rows(problem, information, LEVERAGE_POWERS[kind])
+        return meat.scaled(correction)._replace(df=df, least_dispersion=VANISHED_SHARE * information.dispersion)
+    meat = _meat_of_rows(problem, information, LEVERAGE_POWERS[kind])
     correction = rows / residual_df if kind == "hc1" else 1.0
-    return Meat(correction * matrix, information.df if least_squares else None, lone_rows)
+    return meat.scaled(correction)._replace(df=information.df if least_squares else None)
 
 
 class _Sandwich(NamedTuple):
@@ -90,16 +117,34 @@ class _Sandwich(NamedTuple):
     counted: bool
 
 
-def _meat_of_rows(problem: TrainingProblem, information: Information, power: float) -> tuple[np.ndarray, np.ndarray]:
+def _meat_of_rows(problem: TrainingProblem, information: Information, power: float) -> Meat:
     fold, family = problem.full_fit, problem.family
     coefficients, root = fold.to_raw(information.coefficients), fold.to_raw(information.root)
     sandwich = _Sandwich(family, fold.split.train, coefficients, root, power, problem.rows.counted)
+    if information.levels:
+        return _meat_with_levels(problem, sandwich, information.levels, information.well_conditioned)
     if problem.design.is_coded and information.well_conditioned and family.outputs == 1:
         # Counting codes is far quicker with many levels.
         raw_meat, lone_rows = problem.passes.run(_raw_meat, sandwich, root[:, 0].T @ root[:, 0])
-        return root[:, 0] @ raw_meat @ root[:, 0].T, np.hstack(lone_rows)
+        return Meat(root[:, 0] @ raw_meat @ root[:, 0].T, None, np.hstack(lone_rows))
     matrix, lone_rows = problem.passes.run(_whitened_meat, sandwich)
-    return matrix, np.hstack(lone_rows)
+    return Meat(matrix, None, np.hstack(lone_rows))
+
+
+def _meat_with_levels(problem: TrainingProblem, sandwich: _Sandwich, levels: LevelSources, sums_raw: bool) -> Meat:
+    """Unless it `sums_raw` terms it sums whitened ones, in whose own units R is the identity."""
+    root, span, sources = sandwich.root[:, 0], levels.span, len(sandwich.root)
+    if not sums_raw:
+        span = slice(1 + sources, 1 + sources + len(levels.inverse))
+        root = np.eye(sources, span.stop, k=1)
+    inverse = levels._replace(span=span).inverse_information(root) if sandwich.leverage_power else None
+    of_scores, of_lone_rows = problem.passes.run(_bordered_meats, sandwich, inverse, sums_raw)
+
+    def meat(cross: Bordered) -> Meat:
+        matrix, of_levels = LevelMeat.of_rows(levels, cross, root)
+        return Meat(matrix, None, np.empty((sources, 0)), levels=of_levels)
+
+    return meat(of_scores)._replace(lone_meat=meat(of_lone_rows["any"]) if of_lone_rows else None)
 
 
 def _inflation(rows: Chunk, leverages: np.ndarray, sandwich: _Sandwich) -> tuple[np.ndarray, np.ndarray]:
@@ -113,15 +158,30 @@ def _inflation(rows: Chunk, leverages: np.ndarray, sandwich: _Sandwich) -> tuple
     return multiples / np.where(lone, np.inf, room) ** sandwich.leverage_power, np.flatnonzero(lone)
 
 
+def _coded_scores(rows: Chunk, x: Block, sandwich: _Sandwich, inverse_information: Any) -> tuple[np.ndarray, ...]:
+    """What multiplies each row's terms `x` in its score; the rows of leverage 1; and their leverages at weight 1."""
+    family, linear = sandwich.family, rows.linear_predictors(sandwich.coefficients)
+    spreads = x.quadratic(inverse_information) if sandwich.leverage_power else np.ones(rows.rows)
+    multiples, lone = _inflation(rows, family.information(linear, rows.y)[0] * spreads, sandwich)
+    return multiples * family.losses_and_slopes(linear[None], rows.y)[1][0, 0], lone, spreads[lone]
+
+
 def _raw_meat(chunk: Chunk, sandwich: _Sandwich, inverse_information: np.ndarray) -> tuple[np.ndarray, list]:
-    rows, family = chunk.within(sandwich.segments), sandwich.family
-    linear = rows.linear_predictors(sandwich.coefficients)
-    leverages = family.information(linear, rows.y)[0]
-    if sandwich.leverage_power:
-        leverages = leverages * rows.x.quadratic(inverse_information)
-    multiples, lone = _inflation(rows, leverages, sandwich)
-    scores = multiples * family.losses_and_slopes(linear[None], rows.y)[1][0, 0]
+    rows = chunk.within(sandwich.segments)
+    scores, lone, _ = _coded_scores(rows, rows.x, sandwich, inverse_information)
     return rows.x.cross(scores**2), [rows.x.take(lone).times(sandwich.root[:, 0])]
+
+
+def _bordered_meats(chunk: Chunk, sandwich: _Sandwich, inverse_information: Any, sums_raw: bool) -> tuple:
+    """The cross-products of the scores and, if there are any, those of the rows of leverage 1."""
+
+    def of_piece(rows: Chunk) -> tuple[Bordered, dict[str, Bordered]]:
+        assert isinstance(rows.x, AbsorbedBlock)
+        x = rows.x if sums_raw else rows.x.combined(sandwich.root[:, 0])
+        scores, lone, spreads = _coded_scores(rows, x, sandwich, inverse_information)
+        return x.cross(scores**2), {"any": x.take(lone).cross(1 / spreads)} if len(lone) else {}
+
+    return reduce(add, map(of_piece, chunk.within(sandwich.segments).pieces(1 if sums_raw else len(sandwich.root))))
 
 
 def _whitened_meat(chunk: Chunk, sandwich: _Sandwich) -> tuple[np.ndarray, list]:
@@ -140,24 +200,40 @@ def _whitened_meat(chunk: Chunk, sandwich: _Sandwich) -> tuple[np.ndarray, list]
 
 
 def _scores_by_cluster(
-    chunk: Chunk, family: Family, segments: tuple[int, ...], coefficients: np.ndarray, count: int
-) -> sparse.csr_array:
-    """Shape (clusters, outputs times positions)."""
+    chunk: Chunk, family: Family, segments: tuple[int, ...], coefficients: np.ndarray, count: int, in_full: bool
+) -> tuple[Any, Any]:
+    """Shape (clusters, outputs times terms), sparse unless `in_full`; and (clusters, absorbed levels)."""
     rows = chunk.within(segments)
-    assert rows.clusters is not None
+    x, clusters = rows.x, rows.clusters
+    assert clusters is not None
     slopes = rows.weigh(family.losses_and_slopes(rows.linear_predictors(coefficients)[None], rows.y)[1][0])
-    return sparse.hstack([rows.x.sums_by(rows.clusters, count, of_output) for of_output in slopes], "csr")
+    if in_full:
+        scores = np.vstack([x.others.full_sums_by(clusters, count, of_output) for of_output in slopes]).T
+    else:
+        scores = sparse.hstack([x.others.sums_by(clusters, count, of_output) for of_output in slopes], "csr")
+    return scores, x.level_sums_by(clusters, count, slopes[0]) if isinstance(x, AbsorbedBlock) else None
 
 
-def _meat_of_clusters(problem: TrainingProblem, information: Information) -> tuple[np.ndarray, int]:
+def _meat_of_clusters(problem: TrainingProblem, information: Information) -> tuple[Meat, int]:
     """The meat, and the number of clusters in the training rows."""
-    fold, clusters = problem.full_fit, problem.rows.dependence.clusters
+    fold, design, clusters = problem.full_fit, problem.design, problem.rows.dependence.clusters
     assert clusters is not None
     coefficients, count = fold.to_raw(information.coefficients), int(clusters.max()) + 1
-    scores = problem.passes.run(_scores_by_cluster, problem.family, fold.split.train, coefficients, count)
-    root = np.ascontiguousarray(fold.to_raw(information.root).reshape(len(information.root), -1).T)
-    matrix, step = np.zeros((root.shape[1],) * 2), max(1, MOST_WORKING_VALUES // root.shape[1])
+    in_full = count * design.corner_size <= FULL_SCORES_A_ROW * min(most_rows(design), len(clusters))
+    scores, of_levels = problem.passes.run(
+        _scores_by_cluster, problem.family, fold.split.train, coefficients, count, in_full
+    )
+    root, levels = fold.to_raw(information.root), information.levels
+    sources, for_levels = len(root), np.ascontiguousarray(root[:, 0, design.level_span].T)
+    for_others = root[..., outside(design.level_span, design.size)].reshape(sources, scores.shape[1]).T.copy()
+    matrix, with_levels = np.zeros((sources, sources)), np.zeros(for_levels.shape)
+    step = max(1, MOST_WORKING_VALUES // max(sources, 1), 2 * design.absorbed_levels)
     for start in range(0, count, step):
-        whitened = scores[start : start + step] @ root
+        whitened = scores[start : start + step] @ for_others
+        if levels:
+            whitened += of_levels[start : start + step] @ for_levels
+            with_levels += of_levels[start : start + step].T @ whitened
         matrix += whitened.T @ whitened
-    return matrix, int(np.count_nonzero(np.bincount(clusters[problem.partition.trains])))
+    level_meat = levels and LevelMeat.of_clusters(levels, of_levels, with_levels)
+    present = int(np.count_nonzero(np.bincount(clusters[problem.partition.trains])))
+    return Meat(matrix, None, np.empty((sources, 0)), levels=level_meat), present

@@ -89,17 +89,24 @@ class LeastSquaresProblem:
         columns = self._columns_of(subset)
         return columns @ columns.T
 
+    def positions_of(self, subset: np.ndarray) -> np.ndarray:
+        """The positions of the terms, the intercept aside, in the fit of a subset."""
+        return self.terms[subset]
+
+    def _factor_of_cross(self, subset: np.ndarray) -> Factored:
+        return factor_cross(self.gram_of(subset), self.xy[subset], self.yy)
+
     @cached_property
     def _trusted_cross_factor(self) -> Factored | None:
         """The factor from cross-products, unless they have lost too many digits."""
         if self.problem.wide:
             return None
+        factored = self._factor_of_cross(np.arange(len(self.terms)))
         if not len(self.terms):
-            return Factored(np.empty((0, 1)), np.empty(0, int), self.yy)
-        factored = factor_cross(self.gram, self.xy, self.yy)
-        if factored.rss < NEARLY_EXACT * self.yy:
-            return None
+            return factored
         kept = factored.kept
+        if factored.rss < NEARLY_EXACT * self.yy or not len(kept):
+            return None
         norm = (abs(self.gram_of(kept)) @ (1 / self.lengths[kept]) / self.lengths[kept]).max()
         reciprocal_condition, _ = lapack.dpocon(factored.upper[:, kept] / self.lengths[kept], norm)
         large = self.fold.rows * self.problem.design.size**2 > LARGE_QR
@@ -117,12 +124,16 @@ class LeastSquaresProblem:
             return factor_columns(self.columns, self.negligible)
         if self._trusted_cross_factor is not None:
             return self._trusted_cross_factor
+        return factor_columns(self._short_columns(), self.negligible)
+
+    def _short_columns(self) -> np.ndarray:
+        """Columns with the cross-products of X's and y, from a QR pass over the rows."""
         raw = self.problem.triangle(self.fold)
         columns = np.vstack([(self.fold.basis.T @ raw[:, :-1].T)[self.terms], raw[:, -1]])
         if self.fold.intercept:
             # The constant is the first raw term, so leaving out the factor's first row centres the rest.
             columns = columns[:, 1:] if len(raw) > 1 else np.zeros((len(columns), 1))
-        return factor_columns(columns, self.negligible)
+        return columns
 
     def _rest_are_collinear(self, factored: Factored) -> bool:
         """Cross-products cannot tell collinear from nearly so; what the kept terms leave of each row can."""
@@ -130,10 +141,11 @@ class LeastSquaresProblem:
         rest = np.delete(np.arange(len(self.terms)), kept)
         if not len(rest):
             return True
-        remainders = np.zeros((len(rest), self.problem.design.size))
-        remainders[:, self.terms[kept]] = -solve_upper(upper[:, kept], upper[:, rest]).T
-        remainders[np.arange(len(rest)), self.terms[rest]] = 1
-        squares = self.problem.passes.run(_sums_of_squares, self.fold.split.train, self.fold.to_raw(remainders))
+        remainders = np.zeros((len(rest), len(self.terms)))
+        remainders[:, kept] = -solve_upper(upper[:, kept], upper[:, rest]).T
+        remainders[np.arange(len(rest)), rest] = 1
+        raw = self.fold.to_raw(self.at_positions(remainders))
+        squares = self.problem.passes.run(_sums_of_squares, self.fold.split.train, raw)
         return bool((squares <= self.negligible[rest] ** 2).all())
 
     @cached_property
@@ -153,7 +165,7 @@ class LeastSquaresProblem:
         """The members of `subset` that its cross-products can tell from the earlier ones."""
         if not len(subset):
             return subset
-        return subset[factor_cross(self.gram_of(subset), self.xy[subset], self.yy).kept]
+        return subset[self._factor_of_cross(subset).kept]
 
     def spectrum(self, least_ridge: float) -> Spectrum:
         """Accurate enough for any ridge penalty from `least_ridge` up."""
@@ -169,11 +181,14 @@ class LeastSquaresProblem:
         vectors, lengths, rotation = np.linalg.svd(self.root[:-1], full_matrices=False)
         return Spectrum(lengths**2, vectors, lengths * (rotation @ self.root[-1]))
 
+    def at_positions(self, slopes: np.ndarray) -> np.ndarray:
+        """From the shape (any, terms) to (any, positions)."""
+        return self.problem.design.placed(slopes, self.terms)
+
     def coefficients(self, slopes: np.ndarray) -> np.ndarray:
         """From slopes in the shape (candidates, terms) to a path's coefficients: (candidates, 1, positions)."""
-        path = np.zeros((len(slopes), 1, self.problem.design.size))
+        path = self.at_positions(slopes)[:, None]
         path[:, 0, 0] = self.target_mean
-        path[:, 0, self.terms] = slopes
         return path
 
     def error_root(self, positions: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -187,4 +202,7 @@ class LeastSquaresProblem:
 
 
 def _sums_of_squares(chunk: Chunk, segments: tuple[int, ...], coefficients: np.ndarray) -> np.ndarray:
-    return chunk.x.times(coefficients) ** 2 @ chunk.weigh(np.isin(chunk.segments, segments).astype(float))
+    def of_piece(rows: Chunk) -> np.ndarray:
+        return rows.x.times(coefficients) ** 2 @ rows.weigh(np.isin(rows.segments, segments).astype(float))
+
+    return np.sum([of_piece(rows) for rows in chunk.pieces(len(coefficients))], axis=0)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from betahat.families import Family
+from betahat.solvers.bordered import Symmetric, in_basis, plus_diagonal
 from betahat.solvers.newton import Fitting, together
 from betahat.training.design.chunks import Chunk
 from betahat.training.design.passes import LocalPasses, Merge, Passes, add
@@ -20,6 +21,8 @@ T = TypeVar("T")
 # A Hessian from this many rows a term is good to a few per cent, which is enough to steer by.
 SUBSAMPLE_ROWS_A_TERM = 320
 FEWEST_SUBSAMPLE_ROWS, MOST_SUBSAMPLE_ROWS = 8_000, 120_000
+# With fewer rows than this for each absorbed level, a subsample says too little of most of them.
+FEWEST_SUBSAMPLE_ROWS_A_LEVEL = 40
 # Many classes have thousands of directions of curvature. Taking a few at a time bounds a pass's memory.
 DIRECTIONS_A_PASS = 128
 
@@ -40,14 +43,14 @@ def _losses_and_gradients(
 
 def _curved_cross_products(
     chunk: Chunk, family: Family, coefficients: np.ndarray, shares: np.ndarray, directions: slice, expected: bool
-) -> np.ndarray:
-    """The raw terms' cross-products, weighted by the rows' curvature in each direction: (directions, size, size)."""
+) -> tuple[Symmetric, ...]:
+    """For each direction, the raw terms' cross-products, weighted by the rows' curvature in it."""
 
-    def of_piece(rows: Chunk) -> np.ndarray:
+    def of_piece(rows: Chunk) -> tuple[Symmetric, ...]:
         curvature_of = family.information if expected else family.curvatures
         curvatures = curvature_of(rows.linear_predictors(coefficients), rows.y, directions)
         weights = rows.weigh(shares.take(rows.segments))
-        return np.array([rows.x.cross(weights * curvature) for curvature in curvatures])
+        return tuple(rows.x.cross(weights * curvature) for curvature in curvatures)
 
     return reduce(add, map(of_piece, chunk.pieces(family.outputs + 2 * len(family.contrasts[directions]))))
 
@@ -97,7 +100,7 @@ class Likelihood:
         wanted = np.clip(SUBSAMPLE_ROWS_A_TERM * problem.design.size, FEWEST_SUBSAMPLE_ROWS, MOST_SUBSAMPLE_ROWS)
         fraction = wanted / np.count_nonzero(problem.partition.trains)
         scale = family.scale(problem.target_mean(problem.full_fit))
-        if fraction > 0.4:
+        if fraction > 0.4 or wanted < FEWEST_SUBSAMPLE_ROWS_A_LEVEL * problem.design.absorbed_levels:
             return cls(family, problem.passes, weights, scale)
         heads = problem.passes.run(_head, fraction)
         halves = [Chunk.join(half) for half in (heads[::2], heads[1::2]) if half]
@@ -127,13 +130,15 @@ class Likelihood:
         """What a unit of weight in each segment counts for in the objective's mean."""
         return objective.membership / (objective.membership @ self.segment_weights or 1)
 
-    def hessian(self, objective: "FoldObjective", w: np.ndarray, expected: bool = False) -> np.ndarray:
+    def hessian(self, objective: "FoldObjective", w: np.ndarray, expected: bool = False) -> Any:
         """The sum over the family's contrasts c of c c' times (as a Kronecker product) that direction's X'WX."""
         contrasts, raw, shares = self.family.contrasts, objective.to_raw(w), self.shares(objective)
         blocks: dict[tuple[int, int], Any] = defaultdict(float)
         for start in range(0, len(contrasts), DIRECTIONS_A_PASS):
             directions = slice(start, start + DIRECTIONS_A_PASS)
             crosses = self.passes.run(_curved_cross_products, self.family, raw, shares, directions, expected)
+            if self.family.outputs == 1:
+                return in_basis(crosses[0], objective.maps[0])
             for contrast, cross in zip(contrasts[directions], crosses, strict=True):
                 outputs = np.flatnonzero(contrast).tolist()
                 for place, first in enumerate(outputs):
@@ -181,16 +186,15 @@ class FoldObjective:
     def has_rough_hessian(self) -> bool:
         return self.likelihood.subsample is not None
 
-    def hessian(self, w: np.ndarray, rough: bool = False) -> np.ndarray:
+    def hessian(self, w: np.ndarray, rough: bool = False) -> Any:
         subsample = self.likelihood.subsample
         if not rough or subsample is None:
             return self.likelihood.hessian(self, w)
         hessian = subsample.hessian(self, w)
         # A rare level that the subsample lacks has no curvature there: lend it the average.
         relative = hessian.diagonal() / self.sizes**2
-        flat = np.flatnonzero(relative < 0.02 * np.median(relative))
-        hessian[flat, flat] += np.median(relative) * self.sizes[flat] ** 2
-        return hessian
+        is_flat = relative < 0.02 * np.median(relative)
+        return plus_diagonal(hessian, is_flat * np.median(relative) * self.sizes**2) if is_flat.any() else hessian
 
     def to_raw(self, w: np.ndarray) -> np.ndarray:
         return np.array([to_raw @ w[span] for to_raw, span in zip(self.maps, self.spans, strict=True)])

@@ -12,6 +12,7 @@ import numpy as np
 
 from betahat.errors import Notice, listing
 from betahat.families import AnyFamily, Family
+from betahat.solvers.bordered import plus_diagonal
 from betahat.solvers.factor import not_converged
 from betahat.solvers.newton import EXACT, Fitting, Point, maximise, minimise, visit
 from betahat.solvers.penalty import Penalty
@@ -21,9 +22,9 @@ from betahat.training.design.problem import TrainingProblem
 from betahat.training.linear.candidates import FinalFit, Report
 from betahat.training.linear.firth import firth_maximum
 from betahat.training.linear.inference import likelihood_report
-from betahat.training.linear.least_squares import LeastSquaresProblem
 from betahat.training.linear.likelihood import FoldObjective
 from betahat.training.linear.likelihood_fits import LikelihoodFits, PenalisedFits
+from betahat.training.linear.within_levels import least_squares_of
 
 # Where a class is separated and nothing can be tuned, as in one fold, L2 with this C stands in.
 FALLBACK_C = 1.0
@@ -87,8 +88,8 @@ class MaximumLikelihood:
         return self.fits.likelihood.run(fits)
 
     def _independent(self, fold: Fold, positions: np.ndarray) -> np.ndarray:
-        squares = LeastSquaresProblem(self.problem, fold)
-        return squares.terms[squares.independent(np.searchsorted(squares.terms, positions))]
+        squares = least_squares_of(self.problem, fold)
+        return squares.positions_of(squares.independent(np.flatnonzero(np.isin(squares.terms, np.r_[0, positions]))))
 
     def _fit(self, fold: Fold, objective: FoldObjective, start: Point, separating: np.ndarray) -> Fitting[Solution]:
         penalty = Penalty.none(len(start.w))
@@ -121,11 +122,12 @@ class MaximumLikelihood:
 
     def _effect_units(self, fold: Fold) -> np.ndarray:
         """By position, what turns a scaled coefficient into the effect of a level, or of two SDs of a number."""
-        terms = self.problem.design.terms
-        is_level = np.array([all(factor.level is not None for factor in term) for term in terms])
-        units = 2 * fold.sizes
-        units[: len(terms)][is_level] = 1 / fold.scales[: len(terms)][is_level]
-        return units
+        design = self.problem.design
+        is_level = np.zeros(design.size, bool)
+        is_level[design.level_span] = True
+        for position, term in design.terms.unabsorbed():
+            is_level[position] = all(factor.level is not None for factor in term)
+        return np.where(is_level, 1 / fold.scales, 2 * fold.sizes)
 
     def _separated_loss(self, fold: Fold) -> float:
         """A mean loss so small that even the lightest row must be on its own side."""
@@ -184,7 +186,7 @@ class MaximumLikelihood:
         if not at_limit and not self.fits.class_weights:
             is_known = point.hessian is not None and problem.family.is_canonical and not self.fits.firth
             hessian = point.hessian if is_known else objective.likelihood.hessian(objective, point.w, expected=True)
-            hessian = hessian + np.diag(prior)
+            hessian = plus_diagonal(hessian, prior)
         deviances = 2 * problem.full_fit.weight * self.fits.plain_loss(objective, point), self.fits.null_deviance()
         report = likelihood_report(problem, objective, point.w, self.listed, deviances, hessian)
         if self.fits.firth:

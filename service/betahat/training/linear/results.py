@@ -3,13 +3,15 @@
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from betahat.errors import Notice
 from betahat.families import Family
 from betahat.models.fitted import CoefficientPath, Coefficients, DegreeCurve, Profile
-from betahat.models.terms import Term
+from betahat.models.terms import Factor, Term
 from betahat.models.variables import Values, Variable
 from betahat.training.design.chunks import Chunk
+from betahat.training.design.levels import LISTED_OF_MORE, MOST_LEVELS_IN_FULL
 from betahat.training.design.problem import TrainingProblem
 from betahat.training.design.profile import accepted_variables, profile_of, with_sources
 from betahat.training.linear.candidates import Candidates, FinalFit, Hat, Report
@@ -71,11 +73,26 @@ def _as_rows(columns: dict[str, np.ndarray], output: int, positions: np.ndarray)
     return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
 
 
+def _unlisted(problem: TrainingProblem, report: Report) -> np.ndarray:
+    """The places among the report's terms of the absorbed levels that the description has no room for."""
+    first, last = np.searchsorted(report.listed, [problem.design.level_span.start, problem.design.level_span.stop])
+    return np.arange(first + LISTED_OF_MORE if last - first > MOST_LEVELS_IN_FULL else last, last)
+
+
+def partly_listed(problem: TrainingProblem, report: Report) -> dict[str, Any]:
+    """The description's field of that name, if a category has too many terms to list."""
+    design, unlisted = problem.design, len(_unlisted(problem, report))
+    if design.absorbed is None or not unlisted:
+        return {}
+    counts = {"terms": LISTED_OF_MORE + unlisted, "listed": LISTED_OF_MORE}
+    return {"partly_listed": {"feature": design.variables[design.absorbed].name, **counts}}
+
+
 def coefficient_table(
     problem: TrainingProblem, coefficients: np.ndarray, report: Report, bootstrap: dict[str, np.ndarray]
 ) -> list[dict[str, Any]]:
     fold, classes = problem.full_fit, problem.rows.target.levels or ()
-    positions = fold.with_intercept(report.listed)
+    positions = fold.with_intercept(np.delete(report.listed, _unlisted(problem, report)))
     estimates = problem.in_original_units(coefficients)
     # Multiplying out a centred power can give an aliased term a part, which the other estimates then rely on.
     estimates[:, report.aliased[~estimates[:, report.aliased].any(axis=0)]] = np.nan
@@ -156,15 +173,21 @@ def predictor_of(
 ) -> tuple[list[Variable], list[Term], Profile, Coefficients]:
     """The variables that the fit needs, its terms restated over those alone, their profile and its coefficients."""
     design, fold = problem.design, problem.full_fit
-    positions = report.estimated if report.uncertainty else np.flatnonzero(coefficients[:, 1:].any(axis=0)) + 1
-    terms = [design.terms[position] for position in positions.tolist()]
-    wanted = with_sources(problem, {factor.variable for term in terms for factor in term})
+    is_needed = np.count_nonzero(coefficients, axis=0) > 0
+    if len(_unlisted(problem, report)):
+        # The model alone can say what the unlisted terms are, so it keeps even those that are zero.
+        is_needed[design.level_span] = fold.usable[design.level_span]
+    positions = report.estimated if report.uncertainty else np.flatnonzero(is_needed[1:]) + 1
+    wanted = with_sources(problem, {factor.variable for factor in design.terms.factors_at(positions)})
     place = {index: place for place, index in enumerate(wanted)}
     centres = {place[index]: centre for index, centre in design.centres.items() if index in place}
+    terms, uncertainty = design.terms.take(positions), report.uncertainty
     if len(wanted) < len(design.variables):
-        terms = [tuple(factor._replace(variable=place[factor.variable]) for factor in term) for term in terms]
+        terms = [tuple(Factor(place[variable], power, level) for variable, power, level in term) for term in terms]
+        if uncertainty and (levels := uncertainty.levels):
+            uncertainty = replace(uncertainty, levels=replace(levels, category=place[levels.category]))
     estimates = fold.unscaled(coefficients)
     predictor = Coefficients(
-        estimates[:, 0].copy(), estimates[:, positions], fold.means[positions], report.uncertainty, centres
+        estimates[:, 0].copy(), estimates[:, positions], fold.means[positions], uncertainty, centres
     )
     return accepted_variables(problem, wanted), terms, profile_of(problem, wanted), predictor

@@ -16,7 +16,7 @@ from betahat.training.fit import CHOSEN_BY_HOLDOUT, Fit
 from betahat.training.linear import results
 from betahat.training.linear.bootstrap import bootstrap
 from betahat.training.linear.candidates import Candidates, FinalFit, Report
-from betahat.training.linear.checks import check_options, check_size, selection_rule
+from betahat.training.linear.checks import check_options, check_size, may_absorb, selection_rule
 from betahat.training.linear.selection import Choice, Rule, choose, follow, grid_ends_too_soon
 from betahat.training.options import LinearOptions, as_list
 from betahat.training.plan import ColumnPlan
@@ -110,6 +110,7 @@ def train_linear(algorithm: LinearAlgorithm[O], options: O, rows: TrainingRows, 
         "params": params,
         "objective": report.objective,
         "coefficients": results.coefficient_table(problem, final.full_fit, report, spreads),
+        **results.partly_listed(problem, report),
         "tests": report.tests,
         "statistics": report.statistics,
         "tuning": choice.tuning,
@@ -153,6 +154,7 @@ def _problem(options: LinearOptions, rows: TrainingRows, degree: int, context: C
         standardize=options.standardize or traits.ignores_scale,
         cross_products=traits.needs_cross_products,
         centres_powers=traits.ignores_basis,
+        may_absorb=may_absorb(options, rows.plan, rows.family),
         penalty_factors=options.penalty_factors,
         limits=options.limits,
     )

@@ -6,8 +6,10 @@ import numpy as np
 from scipy import special
 from scipy.linalg import lapack
 
+from betahat.metrics.scored import ratio
 from betahat.models.fitted import Uncertainty
 from betahat.training.design.features import margins_of
+from betahat.training.design.levels import MOST_LEVELS_IN_FULL
 from betahat.training.design.problem import TrainingProblem
 from betahat.training.linear.covariance import Information, Meat, meat_of
 
@@ -28,11 +30,16 @@ class Wald:
         self.problem, self.information, self.free = problem, information, free
         self.estimates = problem.in_original_units(information.coefficients)
         self.bread = problem.in_original_units(information.root)
+        self._flat_bread = self.bread.reshape(len(self.bread), free.size)
+        # The diagonal of the inverse information, in the shape (outputs, positions).
+        self.inverse_information = np.einsum("ijk,ijk->jk", self.bread, self.bread)
+        if levels := information.levels:
+            self.inverse_information[0, levels.span] += levels.inverse
         self.meat = meat_of(problem, information, problem.rows.errors)
         self.errors = self.errors_by(self.meat)
 
     def errors_by(self, meat: Meat) -> np.ndarray:
-        errors = meat.errors(self.bread.reshape(len(self.bread), -1)).reshape(self.free.shape)
+        errors = meat.errors(self._flat_bread, self.inverse_information.ravel()).reshape(self.free.shape)
         return np.where(self.free, errors, np.nan)
 
     def columns(self) -> dict[str, np.ndarray]:
@@ -51,13 +58,26 @@ class Wald:
         tested = outputs, positions[places]
         count, errors = len(places), self.errors[tested]
         chi_square = np.nan
-        if count and (errors > 0).all():
+        span = self.problem.design.level_span
+        if ((tested[1] >= span.start) & (tested[1] < span.stop)).any():
+            chi_square = self._of_absorbed_levels() if self.meat.matrix.ndim == 1 else np.nan
+        elif count and (errors > 0).all():
             z = self.estimates[tested] / errors
             chi_square = z[0] ** 2 if count == 1 else _squared_distance(z, self.bread[:, *tested] / errors, self.meat)
         if self.meat.df is None:
             return JointTest(count, chi_square, special.chdtrc(count, chi_square))
         f = chi_square / max(count, 1)
         return JointTest(count, f, special.fdtrc(count, self.meat.df, f))
+
+    def _of_absorbed_levels(self) -> float:
+        """Their classical chi-square, by Woodbury's identity. A robust one would need a matrix of levels by levels."""
+        levels = self.information.levels
+        assert levels
+        roots = np.sqrt(np.where(levels.inverse > 0, levels.inverse, np.inf))
+        z, shared = self.estimates[0, levels.span] / roots, self.bread[:, 0, levels.span] / roots
+        along = shared @ z
+        explained = along @ np.linalg.solve(np.eye(len(shared)) + shared @ shared.T, along)
+        return ratio(z @ z - explained, self.information.dispersion)
 
     def tests(self, listed: np.ndarray) -> list[dict[str, Any]]:
         """A test of each feature with terms among those `listed`, unless it is a margin of another such feature."""
@@ -74,12 +94,18 @@ class Wald:
 
     def uncertainty(self, estimated: np.ndarray) -> Uncertainty | None:
         """The covariance as the model keeps it, over the terms at `estimated`."""
-        fold, information = self.problem.full_fit, self.information
+        fold, information, design = self.problem.full_fit, self.information, self.problem.design
+        if information.rank - len(information.root) > MOST_LEVELS_IN_FULL:
+            return None
         root = information.root[:, :, np.r_[0, estimated]]
         if (root.shape[1] > 1 and root.size > MOST_STORED_VALUES) or not np.isfinite(self.meat.matrix).all():
             return None
         centres, scales = fold.centres[estimated], fold.scales[estimated]
-        return Uncertainty(centres, scales, root, self.meat.matrix, information.dispersion, df=self.meat.df)
+        levels = None
+        if self.meat.levels and design.absorbed is not None and information.rank > len(root):
+            levels = self.meat.levels.stored(design.absorbed, len(design.variables[design.absorbed].levels or ()))
+        meat = self.meat
+        return Uncertainty(centres, scales, root, meat.matrix, information.dispersion, df=meat.df, levels=levels)
 
 
 def _squared_distance(z: np.ndarray, bread: np.ndarray, meat: Meat) -> float:
