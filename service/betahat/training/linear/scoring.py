@@ -9,6 +9,7 @@ import numpy as np
 from betahat.families import Family
 from betahat.metrics.binary import SMALLEST_PROBABILITY, rank
 from betahat.metrics.scored import Scored
+from betahat.solvers.bordered import outside
 from betahat.training.design.block import Block
 from betahat.training.design.chunks import Chunk
 from betahat.training.design.problem import TrainingProblem
@@ -54,7 +55,10 @@ def _mse_from_moments(problem: TrainingProblem, trial: Trial) -> np.ndarray | No
     w = trial.coefficients[:, 0].copy()
     w[:, 0] -= problem.target_shift
     rss = moments.target_squares + np.vecdot(w, w @ moments.cross - 2 * moments.with_target)
-    cancelled = (abs(w) @ np.sqrt(moments.squares)) ** 2 + moments.target_squares
+    # No row is at two absorbed levels, so they cannot cancel each other.
+    span, others = problem.design.level_span, outside(problem.design.level_span, problem.design.size)
+    of_levels = np.sqrt(np.einsum("ij,ij,j->i", w[:, span], w[:, span], moments.squares[span]))
+    cancelled = (abs(w[:, others]) @ np.sqrt(moments.squares[others]) + of_levels) ** 2 + moments.target_squares
     return rss / moments.sums[0] if (rss > 1e-6 * cancelled).all() else None
 
 
