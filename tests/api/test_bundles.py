@@ -8,7 +8,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from tests.calls import FEATURES, answer, evaluate, houses, predict, refusal, upload
+from tests.api.test_pages import charts_of, report, words
+from tests.calls import FEATURES, answer, evaluate, houses, predict, refusal, train, upload
 from tests.server import Server
 
 HOUSES = houses(200, gaps=True).assign(visits=np.arange(200) % 5, years=1 + np.arange(200) % 3)
@@ -100,6 +101,17 @@ def test_an_imported_model_needs_rows_to_be_judged_and_its_text_stays_text(clien
     assert "&lt;script&gt;alert(1)" in page and "<script>" not in page
     again = answer(other.client.post("/train", json={"like": "judged", "dataset": "recent"}), 201)
     assert again["coefficients"] == moved["coefficients"]
+
+
+@pytest.mark.parametrize(("options", "on"), [({}, "cv"), ({"holdout": 0.25}, "holdout"), ({"cv": None}, "train")])
+def test_an_imported_models_report_gives_what_needs_no_rows(client, other, options, on):
+    model = train(client, houses(), "ols", features=["area", "town"], **options)
+    moved = answer(other.client.post(f"/models?name=reported-{on}", content=bundle_of(client, model)), 201)
+    page = report(other.client, moved)
+    assert charts_of(page) == ["Coefficients", "Effects"]
+    assert f"{model['metrics'][on]['r2']:.1%} of the variance" in words(page)
+    assert f"On {30 if on == 'holdout' else 120} " in words(page) and "a bundle holds no rows" in words(page)
+    refusal(other.client.get(f"/models/{moved['id']}/report?on=train"), "imported_without_rows", 409)
 
 
 DAMAGE = [

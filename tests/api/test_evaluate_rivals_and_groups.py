@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn.metrics import accuracy_score, mean_squared_error, roc_auc_score
 
 from tests.calls import FEATURES, answer, as_rows, evaluate, houses, numbers_of, predict, refusal, train, upload, warned
+from tests.charts.reading import prose
 
 
 def with_labels(frame):
@@ -82,12 +83,38 @@ def test_counted_rows_weigh_in_a_rivals_comparison(client):
     assert evaluate(client, ours, compare=rival["id"])["comparison"]["p_value"] == pytest.approx(expected)
 
 
-def test_a_chart_does_not_overlay_curves_of_different_rows(client, model):
+def test_a_chart_draws_a_rival_of_another_partition_on_this_models_holdout(client, model, classifier):
     ours, rival = (
         train(client, model["dataset"], "logistic", "sold", features=["area"], C=1, holdout={"every": n})
-        for n in (3, 4)
+        for n in (4, 3)
     )
-    refusal(client.get(f"/models/{ours['id']}/charts/roc.svg?compare={rival['id']}"), "not_comparable")
+    shown = prose(client.get(f"/models/{ours['id']}/charts/roc.svg?compare={rival['id']}").content)
+    auc = roc_auc_score(HELD.sold, numbers_of(predict(client, rival, HELD))[:, 1])
+    assert f"{rival['id']}: AUC {auc:.3f}" in shown and "which flatters it" in shown
+    refusal(client.get(f"/models/{classifier['id']}/charts/roc.svg?compare={rival['id']}"), "not_comparable")
+
+
+def test_options_in_the_query_join_a_json_request(client, model, classifier):
+    def post(query, body):
+        return client.post("/evaluate", params=query, json=body)
+
+    ours, rows = {"model": classifier["id"]}, as_rows(OTHER)
+    options = {"by": "town", "threshold": 0.3, "on": "train"}
+    expected = evaluate(client, classifier, **options)
+    for query, body in [
+        (options, ours | {"threshold": 0.9}),
+        (ours, options),
+        (ours | options, {}),
+        (ours, ours | options),
+    ]:
+        assert answer(post(query, body)) == expected
+    assert answer(post(ours, {"rows": rows})) == evaluate(client, classifier, rows=rows)
+    assert answer(post({"threshold": 0.3}, {"actual": [0, 1], "scores": [0.4, 0.6]}))["metrics"]["accuracy"] == 0.5
+    assert answer(post(ours, rows))["on"] == "file"
+    assert "treshold" in refusal(post(ours, ours | {"treshold": 0.3}), "invalid_request")
+    assert "colour" in refusal(post({"colour": "red"}, ours), "invalid_request")
+    assert "`delimiter`" in refusal(post({"delimiter": ";"}, ours), "invalid_request")
+    assert "`on`" in refusal(post_file(client, model, OTHER, on="train"), "invalid_request")
 
 
 @pytest.mark.parametrize("by", ["town", "shop", "day", "fold", "garden", "sold"])

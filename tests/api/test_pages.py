@@ -37,7 +37,7 @@ def words(page):
 
 
 def charts_of(page):
-    return re.findall('<svg [^>]*aria-label="([^"]*)"', page)
+    return re.findall('role="img" aria-label="([^"]*)"', page)
 
 
 def run_its_curl(page, folder):
@@ -88,6 +88,13 @@ def test_a_report_leads_with_the_baseline_and_the_warnings(client, dataset):
 
 def test_a_useless_model_is_called_useless(client, dataset):
     assert "no better than" in words(report(client, train(client, dataset, "lasso", alpha=100)))
+
+
+def test_an_exact_fit_shows_zeros_and_not_rounding_error(client):
+    x = np.arange(40) / 7
+    text = words(report(client, train(client, {"x": x, "z": np.sin(x), "y": 2 * x}, "ols")))
+    assert "typical error is 0," in text and "Half lie between 0 and 0" in text
+    assert "e−" not in text.partition("Predict with it")[0]
 
 
 def test_users_text_stays_text_on_pages_and_in_the_shell(client, tmp_path):

@@ -15,7 +15,6 @@ from betahat.charts import distributions, heatmaps, relations, terms, tuning
 from betahat.charts.canvas import Chart
 from betahat.charts.lettering import FAMILIES, fitted, width_of
 from betahat.charts.variable import Variable
-from betahat.charts.words import number
 from tests.charts.reading import prose, texts
 
 AWKWARD = ["<script>", "$x$", "a&b", "_hidden", "年龄", 'a" style="b']
@@ -141,9 +140,25 @@ def test_a_search_that_turns_back_is_drawn_by_step_with_its_choice_marked():
     assert axes.lines[-1].get_xydata().tolist() == [[3, 6]]
 
 
+def test_bins_of_rounded_values_each_hold_equally_many_of_them():
+    values = np.tile(np.arange(-12249, -12213), 50) / 100
+    assert histogram_of("x", values).axes[0].dataLim.y1 == 50
+    [outline] = histogram_of("x", values).axes[0].collections[0].get_paths()
+    assert all(outline.contains_point((value, 49)) for value in values[:36])
+
+
 @pytest.mark.parametrize(
-    ("value", "text"),
-    [(0.5, "0.500"), (-123.4, "−123"), (4201.7, "4202"), (7, "7"), (0.9997, "0.99970"), (None, "–")],
+    ("values", "shown"),
+    [(np.linspace(-122.49, -122.14), "−122.3"), (np.arange(2007.0, 2010), "2008"), (np.linspace(0, 3e6), "2M")],
 )
-def test_figures_are_short_but_do_not_round_to_perfection(value, text):
-    assert number(value) == text
+def test_ticks_can_be_read_without_a_factor_or_an_offset(values, shown):
+    ticks = texts(histogram_of("x", values).render("svg"))
+    assert {shown, f"{shown}0"} & {tick.replace(".0M", "M") for tick in ticks}
+    assert not any("e" in tick or "2007.5" in tick for tick in ticks)
+
+
+def test_each_panel_is_a_picture_of_its_own_with_its_own_dots():
+    columns = [Variable(name, normal(seed=seed)) for seed, name in enumerate("abcde")]
+    panels = relations.scatters(columns, [""] * 5, Variable("y", normal()), "").render_panels()
+    assert [set(texts(panel)) & set("abcde") for panel in panels] == [{name} for name in "abcde"]
+    assert [panel.count("<image") for panel in panels] == [1] * 5

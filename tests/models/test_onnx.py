@@ -16,6 +16,7 @@ from betahat.models.exports import onnx_expressions
 from betahat.models.exports.onnx_graph import Graph
 from betahat.models.exports.onnx_links import INVERSE_LINKS
 from tests.calls import answer, houses, numbers_of, predict, refusal, train, upload
+from tests.models import formulas
 from tests.models.exported import CASES, FRAME, fit
 from tests.models.odd_values import NUMBERS, USUAL, fit_marked, served
 from tests.shared import shared
@@ -107,6 +108,16 @@ def test_every_family(client, dataset, case):
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_every_function(client, dataset, formula):
     assert_agrees(client, fit_formula(client, dataset, formula), TABLE)
+
+
+@pytest.fixture(scope="module")
+def awkward(client):
+    return upload(client, FRAME)
+
+
+@pytest.mark.parametrize("case", [case for case in formulas.FORMULAS if case.startswith("random")])
+def test_random_formulas_and_families(client, awkward, case):
+    assert_agrees(client, formulas.fit(client, awkward, case), FRAME)
 
 
 def test_no_function_of_a_formula_is_left_out():

@@ -9,9 +9,9 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtr, ndtri
 
-from betahat.charts.canvas import BLUE, GUIDE, INK, MUTED, Chart, as_dates, listed_chart, names_and_room
+from betahat.charts.canvas import BLUE, GUIDE, INK, MUTED, Chart, levels_and_room, listed_chart
 from betahat.charts.lettering import fitted
-from betahat.charts.variable import Variable, colours_of, keys_of, split, titled
+from betahat.charts.variable import Variable, colours_of, keys_of, mark_axis, split, titled
 
 MOST_BINS = 40
 MOST_OUTLIERS = 20
@@ -36,15 +36,12 @@ def histograms(columns: Iterable[Variable], panels: int, groups: Variable | None
         else:
             _level_bars(axes, [fitted(level, chart.panel_width) for level in column.levels], counts, colours)
             chart.name_axes(axes, "Rows", column.name)
-        if column.dates:
-            as_dates(axes.xaxis)
-        elif column.levels is None and bins < 12 and (np.diff(edges) == 1).all():
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+        mark_axis(axes.xaxis, column)
     return chart
 
 
 def _edges(column: Variable) -> np.ndarray:
-    """Bins of equal width. Those of whole numbers each hold equally many of them."""
+    """Bins of equal width. Those of whole or rounded numbers each hold equally many of the possible values."""
     if column.levels is not None:
         return np.arange(len(column.levels) + 1) - 0.5
     values = column.values
@@ -53,10 +50,22 @@ def _edges(column: Variable) -> np.ndarray:
     if high - low <= 1e-13 * abs(low) + 1e-290:
         return low + np.array([-0.5, 0.5]) * max(1, abs(low) * 1e-6)
     bins = int(np.clip(np.sqrt(len(values)) * 1.3, 8, MOST_BINS))
-    if (np.floor(values) < values).any():
+    if (unit := _rounded_to(values)) is None:
         return np.linspace(low, high, bins + 1)
-    step = np.ceil((high - low + 1) / bins)
-    return low - 0.5 + step * np.arange((high - low) // step + 2)
+    units = np.round((high - low) / unit)
+    step = np.ceil((units + 1) / bins)
+    return low + unit * (step * np.arange(units // step + 2) - 0.5)
+
+
+def _rounded_to(values: np.ndarray) -> float | None:
+    """The last decimal place that the values use, if it is one of the first few."""
+    # A few values rule out most places, which saves a pass over them all.
+    likely = (places for places in range(5) if _has_places(values[:100], places))
+    return next((10.0**-places for places in likely if _has_places(values, places)), None)
+
+
+def _has_places(values: np.ndarray, places: int) -> bool:
+    return np.array_equal(values.round(places), values, equal_nan=True)
 
 
 def bars(axes: Axes, edges: np.ndarray, counts: np.ndarray, colours: list[str]) -> None:
@@ -105,7 +114,7 @@ def boxes(named: dict[str, Box], unit: str, note: str) -> Chart:
 
 def grouped_boxes(named: dict[str, dict[int, Box]], groups: Variable, note: str) -> Chart:
     """A panel for each name, with a box for each group that has values."""
-    levels, room = names_and_room(groups.levels or [], 0.9)
+    levels, room = levels_and_room(groups.levels or [])
     colours = colours_of(groups)
     chart = Chart(titled("Ranges and outliers", groups), note, panels=len(named), left=room + 0.25)
     for axes, (name, own) in zip(chart.axes, named.items(), strict=True):
@@ -138,6 +147,7 @@ def qq_plots(columns: Sequence[Variable], groups: Variable | None, note: str) ->
         for values, colour in zip(split(column.values, groups), colours_of(groups), strict=True):
             if len(values):
                 quantiles(axes, values, colour)
+        mark_axis(axes.yaxis, column)
         chart.name_axes(axes, "Normal quantile", column.name)
     return chart
 

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from betahat.charts.canvas import PALETTE, Chart, Key, as_dates, as_logarithmic, spans_magnitudes
-from betahat.charts.lettering import fitted, width_of
+from betahat.charts.canvas import PALETTE, Chart, Key, as_dates, as_logarithmic, name_levels, spans_magnitudes
+from betahat.charts.lettering import fitted
 from betahat.charts.variable import Variable
 
 MOST_LEVELS = 12
-SLANTED_NAME = 0.95
 # How far a band may stretch the axis, as a share of the predictions' range.
 BAND_REACH = 0.5
 
@@ -40,9 +39,10 @@ def effects(panels: Sequence[Effect], y: str, classes: Sequence[str], note: str,
             as_logarithmic(axes, "y")
         if panel.x.levels:
             _points(axes, panel)
-            _name_levels(axes, panel.x.levels, chart.panel_width)
+            name_levels(axes, panel.x.levels, chart.panel_width)
+            axes.set_xlim(-0.6, len(panel.x.levels) - 0.4)
+            axes.grid(False, axis="x")
         else:
-            axes.locator_params("x", nbins=min(7, int(chart.panel_width / 0.6)))
             _curves(axes, panel)
         axes.set_title(panel.caption, loc="right", pad=4)
         chart.name_axes(axes, panel.x.name, y)
@@ -66,16 +66,6 @@ def _points(axes: Axes, panel: Effect) -> None:
         axes.plot(panel.x.values + 0.5 * ((place + 0.5) / len(shown) - 0.5), series, "o", color=colour, markersize=5.5)
     if panel.band is not None:
         axes.vlines(panel.x.values, panel.band[0], panel.band[1], PALETTE[0], linewidth=2, alpha=0.55)
-
-
-def _name_levels(axes: Axes, levels: Sequence[str], inches: float) -> None:
-    names = [fitted(level, max(SLANTED_NAME, inches / len(levels) - 0.1)) for level in levels]
-    if max(map(width_of, names)) <= inches / len(levels) - 0.1:
-        axes.set_xticks(range(len(names)), names)
-    else:
-        axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", size=8)
-    axes.set_xlim(-0.6, len(levels) - 0.4)
-    axes.grid(False, axis="x")
 
 
 def _share_scale(panels: Sequence[Axes], predictions: np.ndarray, is_logarithmic: bool) -> None:

@@ -49,7 +49,7 @@ def _heat_map(
     """`spare` is the room for the axes' own names."""
     count = len(names)
     names, room = names_and_room(names, 2.0)
-    side = max(2.9, count * (0.44 if count <= MOST_WRITTEN else 0.15))
+    side = max(2.6, count * (0.44 if count <= MOST_WRITTEN else 0.15))
     width = max(NARROW, room + spare + side + 1.05)
     cell = (width - room - spare - 1.05) / count
     slant = 0 if room - 0.25 < cell else 45 if count <= 30 else 90

@@ -39,8 +39,8 @@ def _advance(character: str) -> float:
 
 
 def width_of(text: str) -> float:
-    """In inches, at the ordinary size."""
-    return sum(map(_advance, text))
+    """Of its longest line, in inches, at the ordinary size."""
+    return max(sum(map(_advance, line)) for line in text.split("\n"))
 
 
 def fitted(text: str, inches: float) -> str:
@@ -52,6 +52,16 @@ def fitted(text: str, inches: float) -> str:
     while kept > 1 and width_of(f"{text[:kept]}…{text[-kept:]}") > inches:
         kept -= 1
     return f"{text[:kept]}…{text[-kept:]}"
+
+
+def in_two_lines(text: str, inches: float) -> str:
+    """A name broken at the space or hyphen that leaves it narrowest, if that makes it fit, or else `fitted`."""
+    text = fitted(text, 3 * inches)
+    halves = [(text[: gap.end()].rstrip(), text[gap.end() :]) for gap in re.finditer(r"(?<=\w)[ -](?=.)", text)]
+    narrowest = min(halves, key=lambda lines: max(map(width_of, lines)), default=(text,))
+    if width_of(text) > inches >= max(map(width_of, narrowest)):
+        return "\n".join(narrowest)
+    return fitted(text, inches)
 
 
 def wrapped(text: str, inches: float) -> list[str]:

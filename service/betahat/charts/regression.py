@@ -15,18 +15,17 @@ from betahat.charts.canvas import (
     RED,
     Chart,
     Key,
-    as_dates,
     as_logarithmic,
     dots,
-    names_and_room,
+    levels_and_room,
     sample_note,
     sample_rows,
     spans_magnitudes,
 )
 from betahat.charts.distributions import bars, quantiles
 from betahat.charts.relations import jitter_note, jittered
-from betahat.charts.variable import Variable
-from betahat.charts.words import METRICS, number
+from betahat.charts.variable import Variable, mark_axis
+from betahat.charts.words import METRICS, metric, number
 from betahat.metrics.diagnostics import GROUPS, Deciles
 from betahat.metrics.regression import residual_summary
 from betahat.metrics.scored import Scored
@@ -47,7 +46,10 @@ def residuals(scored: Scored, errors: np.ndarray, name: str, target: str, note: 
     note += f" The middle panel shows a random sample of {len(rows):,}." if len(rows) < len(errors) else ""
     chart = Chart("Residuals", note, panels=3, height=2.5)
     spread, against_fitted, normal = chart.axes
-    bars(spread, summary["histogram"]["edges"], summary["histogram"]["counts"][None], [BLUE])
+    edges, counts = summary["histogram"]["edges"], summary["histogram"]["counts"]
+    if not np.ptp(edges):
+        edges, counts = edges[0] + np.array([-0.5, 0.5]), counts.sum(keepdims=True)
+    bars(spread, edges, counts[None], [BLUE])
     chart.name_axes(spread, name, "Rows")
     if multiplies and spans_magnitudes(scored.predicted[rows]):
         as_logarithmic(against_fitted, "x")
@@ -59,10 +61,11 @@ def residuals(scored: Scored, errors: np.ndarray, name: str, target: str, note: 
     return chart
 
 
-def predicted(scored: Scored, metrics: Mapping[str, Any], target: str, note: str, multiplies: bool) -> Chart:
-    rows = sample_rows(len(scored.actual))
+def predicted(scored: Scored, evaluation: Mapping[str, Any], target: str, note: str, multiplies: bool) -> Chart:
+    rows, metrics = sample_rows(len(scored.actual)), evaluation["metrics"]
     names = ("d2", "deviance") if "deviance" in metrics else ("r2", "rmse")
-    note += f" {', '.join(f'{METRICS[name]} {number(metrics[name])}' for name in names).replace('Mean', 'mean')}."
+    figures = [f"{METRICS[name]} {metric(metrics, name, evaluation['baseline'])}" for name in names]
+    note += f" {', '.join(figures).replace('Mean', 'mean')}."
     note += " The dashed line is a perfect fit."
     actual = Variable(target, scored.actual[rows])
     chart = Chart("Predicted against actual", note + sample_note(len(scored.actual)) + jitter_note([actual]))
@@ -101,7 +104,7 @@ def fit(x: Variable, y: Variable, curves: Sequence[Curve], note: str) -> Chart:
         Key(curve.name + (" (chosen)" if curve.chosen else ""), colour)
         for curve, colour in zip(curves, colours, strict=True)
     ]
-    levels, room = names_and_room(y.levels or [], 0.9)
+    levels, room = levels_and_room(y.levels or [])
     note += sample_note(len(x.values)) + jitter_note([shown := y.take(rows)])
     chart = Chart("Fitted curve", note, keys=keys if len(keys) > 1 else [], left=max(0.8, room + 0.2))
     [axes] = chart.axes
@@ -116,7 +119,6 @@ def fit(x: Variable, y: Variable, curves: Sequence[Curve], note: str) -> Chart:
         axes.set_ylim(max(low, least - reach), min(high, greatest + reach))
     if levels:
         axes.set_yticks([0, 0.5, 1], [levels[0], "0.5", levels[1]])
-    if x.dates:
-        as_dates(axes.xaxis)
+    mark_axis(axes.xaxis, x)
     chart.name_axes(axes, x.name, y.name)
     return chart

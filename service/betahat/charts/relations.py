@@ -17,14 +17,14 @@ from betahat.charts.canvas import (
     RED,
     WIDE,
     Chart,
-    as_dates,
     dots,
+    levels_and_room,
+    name_levels,
     names_and_room,
     sample_note,
     sample_rows,
 )
-from betahat.charts.lettering import fitted, width_of
-from betahat.charts.variable import Variable, keys_of, titled
+from betahat.charts.variable import Variable, keys_of, mark_axis, titled
 from betahat.charts.words import datum
 
 JITTER = 0.22
@@ -39,9 +39,10 @@ def scatters(columns: Sequence[Variable], captions: Sequence[str], target: Varia
     shown = [column.take(rows) for column in (target, *columns)]
     note += sample_note(len(target.values)) + jitter_note(shown)
     note += "" if target.levels else " Lines are least-squares fits to all rows."
-    levels, room = names_and_room(target.levels or [], 0.9)
+    levels, room = levels_and_room(target.levels or [])
     left = 1.2 if target.dates else max(0.8, room + 0.1)
-    chart = Chart(f"{target.name} against each column", note, panels=len(captions), left=left, below=0.8)
+    below = 1.05 if any(column.levels for column in columns) else 0.6
+    chart = Chart(f"{target.name} against each column", note, panels=len(captions), left=left, below=below)
     y, *xs = (jittered(column, seed) for seed, column in enumerate(shown))
     for axes, column, x, caption in zip(chart.axes, columns, xs, captions, strict=True):
         if target.levels:
@@ -54,10 +55,9 @@ def scatters(columns: Sequence[Variable], captions: Sequence[str], target: Varia
             if not column.levels:
                 _fitted_line(axes, column.values, target.values)
         if column.levels:
-            _name_levels(axes, column.levels, chart.panel_width / len(column.levels))
+            name_levels(axes, column.levels, chart.panel_width)
         for axis, variable in ((axes.xaxis, column), (axes.yaxis, target)):
-            if variable.dates:
-                as_dates(axis)
+            mark_axis(axis, variable)
         axes.set_title(caption, loc="right", color=MUTED, pad=4)
         chart.name_axes(axes, column.name, target.name)
     return chart
@@ -79,12 +79,6 @@ def jittered(variable: Variable, seed: int) -> np.ndarray:
     if not _piles_up(variable):
         return variable.values
     return variable.values + np.random.default_rng(seed).uniform(-JITTER, JITTER, len(variable.values))
-
-
-def _name_levels(axes: Axes, levels: list[str], room: float) -> None:
-    names = [fitted(level, max(room, 0.7)) for level in levels]
-    slant = 35 if max(map(width_of, names)) > room else 0
-    axes.set_xticks(range(len(names)), names, rotation=slant, rotation_mode="xtick", size=8)
 
 
 def _fitted_line(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
@@ -127,8 +121,8 @@ def parallel(columns: Sequence[Variable], ranges: np.ndarray, target: Variable |
     axes.vlines(range(len(names)), 0, 1, FAINT if upright else MUTED, linewidth=0.7, zorder=1 if upright else 3)
     if not upright:
         for place, (least, greatest) in enumerate(ranges):
-            axes.text(place, -0.06, datum(least), ha="center", size=8, color=MUTED)
-            axes.text(place, 1.025, datum(greatest), ha="center", size=8, color=MUTED)
+            axes.text(place, -0.06, datum(least, greatest - least), ha="center", size=8, color=MUTED)
+            axes.text(place, 1.025, datum(greatest, greatest - least), ha="center", size=8, color=MUTED)
     axes.set_xticks(range(len(names)), names, rotation=slant, rotation_mode="xtick", color=INK)
     axes.set(xlim=(-0.3, len(names) - 0.7), ylim=(-0.08, 1.06), yticks=[], frame_on=False)
     axes.grid(False)

@@ -30,7 +30,7 @@ def coefficients(terms: Sequence[Term], most: int, scale: str = "") -> Chart:
     if has_ratios:
         note += f" At the right is the {'odds ratio' if 'odds_ratio' in terms[0] else 'ratio'} for one more unit."
     intervals = [term.get("interval") for term in terms]
-    chart, rows = _effects("Coefficients", note, terms, intervals, most, right=1.0 if has_ratios else 0.3)
+    chart, rows = _effects("Coefficients", note, terms, intervals, most, right=0.85 if has_ratios else 0.3)
     if has_ratios:
         _write_beside(chart, rows, {term["term"]: f"× {ratio_text(term.get('ratio'))}" for term in terms})
     return chart

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from betahat.charts.canvas import BLUE, GUIDE, INK, MUTED, PALETTE, Chart, Key
+from betahat.charts.ticks import short
 from betahat.charts.words import METRICS, number
 
 # What sets candidates apart. The first of these that varies goes along the axis.
@@ -36,7 +37,7 @@ def along(axes: Axes, parameter: str, runs: Sequence[np.ndarray]) -> tuple[str, 
         axes.xaxis.set_minor_locator(NullLocator())
         if np.ptp(np.log10(np.concatenate(runs))) < 1.5:
             axes.xaxis.set_major_locator(MaxNLocator(4))
-        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_major_formatter(lambda value, _: short(value))
     elif parameter not in ("alpha", "l1_ratio"):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return parameter, runs
@@ -92,4 +93,4 @@ def _keep_the_best_in_view(axes: Axes, scores: np.ndarray, metric: str) -> None:
     if metric in ("mse", "mae", "deviance") and 0 < 100 * least < greatest:
         axes.set_yscale("log")
         axes.yaxis.set_minor_locator(NullLocator())
-        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_major_formatter(lambda value, _: short(value))

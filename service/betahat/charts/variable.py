@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axis import Axis
 from matplotlib.colors import to_hex
 
-from betahat.charts.canvas import BLUE, PALETTE, Key
+from betahat.charts.canvas import BLUE, PALETTE, Key, as_dates, as_whole
 from betahat.charts.lettering import fitted
 from betahat.charts.words import datum
 
@@ -38,7 +39,7 @@ class Variable:
             levels = [f"{value:.12g}" for value in tops]
         else:
             tops = np.unique(ranked[np.arange(1, 5) * (len(ranked) - 1) // 4])
-            cuts = [datum(top) for top in tops[:-1]]
+            cuts = [datum(top, float(np.ptp(tops))) for top in tops[:-1]]
             between = [f"{low} to {high}" for low, high in pairwise(cuts)]
             levels = [f"up to {cuts[0]}", *between, f"over {cuts[-1]}"] if cuts else ["any"]
         codes = np.where(np.isnan(self.values), np.nan, 0)
@@ -66,6 +67,14 @@ def colours_of(groups: Variable | None) -> list[str]:
 def keys_of(groups: Variable | None) -> list[Key]:
     levels = groups.levels if groups and groups.levels else []
     return [Key(fitted(level, 2.2), colour, "s") for level, colour in zip(levels, colours_of(groups), strict=False)]
+
+
+def mark_axis(axis: Axis, variable: Variable) -> None:
+    """Dates are named as dates, and whole numbers such as years get no tick between two of them."""
+    if variable.dates:
+        as_dates(axis)
+    elif variable.levels is None and not (np.floor(variable.values) < variable.values).any():
+        as_whole(axis)
 
 
 def titled(title: str, groups: Variable | None) -> str:

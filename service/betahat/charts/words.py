@@ -24,6 +24,7 @@ METRICS = {
     "aic": "AIC",
     "bic": "BIC",
 }
+IN_UNITS = ("rmse", "mse", "mae", "deviance")
 SIDES = {"holdout": "holdout", "cv": "out-of-fold", "train": "training"}
 MEASURES = {"pearson": "Pearson's r", "correlation_ratio": "correlation ratio", "cramers_v": "Cramér's V"}
 
@@ -83,6 +84,11 @@ def _magnitude(value: float) -> int:
     return int(f"{value:.{DIGITS - 1}e}".partition("e")[2])
 
 
+def metric(metrics: Mapping[str, Any], name: str, baseline: Mapping[str, Any] | None = None) -> str:
+    """One of an evaluation's metrics. An error that is nothing beside the baseline's is 0."""
+    return number(metrics[name], (baseline or {}).get(name) if name in IN_UNITS else 1)
+
+
 def ratio_text(value: float | None) -> str:
     """Near 1, a ratio's news is in its distance from 1, which gets two digits."""
     if value is None or not 1e-7 < abs(value - 1) < 0.1:
@@ -96,6 +102,13 @@ def p_value(value: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def rows_note(drawn: Sequence[int], rows: int) -> str:
+    """How many of a table's `rows` a chart draws, from the count for each of its columns."""
+    fewest, most = min(drawn), max(drawn)
+    note = counted(most, "row") if fewest == most else f"{fewest:,} to {most:,} rows a column"
+    return f"{note}." if fewest == rows else f"{note}; the rest of the {rows:,} have gaps."
 
 
 def setting(value: Any) -> str:

@@ -1,10 +1,12 @@
 """How columns move together, and with a target. Each figure uses the rows where both have a value."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from betahat.cancellation import checkpoint
 from betahat.errors import Invalid, Notice, quote
 from betahat.tables.describe import finite
 from betahat.tables.schema import Column, Correlations, Pair, Relation, TableInfo, find_column
@@ -16,12 +18,14 @@ STRONG = 0.7
 SLICE_CELLS = 1 << 21
 # A variance this small beside the sum of squares that it came from is rounding error.
 ROUNDING = 1e-12
+RELATED_AT_ONCE = 32
+
+Blocks = Sequence[pa.RecordBatch]
 
 
 def correlate(table: StoredTable, info: TableInfo, columns: list[str] | None, target: str | None) -> Correlations:
     """By default the matrix has the numeric and boolean columns that are not identifiers."""
     known = {column.name: column for column in info.columns}
-    warnings = []
     if columns:
         chosen = [_relatable(known, name, "/columns") for name in dict.fromkeys(columns)]
         if len(chosen) > MOST_COLUMNS:
@@ -29,10 +33,6 @@ def correlate(table: StoredTable, info: TableInfo, columns: list[str] | None, ta
     else:
         chosen = [column for column in info.columns if not column.identifier and column.kind != "datetime"]
         chosen = [column for column in chosen if column.kind != "categorical" or (target and _has_levels(column))]
-        if len(chosen) > MOST_COLUMNS:
-            message = f"Only the first {MOST_COLUMNS} of {len(chosen)} columns are shown. Choose with `columns`."
-            warnings.append(Notice(code="columns_left_out", message=message))
-            del chosen[MOST_COLUMNS:]
     numbers = [column for column in chosen if column.kind != "categorical"]
     categories = [column for column in chosen if column.kind == "categorical"]
     if categories and target is None:
@@ -40,16 +40,14 @@ def correlate(table: StoredTable, info: TableInfo, columns: list[str] | None, ta
             "not_numeric",
             f"Column {quote(categories[0].name)} is categorical. Leave it out, or give a `target`.",
         )
+    warnings = []
+    if len(numbers) > MOST_COLUMNS:
+        message = f"The matrix has only the first {MOST_COLUMNS} of {len(numbers)} columns. Choose with `columns`."
+        warnings.append(Notice(code="columns_left_out", message=message))
+        del numbers[MOST_COLUMNS:]
 
-    goal = None if target is None else _relatable(known, target, "/target")
-    extra = [goal] if goal and goal.kind != "categorical" and goal not in numbers else []
-    matrix = _pearson(table, numbers + extra)
-    relations = []
-    if goal:
-        relations = [found for found in _relations(table, goal, numbers, categories, matrix) if found.column != target]
-        relations.sort(key=lambda relation: -abs(relation.value or 0))
-    names = [column.name for column in numbers]
-    matrix = matrix[: len(names), : len(names)]
+    relations = [] if target is None else relate(table.blocks, _relatable(known, target, "/target"), chosen)
+    names, matrix = [column.name for column in numbers], _pearson(table.blocks, numbers)
     strong = np.argwhere(np.triu(np.abs(matrix) > STRONG, 1))
     pairs = [Pair(columns=(names[i], names[j]), correlation=matrix[i, j]) for i, j in strong]
     return Correlations(
@@ -57,9 +55,37 @@ def correlate(table: StoredTable, info: TableInfo, columns: list[str] | None, ta
         matrix=np.where(np.isnan(matrix), np.array(None), matrix).tolist(),
         pairs=sorted(pairs, key=lambda pair: -abs(pair.correlation)),
         target=target,
-        relations=relations,
+        relations=sorted(relations, key=lambda relation: -abs(relation.value or 0)),
         warnings=warnings,
     )
+
+
+def relate(blocks: Blocks, goal: Column, columns: Sequence[Column]) -> list[Relation]:
+    """Each other column's relation to `goal`. The work grows only as the columns do, so they may be many."""
+    numbers = [column for column in columns if column.kind != "categorical" and column.name != goal.name]
+    categories = [column for column in columns if column.kind == "categorical" and column.name != goal.name]
+    found = []
+    for start in range(0, len(numbers), RELATED_AT_ONCE):
+        checkpoint()
+        found += _of_numbers(blocks, goal, numbers[start : start + RELATED_AT_ONCE])
+    for category in categories:
+        checkpoint()
+        found.append(_of_category(blocks, goal, category))
+    return found
+
+
+def explained_share(relation: Relation, column: Column, goal: Column, rows: int, coverage: float) -> float:
+    """About how much of the goal's variation a column explains beyond chance, over `rows` rows that have the goal.
+
+    `coverage` is the share of rows in which the column has a value. With d degrees of freedom and n rows, each
+    measure's square is near d / (n - 1) by chance alone. That is taken off as in the adjusted R², or else noise
+    with many levels or few values would outrank a true predictor.
+    """
+    freedom = max(column.distinct or 0, goal.distinct or 0, 2) - 1
+    if rows * coverage - 1 <= freedom or relation.value is None:
+        return -math.inf
+    chance = freedom / (rows * coverage - 1)
+    return coverage * (relation.value**2 - chance) / (1 - chance)
 
 
 def _has_levels(column: Column) -> bool:
@@ -77,28 +103,27 @@ def _relatable(known: dict[str, Column], name: str, pointer: str) -> Column:
     return column
 
 
-def _relations(
-    table: StoredTable, goal: Column, numbers: list[Column], categories: list[Column], matrix: np.ndarray
-) -> Iterator[Relation]:
+def _of_numbers(blocks: Blocks, goal: Column, numbers: list[Column]) -> list[Relation]:
+    is_category = goal.kind == "categorical"
+    values = _correlation_ratios(blocks, goal, numbers) if is_category else _pearson(blocks, [goal, *numbers])[0, 1:]
+    return [
+        Relation(column=column.name, measure="correlation_ratio" if is_category else "pearson", value=finite(value))
+        for column, value in zip(numbers, values, strict=True)
+    ]
+
+
+def _of_category(blocks: Blocks, goal: Column, category: Column) -> Relation:
     if goal.kind == "categorical":
-        for column, ratio in zip(numbers, _correlation_ratios(table, goal, numbers), strict=True):
-            yield Relation(column=column.name, measure="correlation_ratio", value=finite(ratio))
-        for column in categories:
-            yield Relation(column=column.name, measure="cramers_v", value=_cramers_v(table, goal, column))
-        return
-    row = matrix[numbers.index(goal) if goal in numbers else -1]
-    for column, value in zip(numbers, row, strict=False):
-        yield Relation(column=column.name, measure="pearson", value=finite(value))
-    for column in categories:
-        (ratio,) = _correlation_ratios(table, column, [goal])
-        yield Relation(column=column.name, measure="correlation_ratio", value=finite(ratio))
+        return Relation(column=category.name, measure="cramers_v", value=_cramers_v(blocks, goal, category))
+    (ratio,) = _correlation_ratios(blocks, category, [goal])
+    return Relation(column=category.name, measure="correlation_ratio", value=finite(ratio))
 
 
-def _centred(table: StoredTable, columns: Sequence[Column]) -> Iterator[tuple[int, slice, np.ndarray]]:
+def _centred(blocks: Blocks, columns: Sequence[Column]) -> Iterator[tuple[int, slice, np.ndarray]]:
     """Slices of blocks, a row for each column, less its mean so that sums of squares keep their digits."""
     centre = np.array([[column.mean or 0.0] for column in columns])
     step = max(256, SLICE_CELLS // len(columns))
-    for index, block in enumerate(table.blocks):
+    for index, block in enumerate(blocks):
         arrays = [as_numbers(block.column(column.name)) for column in columns]
         for start in range(0, len(block), step):
             rows = slice(start, start + step)
@@ -108,7 +133,7 @@ def _centred(table: StoredTable, columns: Sequence[Column]) -> Iterator[tuple[in
 
 
 @np.errstate(all="ignore")
-def _pearson(table: StoredTable, columns: Sequence[Column]) -> np.ndarray:
+def _pearson(blocks: Blocks, columns: Sequence[Column]) -> np.ndarray:
     # Entry [i, j] of each is taken over the rows where both i and j have a value; sums are of column i.
     count, sums, squares, products = np.zeros((4, len(columns), len(columns)))
     if not columns:
@@ -117,7 +142,7 @@ def _pearson(table: StoredTable, columns: Sequence[Column]) -> np.ndarray:
     complete = next((index for index, column in enumerate(columns) if not column.missing), 0)
     stand_ins = [index if column.missing else complete for index, column in enumerate(columns)]
     patterns, pattern_of = np.unique(stand_ins, return_inverse=True)
-    for _, _, values in _centred(table, columns):
+    for _, _, values in _centred(blocks, columns):
         absent = np.isnan(values)
         values[absent] = 0
         present = 1.0 - absent[patterns]
@@ -138,16 +163,13 @@ def _codes(cells: pa.DictionaryArray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def _correlation_ratios(table: StoredTable, category: Column, columns: Sequence[Column]) -> np.ndarray:
+def _correlation_ratios(blocks: Blocks, category: Column, columns: Sequence[Column]) -> np.ndarray:
     """For each column, the root of the share of its variance that lies between the category's levels."""
-    if not columns:
-        return np.empty(0)
     bins = (category.distinct or 0) + 1
     count, sums = np.zeros((2, len(columns), bins))
     squares = np.zeros(len(columns))
-    chunks = table.chunks(category.name)
-    for index, rows, values in _centred(table, columns):
-        codes = _codes(chunks[index][rows])
+    for index, rows, values in _centred(blocks, columns):
+        codes = _codes(blocks[index].column(category.name)[rows])
         absent = np.isnan(values) | (codes == bins - 1)
         values[absent] = 0
         squares += np.einsum("ij,ij->i", values, values)
@@ -161,10 +183,11 @@ def _correlation_ratios(table: StoredTable, category: Column, columns: Sequence[
     return np.sqrt(np.clip(between / np.where(spread > ROUNDING * squares, spread, np.nan), 0, 1))
 
 
-def _cramers_v(table: StoredTable, first: Column, second: Column) -> float | None:
+def _cramers_v(blocks: Blocks, first: Column, second: Column) -> float | None:
     height, width = (first.distinct or 0) + 1, (second.distinct or 0) + 1
     cells = np.zeros(height * width)
-    for down, across in zip(table.chunks(first.name), table.chunks(second.name), strict=True):
+    for block in blocks:
+        down, across = block.column(first.name), block.column(second.name)
         cells += np.bincount(_codes(down) * width + _codes(across), minlength=len(cells))
     counts = cells.reshape(height, width)[:-1, :-1]
     counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]

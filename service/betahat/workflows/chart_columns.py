@@ -16,6 +16,8 @@ from betahat.tables.schema import Column, find_column
 from betahat.tables.stored import StoredTable
 
 MOST_NAMED = 60
+# Left to choose, a chart reads no more cells than this, so that it stays quick however long the table is.
+USUAL_CELLS = 16_000_000
 # Squares of larger numbers overflow.
 LARGEST = 1e150
 

@@ -9,14 +9,15 @@ from betahat.charts.canvas import Chart, sample_note, sample_rows
 from betahat.charts.distributions import MOST_OUTLIERS, Box
 from betahat.charts.kinds import DatasetKind
 from betahat.charts.variable import Variable, split
-from betahat.charts.words import counted, number
+from betahat.charts.words import MEASURES, counted, number, rows_note
 from betahat.errors import Invalid, listing, quote
 from betahat.store.datasets import StoredDataset
-from betahat.tables.correlations import MOST_COLUMNS, correlate
-from betahat.tables.schema import Column, Relation
+from betahat.tables.correlations import correlate, relate
+from betahat.tables.schema import Column
 from betahat.tables.summary import QUARTILES, WHISKER, summarise
 from betahat.workflows.chart_columns import (
     MOST_NAMED,
+    USUAL_CELLS,
     flaw_of,
     is_relatable,
     named_columns,
@@ -24,10 +25,9 @@ from betahat.workflows.chart_columns import (
     read_variable,
     target_column,
 )
+from betahat.workflows.column_ranking import Ranking, rank_columns
 
 USUAL_PANELS = 12
-# Left to choose, a chart reads no more cells than this, so that it stays quick however long the table is.
-USUAL_CELLS = 16_000_000
 SAMPLED_ROWS = 100_000
 # On an axis this many times a typical column's range, most raw boxes would be slivers.
 UNLIKE_RANGES = 10
@@ -41,7 +41,6 @@ TAKES: dict[DatasetKind, tuple[str, ...]] = {
     "correlation": ("numeric", "boolean"),
     "parallel": ("numeric",),
 }
-MEASURES = {"pearson": "r", "correlation_ratio": "correlation ratio", "cramers_v": "Cramér's V"}
 
 
 class DatasetCharts:
@@ -84,47 +83,53 @@ class DatasetCharts:
             raise Invalid("chart_not_applicable", detail)
         return getattr(self, f"_{kind}")()
 
-    def _relations(self, columns: list[Column], target: Column) -> list[Relation]:
-        names = [column.name for column in columns if is_relatable(column)]
-        return correlate(self.table, self.info, names, target.name).relations if names and is_relatable(target) else []
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        """The rows that are drawn: with a target, those that have one."""
+        if self.target and self.target.missing:
+            return np.flatnonzero(~np.isnan(read_variable(self.table, self.target).values))
+        return np.arange(self.info.rows)
 
     def _affordable(self, columns: list[Column], most: int) -> list[Column]:
         return columns[: min(most, max(4, USUAL_CELLS // self.info.rows))]
 
     @cached_property
-    def ranking(self) -> dict[str, Relation]:
-        """Columns by their relation to the target, strongest first."""
-        columns = self.named or self._affordable(self._usable("scatter"), MOST_COLUMNS)
-        found = self._relations(columns, self.target) if self.target else []
-        return {relation.column: relation for relation in found}
+    def ranking(self) -> Ranking:
+        if self.target is None:
+            return Ranking({})
+        return rank_columns(self.table, self.named or self._drawable, self.target, self._rows)
 
     def _choose(self, kind: DatasetKind, most: int) -> tuple[list[Column], str]:
-        """The columns to draw, and a note that counts the rows and owns up to what was left out."""
-        note = f"{counted(self.info.rows, 'row')}."
+        """The columns to draw, the most related first, and a note that owns up to what was left out."""
         if self.named:
-            return self.named, note
-        usable = self._usable(kind)
-        chosen = self._affordable(usable, most)
+            return self.named, ""
+        usable, places = self._usable(kind), {name: place for place, name in enumerate(self.ranking.relations)}
+        chosen = self._affordable(sorted(usable, key=lambda column: places.get(column.name, len(places))), most)
         if len(chosen) == len(usable):
-            return chosen, note
-        ranked = [self._known[name] for name in self.ranking if self._known[name].kind in TAKES[kind]]
-        if len(ranked) > len(chosen):
-            why = f"The {len(chosen)} of {len(ranked):,} columns most related to the target."
-            return ranked[: len(chosen)], f"{note} {why}"
-        return chosen, f"{note} The first {len(chosen)} of {len(usable):,} columns."
+            return chosen, ""
+        if not places:
+            return chosen, f" The first {len(chosen)} of {len(usable):,} columns."
+        return chosen, f" The {len(chosen)} of {len(usable):,} columns most related to the target."
+
+    def _count(self, columns: list[Column]) -> str:
+        """How many rows are drawn of these columns."""
+        counts = [len(self._read(column).present()) if column.missing else len(self._rows) for column in columns]
+        return rows_note(counts, self.info.rows)
 
     def _read(self, column: Column) -> Variable:
-        return read_variable(self.table, column)
+        variable = read_variable(self.table, column)
+        return variable if len(self._rows) == self.info.rows else variable.take(self._rows)
 
     def _groups(self) -> Variable | None:
         return self._read(self.target).grouped() if self.target else None
 
     def _sample(self, columns: list[Column], most: int) -> tuple[np.ndarray, list[Variable], str]:
-        rows = sample_rows(self.info.rows, most)
-        return rows, [self._read(column).take(rows) for column in columns], sample_note(self.info.rows, most)
+        rows = sample_rows(len(self._rows), most)
+        return rows, [self._read(column).take(rows) for column in columns], sample_note(len(self._rows), most)
 
     def _histogram(self) -> Chart:
-        columns, note = self._choose("histogram", USUAL_PANELS)
+        columns, left_out = self._choose("histogram", USUAL_PANELS)
+        note = self._count(columns) + left_out
         variables, groups = map(self._read, columns), self._groups()
         if self._affordable(columns, len(columns)) != columns:
             rows, sampled, sample = self._sample(columns, SAMPLED_ROWS)
@@ -132,15 +137,16 @@ class DatasetCharts:
         return distributions.histograms(variables, len(columns), groups, note)
 
     def _qq(self) -> Chart:
-        columns, note = self._choose("qq", USUAL_PANELS)
+        columns, left_out = self._choose("qq", USUAL_PANELS)
         rows, variables, sampled = self._sample(columns, SAMPLED_ROWS)
         groups = self._groups()
         classes = groups.take(rows) if groups and not groups.ordered else None
-        return distributions.qq_plots(variables, classes, note + sampled)
+        return distributions.qq_plots(variables, classes, self._count(columns) + left_out + sampled)
 
     def _box(self) -> Chart:
         groups = self._groups()
-        columns, note = self._choose("box", USUAL_PANELS if groups else MOST_NAMED)
+        columns, left_out = self._choose("box", USUAL_PANELS if groups else MOST_NAMED)
+        note = self._count(columns) + left_out
         note += f" Boxes hold the middle half; dots mark up to {MOST_OUTLIERS} outliers each."
         return self._boxes_by_group(columns, groups, note) if groups else self._boxes(columns, note)
 
@@ -167,31 +173,32 @@ class DatasetCharts:
         return distributions.grouped_boxes(panels, groups, note + sampled)
 
     def _scatter(self) -> Chart:
-        columns, note = self._choose("scatter", USUAL_PANELS)
+        columns, left_out = self._choose("scatter", USUAL_PANELS)
         target = self.target or (self.named or self._usable("scatter"))[-1]
         columns = [column for column in columns if column is not target]
-        found = self.ranking.values() if self.target else self._relations(columns, target)
+        # The ranking may come from a sample, and a caption is of every row.
+        found = relate(self.table.blocks, target, list(filter(is_relatable, columns))) if is_relatable(target) else []
         captions = {
-            own.column: f"{MEASURES[own.measure]} = {number(own.value)}" for own in found if own.value is not None
+            own.column: f"{MEASURES[own.measure]} {number(own.value, 1)}" for own in found if own.value is not None
         }
-        return relations.scatters(
-            list(map(self._read, columns)),
-            [captions.get(c.name, "") for c in columns],
-            self._read(target),
-            note,
-        )
+        xs, y = list(map(self._read, columns)), self._read(target)
+        note = rows_note([int(np.isfinite(x.values + y.values).sum()) for x in xs], self.info.rows)
+        return relations.scatters(xs, [captions.get(column.name, "") for column in columns], y, note + left_out)
 
     def _correlation(self) -> Chart:
         last = [self.target] if self.target and self.target.kind in TAKES["correlation"] else []
-        columns, note = self._choose("correlation", MOST_NAMED - len(last))
+        columns, left_out = self._choose("correlation", MOST_NAMED - len(last))
         found = correlate(self.table, self.info, [column.name for column in columns + last], None)
-        return heatmaps.correlation(found.columns, np.array(found.matrix, float), note)
+        note = counted(self.info.rows, "row")
+        note += "; a pair uses those that have both values." if any(own.missing for own in columns + last) else "."
+        return heatmaps.correlation(found.columns, np.array(found.matrix, float), note + left_out)
 
     def _parallel(self) -> Chart:
-        columns, note = self._choose("parallel", MOST_NAMED)
+        columns, left_out = self._choose("parallel", MOST_NAMED)
         rows, variables, sampled = self._sample(columns, relations.MOST_LINES)
         target = self._read(self.target).take(rows) if self.target else None
-        return relations.parallel(variables, np.array(list(map(range_of, columns))), target, note + sampled)
+        note = self._count(columns) + left_out + sampled
+        return relations.parallel(variables, np.array(list(map(range_of, columns))), target, note)
 
 
 def _standardized(box: Box, column: Column) -> Box:

@@ -98,16 +98,13 @@ class Evaluator:
             constant = np.array(scored.mean(scored.actual))
             return {"model": None, "on": "given", **_measure(scored, outcome, constant, DEFAULT_THRESHOLD, request, [])}
         scorer = self.models.get(request.model)
-        return self.measure(scorer, self.find_rows(scorer, request), request, any_partition=True)
+        return self.measure(scorer, self.find_rows(scorer, request), request)
 
-    def measure(
-        self, scorer: Scorer, evaluated: EvaluatedRows, request: EvaluateRequest, any_partition: bool = False
-    ) -> dict[str, Any]:
-        """Without `any_partition`, a rival's own evaluation must be on the same rows, as a chart of both needs."""
+    def measure(self, scorer: Scorer, evaluated: EvaluatedRows, request: EvaluateRequest) -> dict[str, Any]:
         model, warnings, comparisons, grouping = scorer.model, list(evaluated.warnings), [], None
         for reference in [request.compare] if isinstance(request.compare, str) else request.compare or []:
             rival = self.models.get(reference)
-            other = self._rivals_rows(scorer, evaluated, rival, request, any_partition)
+            other = self.rivals_rows(scorer, evaluated, rival, request)
             comparison, of_rival = self._compare(scorer, evaluated, rival, other)
             comparisons.append(comparison)
             warnings += [warning for warning in of_rival if warning not in warnings]
@@ -134,9 +131,10 @@ class Evaluator:
         finder, source = RowFinder(self.models, scorer), self._source(request)
         return finder.stored(request.on) if source is None else finder.of(source)
 
-    def _rivals_rows(
-        self, scorer: Scorer, evaluated: EvaluatedRows, rival: Scorer, request: EvaluateRequest, any_partition: bool
+    def rivals_rows(
+        self, scorer: Scorer, evaluated: EvaluatedRows, rival: Scorer, request: EvaluateRequest
     ) -> EvaluatedRows:
+        """The rows on which `scorer` is `evaluated`, with the rival's predictions."""
         same_target = scorer.model.spec.target.name == rival.model.spec.target.name
         if not same_target or list(scorer.outcome.labels) != list(rival.outcome.labels):
             detail = "Models are compared only on one target, with the same classes and the same positive class."
@@ -153,11 +151,10 @@ class Evaluator:
             if not (differing := self._differing_options(scorer, rival, evaluated, other)):
                 return other
         # Each out-of-fold row comes from a fit on part of the data, which a rival's whole fit would beat unfairly.
-        if any_partition and evaluated.on != "cv":
+        if evaluated.on != "cv":
             return finder.like(evaluated, RowFinder(self.models, scorer).training_dataset())
         detail = f"The models' `{evaluated.on}` rows are not divided alike, as they differ in {listing(differing)}."
-        with_holdout = " train this one with a `holdout`," if any_partition else ""
-        remedy = f"Train them alike,{with_holdout} or give a `dataset` that neither has seen."
+        remedy = "Train them alike, train this one with a `holdout`, or give a `dataset` that neither has seen."
         raise Invalid("not_comparable", f"{detail} {remedy}", "/compare")
 
     def _compare(

@@ -15,7 +15,7 @@ from betahat.charts.kinds import ModelKind
 from betahat.charts.lettering import fitted
 from betahat.charts.regression import Curve
 from betahat.charts.variable import Variable
-from betahat.charts.words import METRICS, SIDES, counted, model_name, number, p_value
+from betahat.charts.words import METRICS, ROUNDING, SIDES, counted, model_name, number, p_value
 from betahat.errors import Invalid, listing, quote
 from betahat.metrics.diagnostics import by_decile, deviance_residuals
 from betahat.metrics.plain import label_text
@@ -130,6 +130,8 @@ class ModelCharts:
         scored, note = self.evaluated.scored, self._note()
         with np.errstate(all="ignore"):
             errors, name = self._errors()
+        # An exact fit has no pattern to show in its last bits.
+        errors[np.abs(scored.actual - scored.predicted) < ROUNDING * np.ptp(scored.actual)] = 0
         if not (defined := np.isfinite(errors)).any():
             raise Invalid("chart_not_applicable", "No row's target is in the range that this model allows.")
         if not defined.all():
@@ -167,10 +169,8 @@ class ModelCharts:
         return file_inputs(dataset, scorer.expected, [], ReadOptions(), scorer.read_as, models.settings).values
 
     def _predicted(self) -> Chart:
-        metrics = self.evaluation["metrics"]
-        return regression.predicted(
-            self.evaluated.scored, metrics, self.model["target"], self._note(), self._multiplies
-        )
+        scored, target = self.evaluated.scored, self.model["target"]
+        return regression.predicted(scored, self.evaluation, target, self._note(), self._multiplies)
 
     def _fit(self) -> Chart:
         scorer, request, evaluator = self.scorer, self.request, self.evaluator
@@ -183,7 +183,10 @@ class ModelCharts:
         x = Variable(column.name, values[evaluated.positions], dates=column.kind == "datetime")
         classes = list(map(label_text, scorer.classes)) if scorer.classes else None
         y = Variable(scorer.model.spec.target.name, evaluated.scored.actual.astype(float), classes)
-        return regression.fit(x, y, self._fitted_curves(), f"{self.rows_of(evaluated)}.")
+        note = f"{self.rows_of(evaluated)}."
+        if gaps := np.count_nonzero(np.isnan(x.values)):
+            note += f" The {gaps:,} with no {fitted(column.name, 2)} are not drawn."
+        return regression.fit(x, y, self._fitted_curves(), note)
 
     def _fitted_curves(self) -> list[Curve]:
         # Stored curves are on the fitted scale, which for a logarithm is not that of the rows.
@@ -205,12 +208,17 @@ class ModelCharts:
         evaluation, note = self.evaluation, self._note()
         sides = [(model_name(self.model), evaluation)]
         if comparison := evaluation.get("comparison"):
-            on = None if self.request.dataset else evaluation["on"]
-            request = EvaluateRequest(model=comparison["model"], on=on, dataset=self.request.dataset)
-            sides.append((model_name(self.store.models.get(comparison["model"])), self.evaluator.evaluate(request)))
+            rival = self.evaluator.models.get(comparison["model"])
+            theirs = self.evaluator.rivals_rows(self.scorer, self.evaluated, rival, self.request)
+            name = model_name(self.store.models.get(rival.id))
+            sides.append((name, self.evaluator.measure(rival, theirs, EvaluateRequest(model=rival.id))))
             metric = METRICS.get(comparison["metric"], comparison["metric"])
             note += f" {metric} differs by {number(comparison['difference'])}"
             note += f" (p-value {p_value(comparison['p_value'])})."
+            if theirs.scored.rows != self.evaluated.scored.rows:
+                note += f" {name} has {counted(theirs.scored.rows, 'row')}."
+            if any(warning.code == "optimistic" for warning in theirs.warnings):
+                note += f" {name} was trained on some of these rows, which flatters it."
         if classes := evaluation.get("per_class"):
             note += " Each class against the rest."
             note += f" The first {len(PALETTE)} of {len(classes)}." if len(classes) > len(PALETTE) else ""

@@ -26,6 +26,7 @@ _TEMPLATES.filters |= {
         words.number,
         words.datum,
         words.span,
+        words.metric,
         words.p_value,
         label_text,
         words.counted,

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Query
 
 from betahat.api.middleware.rules import RouteRules
 from betahat.api.problems import problems
-from betahat.api.routes.evaluate_handler import FileQuery, JsonRequest, evaluate
+from betahat.api.routes.evaluate_handler import EvaluateQuery, JsonRequest, evaluate
 from betahat.api.routes.examples import EVALUATE
 from betahat.errors import Notice
 from betahat.metrics.schema import ClassEvaluation, Comparison, ConfusionMatrix, Curves, Group, Metrics, Residuals
@@ -47,10 +47,11 @@ class Evaluation(Curves):
 )
 @RouteRules(handler=evaluate)
 async def evaluate_model(
-    request: Annotated[JsonRequest, Body(openapi_examples=EVALUATE)], query: Annotated[FileQuery, Query()]
+    request: Annotated[JsonRequest, Body(openapi_examples=EVALUATE)], query: Annotated[EvaluateQuery, Query()]
 ) -> None:
     """Metrics, curves and residuals on rows that the model did not train on, unless `on` is `train`.
 
     Send JSON, or any file that /datasets reads with `?model=...` and the options in the query.
+    Beside JSON, an option in the query takes the place of the body's.
     """
     raise AssertionError("The middleware sends POST /evaluate to its handler; this route only describes it.")
