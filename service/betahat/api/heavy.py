@@ -6,8 +6,9 @@ for those threads, and a call stops when its caller leaves or the server gives u
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any, TypeVar
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from typing import Any, Generic, TypeVar
 
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
@@ -31,13 +32,34 @@ class HeavyPool:
         self.drawing = ThreadPoolExecutor(1, "charts")
         # An answer that has begun must not wait behind the calls that came after it.
         self.encoding = ThreadPoolExecutor(ENCODING_THREADS, "answers")
+        # Work on a body that is still arriving goes at its sender's pace, so it must not hold up the calls.
+        self.early = ThreadPoolExecutor(1, "early")
         self.capacity = settings.max_running_calls + settings.max_queued_calls
         # Calls that are waiting, running, or sending their answer.
         self.calls = 0
 
 
+class HeadStart(Generic[Result]):
+    """Work that may begin before its call has a place in the pool, if the one thread for such work is free."""
+
+    def __init__(self, threads: Executor) -> None:
+        self._threads = threads
+        self._work: Future[Result] | None = None
+
+    def begin(self, work: Callable[[], Result]) -> None:
+        self._work = self._threads.submit(work)
+
+    def result(self) -> Result | None:
+        """Wait for the work, on the call's own thread. Work that has not started by now never does, and gives None."""
+        return None if self._work is None or self._work.cancel() else self._work.result()
+
+    async def ended(self) -> None:
+        if self._work and not self._work.cancel():
+            await asyncio.gather(asyncio.wrap_future(self._work), return_exceptions=True)
+
+
 class HeavyWork:
-    """One request's way into the pool. The request's body must have been read."""
+    """One request's way into the pool. The request's body must have been read, except for a head start."""
 
     def __init__(self, pool: HeavyPool, receive: Receive) -> None:
         self._pool = pool
@@ -50,6 +72,16 @@ class HeavyWork:
     async def draw(self, work: Callable[[], Result]) -> Result:
         """Like `run`, for work that uses matplotlib. `work` imports it, so that an idle server does without."""
         return await self._run_on(self._pool.drawing, work)
+
+    @asynccontextmanager
+    async def head_start(self, stop: Callable[[], None]) -> AsyncIterator[HeadStart[Any]]:
+        """Work begun in the block does not outlive it: `stop` is called to end it, and its end is waited for."""
+        head_start = HeadStart[Any](self._pool.early)
+        try:
+            yield head_start
+        finally:
+            stop()
+            await head_start.ended()
 
     def stream(
         self, chunks: Iterator[bytes], media_type: str, headers: Mapping[str, str] | None = None

@@ -2,8 +2,8 @@
 
 import asyncio
 import codecs
-from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -12,11 +12,13 @@ from pydantic import ValidationError
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import Request
+from starlette.types import Scope
 
 from betahat.errors import Invalid, quote
 from betahat.settings import MIB
 from betahat.store.faults import disk_faults
 from betahat.store.home import Home
+from betahat.tables.arriving import ArrivingFile
 from betahat.tables.schema import ReadOptions
 
 Options = TypeVar("Options", bound=ReadOptions)
@@ -36,12 +38,17 @@ _PART_TYPE = "betahat.part_content_type"
 @asynccontextmanager
 async def received(request: Request, home: Home) -> AsyncIterator[Path]:
     """The uploaded file, for the length of the block."""
+    async with room_for_upload(home) as file:
+        await receive(request, file)
+        yield file.path
+
+
+@asynccontextmanager
+async def room_for_upload(home: Home) -> AsyncIterator[ArrivingFile]:
+    """A file to receive into, in a workspace that lasts as long as the block."""
     cleanup = ExitStack()
     try:
-        path = await asyncio.to_thread(cleanup.enter_context, home.workspace()) / "upload"
-        with disk_faults(), path.open("wb") as file:
-            await _save(request, file)
-        yield path
+        yield ArrivingFile(await asyncio.to_thread(cleanup.enter_context, home.workspace()) / "upload")
     finally:
         await asyncio.to_thread(cleanup.close)
 
@@ -67,30 +74,45 @@ def _first_bytes(file: Path | pa.Buffer) -> bytes:
         return opened.read(8)
 
 
-async def _save(request: Request, file: BinaryIO) -> None:
-    media_type, parameters = parse_options_header(request.headers.get("content-type"))
-    if media_type.lower() != b"multipart/form-data":
-        await _pump(request, file.write)
-        return
+async def receive(request: Request, file: ArrivingFile, on_first_batch: Callable[[], None] = lambda: None) -> None:
+    """Write the upload to `file`. For a large one, `on_first_batch` is called once its start can be read there."""
+    with disk_faults(), _refusing_malformed_forms(), file.path.open("wb") as output:
+        form = _form_of(request, output)
+        write = form.parser.write if form else output.write
+        is_readable = False
+
+        def write_batch(chunks: list[bytes], last: bool) -> None:
+            nonlocal is_readable
+            for chunk in chunks:
+                write(chunk)
+            if form and last:
+                form.check_complete()
+            output.flush()
+            file.grew(output.tell(), complete=last)
+            if output.tell() and not is_readable and not last:
+                is_readable = True
+                on_first_batch()
+
+        await _pump(request, write_batch)
+
+
+@contextmanager
+def _refusing_malformed_forms() -> Iterator[None]:
     try:
-        form = _Form(parameters.get(b"boundary", b""), file)
-        await _pump(request, form.parser.write)
+        yield
     except FormParserError as error:
         raise _bad_form("The multipart body is malformed.") from error
-    if not form.has_file:
-        raise _bad_form("The form has no part named 'file'.")
-    if not form.complete:
-        raise _bad_form("The multipart body ends before its closing boundary.")
-    request.scope[_PART_TYPE] = form.content_type
 
 
-async def _pump(request: Request, write: Callable[[bytes], object]) -> None:
-    """Write the body in a thread, one batch while the next arrives."""
+def _form_of(request: Request, output: BinaryIO) -> "_Form | None":
+    media_type, parameters = parse_options_header(request.headers.get("content-type"))
+    if media_type.lower() != b"multipart/form-data":
+        return None
+    return _Form(parameters.get(b"boundary", b""), output, request.scope)
 
-    def write_all(chunks: list[bytes]) -> None:
-        for chunk in chunks:
-            write(chunk)
 
+async def _pump(request: Request, write_batch: Callable[[list[bytes], bool], None]) -> None:
+    """Write the body in a thread, one batch while the next arrives. The writer is told which is the last."""
     writing = asyncio.ensure_future(asyncio.sleep(0))
     batch: list[bytes] = []
     size = 0
@@ -100,11 +122,11 @@ async def _pump(request: Request, write: Callable[[bytes], object]) -> None:
             size += len(chunk)
             if size >= BATCH_BYTES:
                 await writing
-                writing = asyncio.ensure_future(asyncio.to_thread(write_all, batch))
+                writing = asyncio.ensure_future(asyncio.to_thread(write_batch, batch, False))
                 batch, size = [], 0
     finally:
         await writing
-    await asyncio.to_thread(write_all, batch)
+    await asyncio.to_thread(write_batch, batch, True)
 
 
 def _bad_form(reason: str) -> Invalid:
@@ -113,12 +135,12 @@ def _bad_form(reason: str) -> Invalid:
 
 
 class _Form:
-    """Copies the part named `file` out of a multipart body."""
+    """Copies the part named `file` out of a multipart body, and notes its type in the request's `scope`."""
 
-    def __init__(self, boundary: bytes, file: BinaryIO) -> None:
+    def __init__(self, boundary: bytes, file: BinaryIO, scope: Scope) -> None:
         self.has_file = False
         self.complete = False
-        self.content_type = b""
+        self._scope = scope
         self._file = file
         self._header_name = self._header_value = self._part_name = b""
         self.parser = MultipartParser(
@@ -133,6 +155,12 @@ class _Form:
             },
         )
 
+    def check_complete(self) -> None:
+        if not self.has_file:
+            raise _bad_form("The form has no part named 'file'.")
+        if not self.complete:
+            raise _bad_form("The multipart body ends before its closing boundary.")
+
     def _on_header_name(self, data: bytes, start: int, end: int) -> None:
         self._header_name += data[start:end]
 
@@ -143,7 +171,7 @@ class _Form:
         if self._header_name.lower() == b"content-disposition":
             self._part_name = parse_options_header(self._header_value)[1].get(b"name", b"")
         elif self._header_name.lower() == b"content-type":
-            self.content_type = self._header_value
+            self._scope[_PART_TYPE] = self._header_value
         self._header_name = self._header_value = b""
 
     def _on_part_start(self) -> None:

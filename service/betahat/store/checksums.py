@@ -1,8 +1,9 @@
 """Checksums that show whether a stored file still holds what was written."""
 
 import hashlib
-import zlib
 from pathlib import Path
+
+from zlib_ng import zlib_ng
 
 from betahat.settings import MIB
 
@@ -19,7 +20,7 @@ def dataset_checksum(file: Path) -> str:
     buffer = memoryview(bytearray(MIB))
     with file.open("rb", buffering=0) as content:
         while length := content.readinto(buffer):
-            checksum = zlib.crc32(buffer[:length], checksum)
+            checksum = zlib_ng.crc32(buffer[:length], checksum)
     return f"{checksum:08x}"
 
 

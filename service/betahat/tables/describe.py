@@ -74,12 +74,13 @@ def _describe_numbers(table: StoredTable, names: Sequence[str]) -> list[Column]:
                 whole &= ~(np.floor(values) < values).any(axis=1)
             absent = np.isnan(values)
             present = np.full(len(names), len(block))
-            if absent.any():
+            if has_gaps := absent.any():
                 present -= absent.sum(axis=1)
                 values[absent] = 0
             centre = values.sum(axis=1) / np.maximum(present, 1)
             values -= centre[:, None]
-            values[absent] = 0
+            if has_gaps:
+                values[absent] = 0
             # Chan's update: blocks are centred on their own means, so a large offset costs no digits.
             step, share = centre - mean, present / np.maximum(count + present, 1)
             squares += np.einsum("ij,ij->i", values, values) + step * count * share * step

@@ -13,6 +13,7 @@ from betahat.settings import Settings
 from betahat.tables.cells import Rules, convert, is_date, is_text, tidy, wrong_value
 from betahat.tables.describe import describe
 from betahat.tables.formats import open_source
+from betahat.tables.formats.packed import File
 from betahat.tables.formats.source import Reading, Source
 from betahat.tables.kinds import choose_kind, warn_of_numbers_as_text, words_as_missing
 from betahat.tables.levels import Levels
@@ -33,7 +34,7 @@ DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum|fecha|day|month)(?![a-z]))|[a
 Converter = Callable[[pa.Array, int], pa.Array]
 
 
-def read_table(source: Path, destination: Path, options: ReadOptions, settings: Settings) -> TableInfo:
+def read_table(source: File, destination: Path, options: ReadOptions, settings: Settings) -> TableInfo:
     """Store the table of a file in any supported format. The caller syncs, renames and cleans up."""
     reading = Reading(options, settings, settings.max_upload_bytes)
     file = open_source(source, reading)

@@ -1,6 +1,8 @@
 """The first pass over a file: plain numbers take their stored form, and other cells wait as they are."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
@@ -32,7 +34,7 @@ def stage(source: Source, given_kinds: Mapping[str, Kind], destination: Path) ->
         return [] if first is None else chain([first], staged)
 
     def collect(pieces: Iterator[Iterable[pa.RecordBatch]]) -> None:
-        write_blocks(in_blocks(chain.from_iterable(pieces), source), destination)
+        write_blocks(in_blocks(chain.from_iterable(pieces), source), destination, staging=True)
 
     if not source.names:
         raise _no_rows()
@@ -40,15 +42,33 @@ def stage(source: Source, given_kinds: Mapping[str, Kind], destination: Path) ->
     source.scan(source.names, written, prepare, collect)
 
 
-def write_blocks(blocks: Iterator[pa.RecordBatch], destination: Path) -> None:
+def write_blocks(blocks: Iterator[pa.RecordBatch], destination: Path, staging: bool = False) -> None:
+    """Write each block while the next is made, and send it to the disk, so that the caller's sync finds little left.
+
+    When `staging`, that is done only for a table of numbers. Any other is written again once its kinds are known.
+    """
     block = next(blocks, None)
     if block is None:
         raise _no_rows()
+    is_final = not staging or set(block.schema.types) == {pa.float64()}
     # The writer cannot close a file that it opened itself once a write has failed, as on a full disk.
-    with pa.OSFile(str(destination), "wb") as file, pa.ipc.new_file(file, block.schema) as writer:
+    with (
+        pa.OSFile(str(destination), "wb") as file,
+        pa.ipc.new_file(file, block.schema) as writer,
+        ThreadPoolExecutor(2) as background,
+    ):
+        syncs: list[Future[None]] = []
         while block is not None:
-            writer.write_batch(block)
+            writing = background.submit(writer.write_batch, block)
+            # Its memory is to be free for the next block as soon as it is written.
+            del block
             block = next(blocks, None)
+            writing.result()
+            if is_final and block is not None and all(sync.done() for sync in syncs[-1:]):
+                syncs.append(background.submit(os.fsync, file.fileno()))
+        # The system reports a failed write only once, so a later sync would not learn of it.
+        for sync in syncs:
+            sync.result()
 
 
 def _no_rows() -> Invalid:
@@ -107,10 +127,17 @@ def in_blocks(batches: Iterable[pa.RecordBatch], source: Source) -> Iterator[pa.
             rows += len(held[-1])
             batch = batch[len(held[-1]) :]
             if rows == most_rows or size > BLOCK_BYTES:
-                yield pa.concat_batches(held)
-                held, rows, size = [], 0, 0
+                yield _drain(held)
+                rows = size = 0
     if held:
-        yield pa.concat_batches(held)
+        yield _drain(held)
+
+
+def _drain(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    """The batches as one. The list is left empty, so that their memory is free while the block is in use."""
+    block = pa.concat_batches(batches)
+    batches.clear()
+    return block
 
 
 def _check_cells(batch: pa.RecordBatch, first_row: int, source: Source) -> int:

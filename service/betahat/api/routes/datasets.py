@@ -1,6 +1,7 @@
 """/datasets: upload, list, get and delete tables."""
 
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Request
@@ -11,11 +12,11 @@ from betahat.api.middleware.rules import RouteRules
 from betahat.api.parameters import SORT, DatasetRef, IdempotencyKey, Listing, NameFilter, PagingDep, StoredJson
 from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
-from betahat.api.uploads import received, with_declared_charset
+from betahat.api.uploads import receive, room_for_upload, with_declared_charset
 from betahat.names import Name, ShortText
 from betahat.serving.stored_counts import outlive_dataset
 from betahat.tables.schema import ReadOptions, TableInfo, optional
-from betahat.workflows.ingest import ingest
+from betahat.workflows.ingest import ingest, read_arriving
 
 router = APIRouter(prefix="/datasets", tags=["Datasets"])
 
@@ -87,10 +88,22 @@ async def upload_dataset(
     overrides each.
     """
     store, settings = services.store, services.settings
-    async with received(request, store.home) as source:
-        options = with_declared_charset(options, request, source)
+    async with room_for_upload(store.home) as file, heavy.head_start(stop=file.abandon) as head_start:
+
+        def reading_options() -> UploadOptions:
+            return with_declared_charset(options, request, file.path)
+
+        def read_early() -> None:
+            # Rows are appended to the dataset that has the name once they have all come.
+            if options.append_to is None:
+                head_start.begin(partial(read_arriving, file, reading_options(), settings))
+
+        await receive(request, file, on_first_batch=read_early)
+        name, base = options.name, options.append_to
         dataset = await heavy.run(
-            lambda: ingest(store, settings, source, options, options.name, idempotency_key, options.append_to)
+            lambda: ingest(
+                store, settings, file.path, reading_options(), name, idempotency_key, base, head_start.result
+            )
         )
     return StoredJson(dataset.document(), 201, {"Location": f"/datasets/{dataset.id}"})
 

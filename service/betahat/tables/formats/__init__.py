@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 
 import pyarrow as pa
 
 from betahat.errors import Invalid
 from betahat.tables.formats.columnar import ArrowSource, ParquetSource
 from betahat.tables.formats.delimited import DelimitedSource
-from betahat.tables.formats.packed import Body
+from betahat.tables.formats.packed import Body, File
 from betahat.tables.formats.records import RecordSource
 from betahat.tables.formats.source import Reading, Source
 from betahat.tables.formats.statistical import read_arff, read_libsvm, read_sas, read_sas_transport, read_stata
@@ -57,7 +56,7 @@ OTHER_FORMATS = {
 }
 
 
-def open_source(file: Path | pa.Buffer, reading: Reading) -> Source:
+def open_source(file: File, reading: Reading) -> Source:
     """Open the table in a file of any supported format, which is told by its first bytes."""
     body = Body(file, reading)
     source = _open_unpacked(body, reading)

@@ -9,13 +9,16 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import pyarrow as pa
 
 from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
+from betahat.tables.arriving import ArrivingFile
 from betahat.tables.formats.source import Reading
 from betahat.tables.schema import Compression
+
+File: TypeAlias = Path | pa.Buffer | ArrivingFile
 
 START_BYTES = 4096
 SIGNATURES: dict[Compression, bytes] = {
@@ -35,12 +38,14 @@ DAMAGE = (zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, OSError, Run
 class Body:
     """A file that can be read from its start any number of times. `start` is its first bytes, unpacked."""
 
-    def __init__(self, file: Path | pa.Buffer, reading: Reading) -> None:
+    def __init__(self, file: File, reading: Reading) -> None:
         self.file = file
         self.reading = reading
-        data = self._mapped()
-        reading.check_bytes(data.size)
-        self.start: bytes = data[:START_BYTES].to_pybytes()
+        # What is still arriving is measured as it is read.
+        if not isinstance(file, ArrivingFile):
+            reading.check_bytes(self._mapped().size)
+        with self._open() as stream:
+            self.start: bytes = stream.read(START_BYTES)
         self.compression = next((name for name, magic in SIGNATURES.items() if re.match(magic, self.start)), None)
         self.member = self._choose_member() if self.compression == "zip" else None
         if self.compression == "zip" and self.member is None:
@@ -51,9 +56,7 @@ class Body:
     def blocks(self, block_bytes: int) -> Iterator[bytes]:
         """Blocks of the unpacked file, and an empty one at its end."""
         with ExitStack() as stack:
-            stream: IO[bytes] = stack.enter_context(
-                self.file.open("rb") if isinstance(self.file, Path) else pa.BufferReader(self.file)
-            )
+            stream = stack.enter_context(self._open())
             size = 0
             try:
                 if self.member:
@@ -80,7 +83,15 @@ class Body:
             self.reading.check_document(len(unpacked))
         return pa.py_buffer(unpacked)
 
+    def _open(self) -> IO[bytes]:
+        if isinstance(self.file, ArrivingFile):
+            return self.file.open()
+        return self.file.open("rb") if isinstance(self.file, Path) else pa.BufferReader(self.file)
+
     def _mapped(self) -> pa.Buffer:
+        if isinstance(self.file, ArrivingFile):
+            self.file.wait()
+            self.file = self.file.path
         if not isinstance(self.file, Path):
             return self.file
         with pa.memory_map(str(self.file)) as mapped:
