@@ -43,3 +43,5 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr("betahat.tables.formats.text.BLOCK_BYTES", 256)
     monkeypatch.setattr("betahat.tables.formats.delimited.BLOCK_BYTES", 256)
     monkeypatch.setattr("betahat.tables.formats.delimited.CHUNK_BYTES_A_COLUMN", 1)
+    monkeypatch.setattr("betahat.tables.formats.json_layouts.RUN_BYTES", 64)
+    monkeypatch.setattr("betahat.tables.formats.records.RUNS_A_PIECE", 2)

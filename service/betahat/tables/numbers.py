@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -60,3 +61,14 @@ def are_codes(integers: pa.Array) -> bool:
     length, limit = pc.binary_length(digits), str(LARGEST_EXACT)
     inexact = pc.or_(pc.greater(length, len(limit)), pc.and_(pc.equal(length, len(limit)), pc.greater(digits, limit)))
     return bool(pc.any(pc.or_(inexact, pc.match_substring_regex(integers, PADDED))).as_py())
+
+
+def as_matrix(numbers: pa.RecordBatch) -> np.ndarray:
+    """One row for each column, with NaN for null."""
+    return numbers.to_tensor(null_to_nan=True, row_major=False).to_numpy().T.astype(np.float64, copy=False)
+
+
+def large_rows(matrix: np.ndarray) -> list[int]:
+    """The rows with a value so large that a float may have lost some of its digits."""
+    largest = np.fmax(np.fmax.reduce(matrix, axis=1), -np.fmin.reduce(matrix, axis=1))
+    return np.flatnonzero(largest >= LARGEST_EXACT).tolist()

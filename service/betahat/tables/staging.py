@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from betahat.errors import Invalid
 from betahat.tables.cells import Rules, as_text, is_date, is_number, without_markers
 from betahat.tables.formats.source import PIECE_CELLS, NeedsText, Source
-from betahat.tables.numbers import LARGEST_EXACT
+from betahat.tables.numbers import as_matrix, large_rows
 from betahat.tables.stored import Kind
 
 BLOCK_BYTES = 96 << 20
@@ -88,10 +88,9 @@ def _stage_batch(batch: pa.RecordBatch, text: set[str], rules: Rules) -> pa.Reco
             )
         if not numeric <= {pa.float64(), pa.int64()}:
             numbers = numbers.cast(pa.schema((name, pa.float64()) for name in numbers.schema.names), safe=False)
-        matrix = _matrix(numbers)
+        matrix = as_matrix(numbers)
         # Only the text can tell whether such a value is a long code, a large amount or an infinity.
-        largest = np.fmax(np.fmax.reduce(matrix, axis=1), -np.fmin.reduce(matrix, axis=1))
-        if (large := np.flatnonzero(largest >= LARGEST_EXACT)).size:
+        if large := large_rows(matrix):
             raise NeedsText(names[plain[index]] for index in large)
         if rules.missing_numbers:
             matrix = np.where(np.isin(matrix, rules.missing_numbers), np.nan, matrix)
@@ -103,11 +102,6 @@ def _stage_batch(batch: pa.RecordBatch, text: set[str], rules: Rules) -> pa.Reco
             cells = batch.column(position)
             columns[position] = cells if typed and names[position] not in text else as_text(cells, rules.decimal)
     return pa.record_batch([columns[position] for position in range(len(names))], names=names)
-
-
-def _matrix(numbers: pa.RecordBatch) -> np.ndarray:
-    """One row for each column, with NaN for null."""
-    return numbers.to_tensor(null_to_nan=True, row_major=False).to_numpy().T.astype(np.float64, copy=False)
 
 
 def in_blocks(batches: Iterable[pa.RecordBatch], source: Source) -> Iterator[pa.RecordBatch]:

@@ -14,7 +14,7 @@ from betahat.errors import Invalid, Notice, TooLarge, did_you_mean, listing, quo
 from betahat.settings import Settings
 from betahat.tables.cells import text_of
 from betahat.tables.parallel import ordered_map
-from betahat.tables.schema import ReadAs, ReadOptions
+from betahat.tables.schema import DecimalMark, ReadAs, ReadOptions
 from betahat.tables.spelling import match_names
 
 if TYPE_CHECKING:
@@ -246,14 +246,23 @@ def without_last(pieces: Iterable[Piece], rows: int) -> Iterator[Piece]:
         yield held[0][: count - rows]
 
 
-def column_of(values: Sequence[object], types: set[type], source: Source) -> pa.Array:
-    """Python values as an Arrow column, by the `types` that the whole column holds. Mixtures become text."""
+def type_for(types: set[type]) -> pa.DataType:
+    """The type of a column that holds Python values of these types. Mixtures become text."""
     types = types - {type(None)}
     if types == {bool}:
-        return pa.array(values, pa.bool_())
+        return pa.bool_()
     if types <= {int, float}:
-        return pa.array(values, pa.float64() if float in types else pa.int64())
-    mark = source.reading.options.decimal or "."
-    if float in types and any(isinstance(value, float) and value % 1 > 0 for value in values):
-        source.read_as.decimal = mark
-    return pa.array(values if types == {str} else [text_of(value, mark) for value in values], pa.string())
+        return pa.float64() if float in types else pa.int64()
+    return pa.string()
+
+
+def column_of(values: Sequence[object], types: set[type], decimal: DecimalMark) -> pa.Array:
+    """Python values of these `types` as an Arrow column."""
+    column_type = type_for(types)
+    is_mixture = column_type == pa.string() and types - {type(None)} != {str}
+    return pa.array([text_of(value, decimal) for value in values] if is_mixture else values, column_type)
+
+
+def has_fraction(values: Iterable[object]) -> bool:
+    """Whether `column_of` writes a decimal mark, if it writes these values as text."""
+    return any(isinstance(value, float) and value % 1 > 0 for value in values)

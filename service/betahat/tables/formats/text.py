@@ -1,9 +1,8 @@
 """A text file as blocks of UTF-8, whatever its encoding and compression."""
 
 import codecs
-import re
 from collections.abc import Iterable, Iterator
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
 from betahat.errors import Invalid, Notice
 from betahat.tables.formats.encoding import detect_encoding
@@ -14,7 +13,6 @@ from betahat.tables.schema import Format, ReadAs
 # Enough of the text to tell its format, even below a long comment.
 START_BYTES = 64 << 10
 BLOCK_BYTES = 4 << 20
-LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 def count_lines(data: bytes) -> int:
@@ -61,19 +59,20 @@ class Text:
 
     def lines(self, blocks: Iterable[bytes] | None = None) -> Iterator[bytes]:
         """The lines, with their ends, of the whole text or of the given blocks."""
+        return chain.from_iterable(self.line_batches(blocks))
+
+    def line_batches(self, blocks: Iterable[bytes] | None = None) -> Iterator[list[bytes]]:
+        """What `lines` gives, a block's worth at a time."""
         rest, count = b"", 0
         for block in self.blocks() if blocks is None else blocks:
-            data, rest = rest + block, b""
-            for match in LINE.finditer(data):
-                if match.end() == len(data):
-                    rest = match[0]
-                else:
-                    count += 1
-                    yield match[0]
+            # The last line may go on in the next block, even after a CR.
+            *lines, rest = (rest + block).splitlines(keepends=True) or [b""]
+            yield lines
+            count += len(lines)
             if len(rest) > self.longest_row:
                 raise self.reading.long_cell(f"line {count + 1}")
         if rest:
-            yield rest
+            yield [rest]
 
     @property
     def longest_row(self) -> int:

@@ -9,7 +9,7 @@ from betahat.tables.cells import text_of
 from betahat.tables.formats.footer import Footer
 from betahat.tables.formats.header import HEAD_ROWS, Row, find_table
 from betahat.tables.formats.sheets import BYTES_A_CELL, read_sheet
-from betahat.tables.formats.source import Part, Reading, Source, column_of
+from betahat.tables.formats.source import Part, Reading, Source, column_of, has_fraction
 from betahat.tables.schema import ReadAs
 
 
@@ -56,8 +56,14 @@ class WorkbookSource(Source):
 
     def _table(self, names: Sequence[str]) -> pa.Table:
         positions = {name: position for position, name in enumerate(self.names)}
-        columns = ([row[positions[name]] for row in self.rows] for name in names)
-        return pa.table([column_of(cells, set(map(type, cells)), self) for cells in columns], names=names)
+        return pa.table([self._column([row[positions[name]] for row in self.rows]) for name in names], names=names)
+
+    def _column(self, values: list[Any]) -> pa.Array:
+        mark = self.reading.options.decimal or "."
+        cells = column_of(values, set(map(type, values)), mark)
+        if cells.type == pa.string() and has_fraction(values):
+            self.read_as.decimal = mark
+        return cells
 
 
 def _as_text(row: list[Any]) -> Row:
