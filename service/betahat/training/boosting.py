@@ -17,6 +17,8 @@ WATCHED_SHARE = 0.15
 FEWEST_ROWS_TO_STOP_EARLY, TREES_OTHERWISE = 20, 100
 # Below this, the rows that were watched for early stopping are worth a second fit that includes them.
 MOST_ROWS_TO_REFIT = 20_000
+# Past this, a fold's quantiles are those of all the rows, so all fits share one binning, as in `lightgbm.cv`.
+MOST_ROWS_TO_BIN_AGAIN = 50_000
 # With fewer values than this, threads cost more than they give.
 FEWEST_THREADED_VALUES = 100_000
 # Measured: memory for each value of a feature.
@@ -38,10 +40,15 @@ class Growth(NamedTuple):
     learning_rate: float
     leaves: int
     seed: int
+    # The threads of one fit.
+    threads: int
 
 
 class Boosting:
-    """Fits trees to any of the problem's rows, which masks mark. `features` are the variables that they split on."""
+    """Fits trees to any of the problem's training rows, which masks mark. Several threads may do so at once.
+
+    `features` are the variables that the trees split on.
+    """
 
     def __init__(self, growth: Growth, problem: TrainingProblem, features: list[int]) -> None:
         self._lightgbm = import_lightgbm()
@@ -63,6 +70,14 @@ class Boosting:
         # LightGBM's limits on a leaf count rows, so counted rows are written out where memory allows.
         written_out = self.rows.partition.counts.sum() * BYTES_A_VALUE * len(features)
         self.writes_out = self.rows.counted and written_out <= min(MOST_WRITTEN_OUT_BYTES, room_bytes)
+        # The problem's training rows, each as often as it is written out.
+        self.members = np.flatnonzero(self.rows.partition.trains)
+        if self.writes_out and self.rows.partition.repeats is not None:
+            self.members = np.repeat(self.members, self.rows.partition.repeats[self.members].astype(int))
+        self._shared_bins = None
+        if len(self.members) > MOST_ROWS_TO_BIN_AGAIN:
+            params = self._binning_params(len(self.members), self.context.settings.threads)
+            self._shared_bins = self._unbinned(self.members, params=params).construct()
 
     def _weights(self, members: np.ndarray) -> np.ndarray | None:
         """With a mean of 1, since LightGBM's limits on a leaf are not relative to it."""
@@ -95,25 +110,35 @@ class Boosting:
             # It also ignores any level with fewer rows than `cat_smooth`.
             "cat_smooth": float(np.clip(rows / 100, 1, 10)),
             "cat_l2": float(np.clip(rows / 100, 1, 10)),
-            "min_data_in_bin": 1 if rows < 100 else 3,
-            "num_threads": self.context.settings.threads if self.matrix.size >= FEWEST_THREADED_VALUES else 1,
-            "seed": self.growth.seed,
             "deterministic": True,
             "force_col_wise": True,
+            **self._binning_params(rows, self.growth.threads),
+        }
+
+    def _binning_params(self, rows: int, threads: int) -> dict[str, Any]:
+        return {
+            "min_data_in_bin": 1 if rows < 100 else 3,
             "feature_pre_filter": False,
+            "num_threads": threads if self.matrix.size >= FEWEST_THREADED_VALUES else 1,
+            "seed": self.growth.seed,
             "verbosity": -1,
         }
 
-    def _dataset(self, members: np.ndarray, binned_like: Any = None) -> Any:
+    def _dataset(self, places: np.ndarray, binned_like: Any = None) -> Any:
+        if self._shared_bins is None:
+            return self._unbinned(self.members[places], reference=binned_like)
+        return self._shared_bins.subset(places.tolist(), self._binning_params(len(places), self.growth.threads))
+
+    def _unbinned(self, members: np.ndarray, **options: Any) -> Any:
         starts = np.full(len(members), self.shift) + (0 if self.offsets is None else self.offsets[members])
         return self._lightgbm.Dataset(
-            self.matrix[members],
+            self.matrix if np.array_equal(members, np.arange(len(self.matrix))) else self.matrix[members],
             self.rows.response[members] - (self.shift if self.objective else 0.0),
             init_score=None if self.objective else starts,
-            reference=binned_like,
             weight=self._weights(members),
             feature_name=_feature_names([variable.name for variable in self.layout.variables]),
             categorical_feature=self.layout.categories,
+            **options,
         )
 
     def _watched(self, members: np.ndarray) -> np.ndarray:
@@ -131,23 +156,22 @@ class Boosting:
         return watched
 
     def boost(self, trains: np.ndarray) -> Any:
-        members = np.flatnonzero(trains)
-        if self.writes_out and self.rows.partition.repeats is not None:
-            members = np.repeat(members, self.rows.partition.repeats[members].astype(int))
-        booster = self._grow(members)
+        booster = self._grow(np.flatnonzero(trains[self.members]))
         if self.shift:
             for leaf in range(booster.dump_model(1)["tree_info"][0]["num_leaves"]):
                 booster.set_leaf_output(0, leaf, booster.get_leaf_output(0, leaf) + self.shift)
         return booster
 
-    def _grow(self, members: np.ndarray) -> Any:
+    def _grow(self, places: np.ndarray) -> Any:
+        """Trees for the rows at those places among `members`."""
+        members = self.members[places]
         lightgbm, params, rounds = self._lightgbm, self._params(len(members)), self.growth.rounds
         callbacks: list[Any] = [lambda _: self.context.progress.tick()]
         stops_early = rounds is None and len(members) >= FEWEST_ROWS_TO_STOP_EARLY
         if stops_early and (watched := self._watched(members)).any() and not watched.all():
-            training = self._dataset(members[~watched])
+            training = self._dataset(places[~watched])
             stopping = [*callbacks, lightgbm.early_stopping(PATIENCE, verbose=False)]
-            validation = [self._dataset(members[watched], binned_like=training)]
+            validation = [self._dataset(places[watched], binned_like=training)]
             metric = None if self.objective else lambda *scored: ("loss", self._losses(*scored)[0].mean(), False)
             booster = lightgbm.train(
                 params, training, self.growth.most_rounds, validation, feval=metric, callbacks=stopping
@@ -155,7 +179,7 @@ class Boosting:
             if len(members) > MOST_ROWS_TO_REFIT:
                 return booster
             rounds = max(booster.best_iteration, 1)
-        return lightgbm.train(params, self._dataset(members), rounds or TREES_OTHERWISE, callbacks=callbacks)
+        return lightgbm.train(params, self._dataset(places), rounds or TREES_OTHERWISE, callbacks=callbacks)
 
     def predict(self, booster: Any, trains: np.ndarray, wanted: np.ndarray | slice) -> np.ndarray:
         """Shape (rows,) or (rows, classes). A level that the `trains` rows lack counts as their average."""
@@ -163,7 +187,7 @@ class Boosting:
         for index in self.layout.categories:
             slots = len(self.layout.variables[index].levels or ()) + 2
             shares[index] = np.bincount(self.matrix[trains, index].astype(int) % slots, weights, slots)
-        linear = tree_scores(booster, self.matrix[wanted], shares, self.context.settings.threads)
+        linear = tree_scores(booster, self.matrix[wanted], shares, self.growth.threads)
         means = self.rows.family.link.inverse(linear.T + (0 if self.offsets is None else self.offsets[wanted]))
         return means[0] if len(means) == 1 else means.T
 

@@ -1,6 +1,6 @@
 """Gradient-boosted trees, by LightGBM: the non-linear yardstick for the linear models."""
 
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -9,6 +9,7 @@ from betahat.errors import Invalid
 from betahat.families import NegativeBinomial
 from betahat.models.fitted import Trees
 from betahat.settings import Settings
+from betahat.tables.parallel import ordered_map
 from betahat.training.boosting import BYTES_A_VALUE, TREES_OTHERWISE, Boosting, Growth
 from betahat.training.context import Context, check_memory
 from betahat.training.design.features import polynomial_features
@@ -19,6 +20,7 @@ from betahat.training.fit import Fit
 from betahat.training.linear.theta import with_theta
 from betahat.training.options import FamilyOptions
 from betahat.training.plan import ColumnPlan
+from betahat.training.rows.partition import Split
 from betahat.training.rows.rows import TrainingRows
 from betahat.training.traits import AlgorithmTraits
 
@@ -46,10 +48,10 @@ class BoostingAlgorithm:
     def check(self, options: GradientBoosting, plan: ColumnPlan, settings: Settings) -> None:
         if not plan.features:
             raise Invalid("no_features", "Trees need a variable to split on.", "/formula")
-        _most_rounds(options, plan, plan.likely_family.outputs, settings)
+        _room(options, plan, plan.likely_family.outputs, settings)
 
     def fit(self, options: GradientBoosting, rows: TrainingRows, context: Context) -> Fit:
-        most_rounds = _most_rounds(options, rows.plan, rows.family.outputs, context.settings)
+        room = _room(options, rows.plan, rows.family.outputs, context.settings)
         context.progress.begin("summing", until=0.05)
         features = polynomial_features(rows.feature_variables) if rows.features is None else rows.features
         used = sorted({factor.variable for feature in features for group in feature.groups for factor in group})
@@ -58,18 +60,15 @@ class BoostingAlgorithm:
         problem = with_theta(TrainingProblem(rows, [singly[i] for i in used], preparation, context), np.empty(0, int))
         every = list(range(len(rows.variables)))
         variables, profile = accepted_variables(problem, every), profile_of(problem, every)
-        growth = Growth(options.trees, most_rounds, options.learning_rate, options.leaves, options.seed)
+        splits, threads = rows.partition.splits, context.settings.threads
+        # Fits side by side keep the cores busier than LightGBM's own threads do.
+        at_once = min(threads, len(splits), room.fits)
+        growth = Growth(
+            options.trees, room.rounds, options.learning_rate, options.leaves, options.seed, threads // at_once
+        )
         boosting = Boosting(growth, problem, used)
-
-        splits, segments = rows.partition.splits, rows.partition.segments
-        context.progress.begin("boosting", until=0.05 + 0.9 / len(splits))
-        booster = boosting.boost(rows.partition.trains)
-        predicted = boosting.predict(booster, rows.partition.trains, slice(None))
-        out_of_fold = predicted.copy() if rows.partition.cv_splits else predicted
-        for done, split in enumerate(rows.partition.cv_splits, 2):
-            context.progress.begin("boosting", until=0.05 + 0.9 * done / len(splits))
-            trains, tested = np.isin(segments, split.train), segments == split.test
-            out_of_fold[tested] = boosting.predict(boosting.boost(trains), trains, tested)
+        context.progress.begin("boosting", until=0.95)
+        booster, predicted, out_of_fold = _boost_every_split(boosting, at_once)
 
         gains = booster.feature_importance("gain")
         details = {
@@ -89,8 +88,36 @@ class BoostingAlgorithm:
         return Fit(problem.family, variables, [], profile, trees, predicted, out_of_fold, details, warnings, options)
 
 
-def _most_rounds(options: GradientBoosting, plan: ColumnPlan, outputs: int, settings: Settings) -> int:
-    """The rounds that memory allows, each with a tree for each output. Too few are refused."""
+def _boost_every_split(boosting: Boosting, at_once: int) -> tuple[Any, np.ndarray, np.ndarray]:
+    """The trees of the full fit, their predictions of every row, and the same with each fold's for its test rows."""
+    partition = boosting.rows.partition
+    full_fit, *folds = partition.splits
+
+    def fit(split: Split) -> tuple[Any, np.ndarray]:
+        trains = np.isin(partition.segments, split.train)
+        booster = boosting.boost(trains)
+        if split is full_fit:
+            return booster, boosting.predict(booster, trains, slice(None))
+        return None, boosting.predict(booster, trains, partition.segments == split.test)
+
+    results = ordered_map(fit, [full_fit, *folds], at_once, at_once)
+    booster, predicted = next(results)
+    out_of_fold = predicted.copy() if folds else predicted
+    for done, (split, (_, tested)) in enumerate(zip(folds, results, strict=True), 2):
+        out_of_fold[partition.segments == split.test] = tested
+        boosting.context.progress.reach(done / len(partition.splits))
+    return booster, predicted, out_of_fold
+
+
+class Room(NamedTuple):
+    """What memory allows: the rounds of one fit, each with a tree for each output, and such fits at once."""
+
+    rounds: int
+    fits: int
+
+
+def _room(options: GradientBoosting, plan: ColumnPlan, outputs: int, settings: Settings) -> Room:
+    """Too little is refused."""
     features, leaves = len(plan.features), min(options.leaves, plan.rows)
     fixed = plan.rows * (BYTES_A_VALUE * features + BYTES_A_SCORE * outputs) + BYTES_A_HISTOGRAM * leaves * features
     a_round = BYTES_A_LEAF * leaves * outputs
@@ -103,4 +130,5 @@ def _most_rounds(options: GradientBoosting, plan: ColumnPlan, outputs: int, sett
         "Use fewer `trees`, `leaves`, features or rows.",
         settings,
     )
-    return min(MOST_TREES, (settings.max_training_bytes - fixed) // a_round)
+    rounds = min(options.trees or MOST_TREES, (settings.max_training_bytes - fixed) // a_round)
+    return Room(rounds, settings.max_training_bytes // (fixed + a_round * rounds))
