@@ -159,7 +159,7 @@ class ModelMetrics(Described):
 
 
 class Headline(Described):
-    """The one figure to judge a model by."""
+    """The one metric to judge a model by."""
 
     on: Literal["holdout", "cv", "train"]
     metric: str

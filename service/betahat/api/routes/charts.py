@@ -112,7 +112,7 @@ async def get_model_chart(
         ModelReference | None, Query(description="Another model, to overlay on `roc` and the other curves.")
     ] = None,
     threshold: Annotated[
-        float | None, Query(allow_inf_nan=False, description="For `confusion`; 0.5 by default.")
+        float | None, Query(allow_inf_nan=False, description="For `confusion`; by default the model's own.")
     ] = None,
     inputs: Annotated[
         list[ColumnName] | None,

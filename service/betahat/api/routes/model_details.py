@@ -209,6 +209,16 @@ async def export_json(services: ServicesDep, heavy: HeavyDep, ref: ModelRef) -> 
 
 @router.get("/export/lightgbm", summary="Export LightGBM's text", response_class=PlainTextResponse)
 async def export_lightgbm(services: ServicesDep, heavy: HeavyDep, ref: BoostedRef) -> Response:
-    """A boosted model, for `lightgbm.Booster`. Its features are the model's `inputs`, in order."""
+    """A boosted model, for `lightgbm.Booster`. Its features are the model's `inputs`, in order.
+
+    It holds the trees alone, so in these cases it does not predict what /predict does:
+
+    - With an exposure, it predicts the rate for an exposure of 1. Multiply by the row's exposure.
+    - With an offset, add the row's offset to the raw score before inverting the link.
+    - With a target of `log(y)` or `log1p(y)`, it predicts that logarithm. Take `exp`, multiply by the JSON export's
+      `smearing`, and for `log1p` subtract 1.
+
+    After a formula, its features are the JSON export's `features`.
+    """
     text = await heavy.run(lambda: details.export_trees(services.models.get(ref)))
     return PlainTextResponse(text, headers=named(f"{ref}.txt"))
