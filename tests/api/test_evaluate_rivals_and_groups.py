@@ -197,3 +197,20 @@ def test_what_is_wrong_is_named(client, model, classifier):
     assert classifier["id"] in refusal(post(compare=[model["id"], classifier["id"]]), "not_comparable")
     for rivals in ([], [model["id"]] * 21):
         assert "compare" in refusal(post(compare=rivals), "invalid_request")
+
+
+@pytest.mark.parametrize(("features", "code"), [(["a", "b"], "overlap_unknown"), (["a", "x"], "optimistic")])
+def test_a_rival_that_may_have_seen_the_rows_is_named(client, features, code):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"a": random.choice(list("pqr"), 1200), "b": random.choice(list("uv"), 1200)})
+    rows = rows.assign(x=random.normal(size=1200), y=random.random(1200) < 0.2 + 0.4 * (rows.a == "p"))
+    older = train(client, rows[:600], "logistic", features=features)
+    newer = train(client, rows, "logistic", features=features, holdout=0.3)
+
+    def warnings(**request):
+        return answer(client.post("/evaluate", json={"model": newer["id"], **request}))["warnings"]
+
+    [warning] = warnings(compare=older["id"])
+    assert warning["code"] == code
+    assert older["id"] in warning["message"]
+    assert warnings() == []

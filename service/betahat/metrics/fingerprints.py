@@ -8,6 +8,8 @@ from betahat.metrics.scored import Scored
 UNSURE_BITS = 22
 # A smaller share of seen rows cannot flatter a metric by much.
 FEWEST_SEEN = 0.01
+# If a larger share than this could pass for chance, the fingerprints cannot tell.
+MOST_HIDDEN = 0.1
 MOST_TESTED_ROWS = 20_000
 
 
@@ -35,10 +37,11 @@ def fingerprints(scored: Scored) -> np.ndarray:
     return rounded * np.uint64(0x9E3779B97F4A7C15) + (scored.actual + 0.0).astype(np.float64).view(np.uint64)
 
 
-def share_seen(of_training: np.ndarray, of_rows: np.ndarray) -> float:
+def share_seen(of_training: np.ndarray, of_rows: np.ndarray) -> float | None:
     """The share of the rows that training had, or 0 if no more of them match than new rows would by chance.
 
-    By Good and Turing's estimate, a new row matches as often as a training row matches another.
+    By Good and Turing's estimate, a new row matches as often as a training row matches another. Where that is so
+    often that seen rows could hide among the matches, as when all inputs are categories, the answer is None.
     """
     known, counts = np.unique(of_training, return_counts=True)
     tested = np.sort(of_rows[:: -(-len(of_rows) // MOST_TESTED_ROWS)])
@@ -46,4 +49,8 @@ def share_seen(of_training: np.ndarray, of_rows: np.ndarray) -> float:
     chance = 1 - np.count_nonzero(counts == 1) / len(of_training)
     error = np.sqrt(chance * (1 - chance) * (1 / len(tested) + 2 / len(of_training)))
     is_same_table = len(of_rows) == len(of_training) and np.array_equal(np.sort(of_rows), np.repeat(known, counts))
-    return float(matching) if is_same_table or matching > chance + 3 * error + FEWEST_SEEN else 0.0
+    if is_same_table or matching > chance + 3 * error + FEWEST_SEEN:
+        return float(matching)
+    # With a share s of seen rows, s + (1 - s) * chance of them match.
+    with_hidden = MOST_HIDDEN + (1 - MOST_HIDDEN) * chance
+    return None if matching >= max(MOST_HIDDEN, with_hidden - 3 * error - FEWEST_SEEN) else 0.0

@@ -164,6 +164,9 @@ class Evaluator:
         if not len(common):
             raise Invalid("not_comparable", "No row has a prediction from both models. Give a `dataset`.", "/compare")
         warnings = [warning for warning in other.warnings if warning.code == "optimistic"]
+        warnings += [
+            _unknown_overlap(side.id) for side, rows in ((scorer, evaluated), (rival, other)) if rows.overlap_unknown
+        ]
         if len(common) < len(evaluated.positions):
             message = f"The comparison is on the {len(common)} of these rows that model {rival.id} also has."
             warnings.append(Notice(code="fewer_rows", message=message))
@@ -182,6 +185,14 @@ class Evaluator:
         ours, theirs = (self.store.models.get(side.id)["request"] for side in (scorer, rival))
         options = ("holdout", "seed", "cv") if evaluated.on == "cv" else ("holdout", "seed")
         return [option for option in options if _given(ours[option]) != _given(theirs[option])]
+
+
+def _unknown_overlap(model_id: str) -> Notice:
+    message = (
+        f"There is no telling whether model {model_id} was trained on some of these rows, since its training rows are "
+        "too much alike or are not on this server. If it was, the comparison favours it. Use rows newer than its own."
+    )
+    return Notice(code="overlap_unknown", message=message)
 
 
 def _given(option: Any) -> Any:

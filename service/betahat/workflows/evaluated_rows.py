@@ -36,6 +36,8 @@ class EvaluatedRows:
     positions: np.ndarray
     scored: Scored
     warnings: list[Notice]
+    # Whether there is no telling if the model was trained on some of them.
+    overlap_unknown: bool = False
 
 
 class GivenRows(NamedTuple):
@@ -135,8 +137,9 @@ class RowFinder:
             try:
                 known = fingerprints(self.stored("train").scored)
             except Conflict:
-                return evaluated
-        return self._warned(evaluated, share_seen(known, fingerprints(evaluated.scored)))
+                return replace(evaluated, overlap_unknown=True)
+        share = share_seen(known, fingerprints(evaluated.scored))
+        return replace(evaluated, overlap_unknown=True) if share is None else self._warned(evaluated, share)
 
     def _warned(self, evaluated: EvaluatedRows, share: float) -> EvaluatedRows:
         """`share` is that of the rows which the model was trained on."""
