@@ -190,3 +190,32 @@ def test_training_distributions_outlive_the_dataset(client):
     assert client.delete(f"/datasets/{model['dataset']}").status_code == 204
     moved = drift(client, model, dataset=upload(client, houses(400, seed=1).assign(area=500)))
     assert by_input(moved)["area"] > 1 > 0.2 > by_input(moved)["age"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"features": ["x", "z"]},
+        {"features": ["x", "z"], "weights": "n", "weights_are": "frequency"},
+        {"features": ["x", "kind"], "holdout": {"time": "day", "fraction": 0.5}},
+        {"features": ["x"], "target": "z"},
+    ],
+)
+def test_a_models_own_dataset_has_not_drifted(client, options):
+    random = np.random.default_rng(0)
+    x, z = np.sort(random.normal(size=600)), random.normal(size=600)
+    frame = pd.DataFrame({"x": x, "z": np.where(x > 0.3, np.nan, z), "y": x + z + random.normal(size=600)})
+    frame = frame.assign(
+        day=pd.date_range("2020-01-01", periods=600), kind=np.repeat(list("abcd"), 150), n=np.where(x > 0, 5, 1)
+    )
+    model = train(client, frame, "ols", **{"target": "y"} | options)
+    result = drift(client, model, dataset=model["dataset"])
+    assert [*by_input(result).values(), result["prediction"]["psi"]] == pytest.approx([0] * (len(model["inputs"]) + 1))
+    assert result["warnings"] == []
+
+
+def test_rows_that_where_leaves_out_are_no_part_of_the_reference(client):
+    frame = pd.DataFrame({"x": np.arange(600.0), "y": np.arange(600) % 7})
+    model = train(client, frame, "ols", where="x < 300", holdout=0.3)
+    assert by_input(drift(client, model, frame[:300])) == {"x": 0}
+    assert warned(drift(client, model, frame), "drift") == ["x"]

@@ -6,12 +6,12 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from betahat.errors import Invalid
 from betahat.models.fitted import RowResults
 from betahat.models.samples import read_at, spread_sample
 from betahat.models.scorer import Scorer
 from betahat.models.variables import MISSING, UNSEEN, Values
-from betahat.tables.schema import TableInfo
-from betahat.tables.stored import StoredTable
+from betahat.tables.stored import StoredTable, as_numbers
 
 # Only a model's first inputs are watched, which bounds what is kept of a very wide one.
 MOST_INPUTS = 1000
@@ -62,9 +62,8 @@ class Distribution(msgspec.Struct, frozen=True, omit_defaults=True):
     bins: Ranges | Levels
     # The training rows in each bin, then at UNSEEN and at MISSING. All counts have this order.
     counts: list[Count]
-    # The shares of new rows that are expected to have these even if nothing has changed, though no training row had.
+    # The share of new rows that is expected to have an unseen level even if nothing has changed.
     usual_unseen: Share = 0.0
-    usual_missing: Share = 0.0
 
 
 class Distributions(msgspec.Struct, frozen=True):
@@ -98,26 +97,36 @@ class Tally(msgspec.Struct, frozen=True):
         return self.weight**2 / self.squared_weight if self.weight else 0.0
 
 
-def learn_distributions(scorer: Scorer, table: StoredTable, info: TableInfo, results: RowResults) -> Distributions:
-    """From the table that the model was trained on."""
-    positions, repeats = results.training_positions, results.training_repeats
+def learn_distributions(scorer: Scorer, table: StoredTable, results: RowResults) -> Distributions:
+    """From the table that the model was trained on.
+
+    Rows that the fit dropped or held out count too, since callers go on sending such rows.
+    """
     most = min(SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // max(len(scorer.inputs), 1)))
-    values = read_at(scorer.input_layout, table.blocks, positions[spread_sample(len(positions), most, repeats)])
-    training_rows = len(positions) if repeats is None else repeats.sum()
-    profile, inputs = scorer.model.profile, []
-    missing = {column.name: column.missing / info.rows for column in info.columns}
+
+    def sample_of(positions: np.ndarray, repeats: np.ndarray | None) -> Values:
+        return read_at(scorer.input_layout, table.blocks, positions[spread_sample(len(positions), most, repeats)])
+
+    selected = np.arange(table.rows) if results.selected_positions is None else results.selected_positions
+    values = sample_of(selected, _repeats(scorer, table, selected))
+    fitted, fitted_repeats = results.training_positions, results.training_repeats
+    training_rows = len(fitted) if fitted_repeats is None else fitted_repeats.sum()
+    inputs = []
     for index, (variable, column) in enumerate(zip(scorer.inputs, _watched(scorer, values), strict=False)):
-        # Most fits drop incomplete rows, but callers go on sending them.
-        dropped = 0.0 if profile.had_missing[index] else missing[variable.name]
         if variable.levels is None:
-            inputs.append(_distribution(variable.name, _ranges(column), column, 0.0, dropped))
+            inputs.append(_distribution(variable.name, _ranges(column), column))
         else:
             # Good and Turing: a new level is as likely as one of those that came only once.
-            shares = profile.shares[index][:UNSEEN]
+            shares = scorer.model.profile.shares[index][:UNSEEN]
             once = min(1.0, float(shares[shares * training_rows < 1.5].sum()))
-            inputs.append(_distribution(variable.name, _levels(len(variable.levels), column), column, once, dropped))
+            inputs.append(_distribution(variable.name, _levels(len(variable.levels), column), column, once))
 
-    outputs, predicted = scorer.model.family.outputs, _as_column(scorer.score([values], "average").predicted)
+    try:
+        scores = scorer.score([values], "average")
+    except Invalid:
+        # A row that was not fitted may lie outside the domain of a formula's functions.
+        scores = scorer.score([sample_of(fitted, fitted_repeats)], "average")
+    outputs, predicted = scorer.model.family.outputs, _as_column(scores.predicted)
     bins = _ranges(predicted) if outputs == 1 else _levels(outputs, predicted)
     validated = None
     if validation := results.validation.get("cv") or results.validation.get("holdout"):
@@ -125,6 +134,14 @@ def learn_distributions(scorer: Scorer, table: StoredTable, info: TableInfo, res
         sample = spread_sample(len(scored.predicted), most, scored.weights if scored.counted else None)
         validated = _count(bins, _as_column(scored.predicted[sample])).tolist()
     return Distributions(inputs, _distribution("prediction", bins, predicted), validated)
+
+
+def _repeats(scorer: Scorer, table: StoredTable, positions: np.ndarray) -> np.ndarray | None:
+    """How many rows each of these stands for, where weights count rows. One with no weight counts for nothing."""
+    spec = scorer.model.spec
+    if spec.weights is None or spec.weights_are != "frequency":
+        return None
+    return np.fmax(np.concatenate([as_numbers(chunk) for chunk in table.chunks(spec.weights)])[positions], 0)
 
 
 def tally(
@@ -157,8 +174,8 @@ def _count(bins: Ranges | Levels, column: np.ndarray, weights: np.ndarray | None
     return np.bincount(bins.slots(column), weights, bins.size + 2)
 
 
-def _distribution(name: str, bins: Ranges | Levels, column: np.ndarray, *usual: float) -> Distribution:
-    return Distribution(name, bins, _count(bins, column).tolist(), *usual)
+def _distribution(name: str, bins: Ranges | Levels, column: np.ndarray, usual_unseen: float = 0.0) -> Distribution:
+    return Distribution(name, bins, _count(bins, column).tolist(), usual_unseen)
 
 
 def _ranges(numbers: np.ndarray) -> Ranges:

@@ -54,9 +54,9 @@ def _shift(part: Distribution, training: list[int], counts: np.ndarray, rows: fl
         return Shift(part.name)
     training_rows = sum(training)
     before, now = np.array(training) / training_rows, counts / counts.sum()
-    usual = np.minimum([part.usual_unseen, part.usual_missing], now[[UNSEEN, MISSING]])
-    before *= max(0.0, 1 - usual.sum())
-    before[[UNSEEN, MISSING]] += usual
+    usual = min(part.usual_unseen, max(0.0, now[UNSEEN] - before[UNSEEN]))
+    before *= 1 - usual
+    before[UNSEEN] += usual
     used = before + now > 0
     psi = _psi(before[used], training_rows, now[used], rows)
     drifted = psi > PSI_LIMIT and _p_value(before[used] * training_rows, now[used] * rows) < level

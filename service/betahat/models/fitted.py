@@ -176,3 +176,5 @@ class RowResults(Record, frozen=True):
     fingerprints: np.ndarray | None = None
     # Where weights count rows, how many of each training row's repeats were not held out.
     training_repeats: np.ndarray | None = None
+    # The rows that `where` took, whether or not they were then dropped or held out. None stands for all.
+    selected_positions: np.ndarray | None = None

@@ -49,7 +49,7 @@ def _from_dataset(store: Store, scorer: Scorer) -> Distributions:
             f"training rows in dataset {scorer.model.dataset} are not on this server. Train it again to measure drift."
         )
         raise Conflict("no_training_distributions", detail)
-    return learn_distributions(scorer, dataset.table(), dataset.info, results)
+    return learn_distributions(scorer, dataset.table(), results)
 
 
 def stored_tally(store: Store, model_id: str, days: int) -> Tally | None:

@@ -125,11 +125,12 @@ def _positions(rows: TrainingRows, members: np.ndarray) -> np.ndarray:
 
 def _row_results(rows: TrainingRows, fitted: Scored, validation: dict[On, PredictedRows]) -> RowResults:
     positions = _positions(rows, rows.partition.trains)
+    selected = None if rows.selected.all() else np.flatnonzero(rows.selected).astype(positions.dtype)
     if not rows.counted:
-        return RowResults(positions, validation, fingerprints(fitted))
+        return RowResults(positions, validation, fingerprints(fitted), selected_positions=selected)
     positions, first, row_of_entry = np.unique(positions, return_index=True, return_inverse=True)
     return RowResults(
-        positions, validation, fingerprints(fitted.take(first)), np.bincount(row_of_entry, fitted.weights)
+        positions, validation, fingerprints(fitted.take(first)), np.bincount(row_of_entry, fitted.weights), selected
     )
 
 

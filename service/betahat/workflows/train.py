@@ -58,9 +58,7 @@ def train(store: Store, settings: Settings, payload: dict[str, Any], report: Cal
     artifact, rows = to_artifact(model), to_artifact(row_results)
     distributions = None
     if dataset.info.rows > MOST_ROWS_FOR_LATER or not store.datasets.exists(dataset.id):
-        distributions = learn_distributions(
-            Scorer("", model, settings.threads), dataset.table, dataset.info, row_results
-        )
+        distributions = learn_distributions(Scorer("", model, settings.threads), dataset.table, row_results)
     return NewModel(request.name, dataset.id, summary, description, artifact, rows, request.tags, distributions)
 
 

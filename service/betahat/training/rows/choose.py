@@ -108,6 +108,7 @@ def choose_rows(
         target=target,
         target_inputs=computed.target_inputs,
         readers=BlockReaders(table, VariableLayout(variables)),
+        selected=selected,
         positions=positions,
         actual=actual,
         offsets=offsets,

@@ -39,6 +39,8 @@ class TrainingRows:
     target: Variable
     target_inputs: list[Variable]
     readers: BlockReaders
+    # For each row of the table, whether `where` takes it.
+    selected: np.ndarray
     # Where each row is in the table.
     positions: np.ndarray
     # The target: a number, or the index of a class.
