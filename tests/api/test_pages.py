@@ -141,5 +141,5 @@ def test_a_dataset_of_one_word_has_a_report(client):
 def test_home_lists_models_with_their_headline_metric(client, dataset):
     model = train(client, dataset, "ols", features=FEATURES, name="on-the-home-page")
     page = page_at(client, "/")
-    assert f"on-the-home-page:1 ols y R² {model['metrics']['cv']['r2']:.3f} on out-of-fold rows" in words(page)
+    assert f"on-the-home-page:1 R² {model['metrics']['cv']['r2']:.3f} on out-of-fold rows y ols" in words(page)
     assert f'href="./workbench/models/{model["id"]}"' in page

@@ -23,7 +23,7 @@ function contributionBars({ contributions, baseline, classes, predictions }) {
   const shown = rest.length ? [...ranked.slice(0, MOST_INPUTS), [`${rest.length} other inputs`, total(rest)]] : ranked;
   const reach = Math.max(...shown.map(([, value]) => Math.abs(value))) || 1;
   const rows = shown.map(([label, value]) => (
-    { label, from: 0.5, to: 0.5 + value / reach / 2, figure: signed(value), tone: value < 0 ? "down" : "" }
+    { label, from: 0.5, to: 0.5 + value / reach / 2, figure: signed(value, reach), tone: value < 0 ? "down" : "" }
   ));
   const start = [baseline].flat()[0];
   const towards = classes ? ` More means ${classes.length === 2 ? classes[1] : predictions[0]}.` : "";
@@ -31,11 +31,17 @@ function contributionBars({ contributions, baseline, classes, predictions }) {
   return [bars(rows), element("small", {}, sum)];
 }
 
-function intervalText({ lower, upper, classes, scores }) {
-  if (!lower) return scores ? `Score ${figure(scores[0])}` : "";
-  if (!classes) return `95% interval: ${figure(lower[0], DIGITS)} to ${figure(upper[0], DIGITS)}`;
-  const write = scores ? figure : percent;
-  return `95% interval for ${classes[1]}: ${write(lower[0])} to ${write(upper[0])}`;
+/** How sure the prediction is. With two classes the figures are the positive one's. */
+function certainty({ predictions, classes, probabilities, scores, lower, upper }) {
+  const write = probabilities ? percent : (value) => figure(value, classes ? 3 : DIGITS);
+  const parts = [];
+  if (scores) parts.push(`Score ${write(scores[0])}`);
+  if (probabilities) {
+    const place = classes.length === 2 ? 1 : classes.indexOf(predictions[0]);
+    parts.push(`Probability of ${classes[place]}: ${write(probabilities[0][place])}`);
+  }
+  if (lower) parts.push(`95% interval: ${write(lower[0])} to ${write(upper[0])}`);
+  return parts.join(" · ");
 }
 
 /** With null for an answer, the last one is withdrawn. */
@@ -43,7 +49,7 @@ export function showAnswer(card, answer) {
   const fill = (name, ...content) => card.querySelector(`[data-${name}]`).replaceChildren(...content);
   card.classList.toggle("stale", !answer);
   fill("prediction", !answer ? "–" : answer.classes ? String(answer.predictions[0]) : figure(answer.predictions[0], DIGITS));
-  fill("interval", answer ? intervalText(answer) : "The form says what is wrong.");
+  fill("certainty", answer ? certainty(answer) : "The form says what is wrong.");
   if (!answer) return;
   fill("probabilities", probabilityBars(answer));
   fill("warnings", warningList(answer.warnings));

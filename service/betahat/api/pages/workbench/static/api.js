@@ -11,7 +11,8 @@ export class Refusal extends Error {
   }
 }
 
-const unreachable = () => new Refusal({ code: "unreachable", detail: "The server could not be reached." });
+const UNREACHABLE = "The server could not be reached.";
+const NOT_SENT = "The file could not be sent. It may be too large or have changed since it was chosen, or the server may be down.";
 
 async function refusalIn(body, status) {
   if (body.type.startsWith("application/problem+json")) return new Refusal(JSON.parse(await body.text()));
@@ -32,7 +33,7 @@ export async function send(method, path, { body, query, headers } = {}) {
     method,
     headers: { ...(body && { "content-type": "application/json" }), ...headers },
     body: body && JSON.stringify(body),
-  }).catch(() => Promise.reject(unreachable()));
+  }).catch(() => Promise.reject(new Refusal({ detail: UNREACHABLE })));
   if (!response.ok) throw await refusalIn(await response.blob(), response.status);
   return response;
 }
@@ -53,7 +54,7 @@ export function sendFile(path, file, { query, accept = "application/json", progr
     request.upload.onload = () => progress.show(`Reading ${file.name}`);
     request.onload = async () =>
       request.status < 300 ? resolve(request) : reject(await refusalIn(request.response, request.status));
-    request.onerror = () => reject(unreachable());
+    request.onerror = () => reject(new Refusal({ detail: NOT_SENT }));
     request.onabort = () => reject(new Refusal({ code: "cancelled", detail: "Cancelled." }));
     progress.onCancel(() => request.abort());
     progress.show(`Sending ${file.name}`, 0);

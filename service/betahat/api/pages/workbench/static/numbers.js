@@ -12,6 +12,10 @@ export function figure(value, digits = 3, signDisplay = "auto") {
   return written(value, { signDisplay, ...precision });
 }
 
-export const signed = (value) => figure(value, 3, "exceptZero");
+/** With its sign. Given the `largest` of a list, it has no decimals that the largest does not show. */
+export function signed(value, largest) {
+  const unit = largest ? Math.min(1, 10 ** (Math.floor(Math.log10(largest)) - 2)) : 0;
+  return figure(unit ? Math.round(value / unit) * unit : value, 3, "exceptZero");
+}
 
 export const percent = (share) => written(share, { style: "percent", minimumFractionDigits: 1 });
