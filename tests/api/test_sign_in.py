@@ -35,6 +35,13 @@ def test_a_stranger_gets_the_form_in_place_of_a_page(browser):
     refusal(browser.get("/", headers={"accept": "*/*"}), "key_required", 401)
 
 
+def test_no_route_answers_a_stranger_who_types_its_address(browser):
+    paths = browser.get("/openapi.json").json()["paths"]
+    browser.headers["sec-fetch-mode"] = "navigate"
+    answers = {path: browser.get(path) for path in [*paths, "/misspelt"] if "/health/" not in path}
+    assert [path for path, got in answers.items() if got.status_code != 401 or "Sign in" not in got.text] == []
+
+
 @pytest.mark.parametrize("key", ["", "wrong-key", PREDICT_KEY, "钥匙"])
 def test_only_a_key_that_reads_signs_in(browser, key):
     assert browser.post("/sign-in", data={"key": key}).status_code == 401
