@@ -1,22 +1,18 @@
 """The reports on a dataset and on a model."""
 
-import json
-import shlex
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from starlette.responses import HTMLResponse
 
-from betahat.api.pages.html import page, scheme_of
+from betahat.api.pages.html import page
+from betahat.api.pages.snippets import Call, server_address
 from betahat.api.parameters import DatasetRef, ModelRef
 from betahat.api.problems import problems
 from betahat.api.routes.charts import RowsDep, Target
-from betahat.api.services import HeavyDep, Services, ServicesDep
+from betahat.api.services import HeavyDep, ServicesDep
 
 router = APIRouter(tags=["Charts and reports"], responses=problems(404, 429))
-
-# Linux refuses a command with an argument of 128 kB.
-LONGEST_ARGUMENT = 100_000
 
 TablePage = Annotated[int, Query(alias="page", ge=1, description="Of the table of columns, which has 500 a page.")]
 
@@ -36,7 +32,7 @@ async def get_dataset_report(
         from betahat.workflows.reports import dataset_report
 
         report = dataset_report(services.store.datasets.get(ref), target, part)
-        return page("dataset.html", request.scope["path"], root=_root(request, services), **report)
+        return page("dataset.html", request.scope["path"], root=server_address(request, services.settings), **report)
 
     return await heavy.draw(draw)
 
@@ -51,22 +47,8 @@ async def get_model_report(
         from betahat.workflows.reports import model_report
 
         report = model_report(services.models, ref, *rows)
-        root = _root(request, services)
-        curl = _curl(f"{root}predict", report["example"], bool(services.settings.api_keys))
+        root = server_address(request, services.settings)
+        curl = Call.to_predict(request, services.settings, report["example"]).as_curl()
         return page("model.html", request.scope["path"], root=root, curl=curl, **report)
 
     return await heavy.draw(draw)
-
-
-def _root(request: Request, services: Services) -> str:
-    """The server's whole address, so that the links of a saved report still lead to it."""
-    return f"{scheme_of(request)}://{request.headers.get('host', 'localhost')}{services.settings.root_path}/"
-
-
-def _curl(url: str, request: dict[str, Any], keyed: bool) -> str:
-    body = json.dumps(request, ensure_ascii=False)
-    command = f"curl {shlex.quote(url)} -H 'content-type: application/json'"
-    command += ' -H "authorization: Bearer $API_KEY"' if keyed else ""
-    if len(body.encode()) > LONGEST_ARGUMENT:
-        return f"printf %s {shlex.quote(body)} | {command} -d @-"
-    return f"{command} -d {shlex.quote(body)}"

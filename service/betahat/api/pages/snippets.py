@@ -23,6 +23,11 @@ with urlopen(request) as answer:
     print(json.load(answer)["predictions"])"""
 
 
+def server_address(request: Request, settings: Settings) -> str:
+    """The whole address by which the request reached us, so that copied code and a saved report still lead here."""
+    return f"{scheme_of(request)}://{request.headers.get('host', 'localhost')}{settings.root_path}/"
+
+
 class Call(NamedTuple):
     url: str
     body: dict[str, Any]
@@ -31,9 +36,7 @@ class Call(NamedTuple):
 
     @classmethod
     def to_predict(cls, request: Request, settings: Settings, body: dict[str, Any]) -> Self:
-        """A call to this server, at the address by which `request` reached it."""
-        origin = f"{scheme_of(request)}://{request.headers.get('host', 'localhost')}"
-        return cls(f"{origin}{settings.root_path}/predict", body, settings.has_keys)
+        return cls(f"{server_address(request, settings)}predict", body, settings.has_keys)
 
     def as_curl(self) -> str:
         body = json.dumps(self.body, ensure_ascii=False)

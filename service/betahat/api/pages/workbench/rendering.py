@@ -20,9 +20,12 @@ POLICY = (
 
 def workbench_page(template: str, request: Request, status: int = 200, **values: Any) -> HTMLResponse:
     scope = request.scope
+    # A proxy may have decoded or merged slashes, so a relative link could climb out of the prefix.
+    if prefix := request.app.state.services.settings.root_path:
+        values["root"] = f"{prefix}/"
     answer = page(
         f"workbench/{template}",
-        _shown_path(request),
+        scope.get(WANTED_PAGE, scope["path"]),
         status,
         signed_in=CALLERS_KEY in scope,
         may_write=READ_ONLY not in scope,
@@ -32,12 +35,6 @@ def workbench_page(template: str, request: Request, status: int = 200, **values:
     )
     answer.headers["Content-Security-Policy"] = POLICY
     return answer
-
-
-def _shown_path(request: Request) -> str:
-    """A path with as many steps as the browser sees, to which an escaped slash is no separator."""
-    escaped_slashes = request.scope["raw_path"].lower().count(b"%2f")
-    return request.scope.get(WANTED_PAGE, request.scope["path"]).replace("/", "", escaped_slashes)
 
 
 def _with_query(request: Request, **changes: Any) -> str:

@@ -1,6 +1,6 @@
 // Figures as text.
 
-const written = (value, options) => (value == null ? "–" : value.toLocaleString("en-US", options).replace("-", "−"));
+const written = (value, options) => (value == null ? "–" : value.toLocaleString("en-US", options).replaceAll("-", "−"));
 
 /** That many significant digits, or all of the whole part. */
 export function figure(value, digits = 3, signDisplay = "auto") {

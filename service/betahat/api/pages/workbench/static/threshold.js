@@ -15,10 +15,11 @@ function showMatrix(section, { confusion_matrix: counts, metrics }) {
 }
 
 /** Scores, unlike probabilities, have no fixed range. */
-function spanScores(slider, roc) {
-  const scores = [...roc.thresholds.slice(1), slider.valueAsNumber];
+function spanScores(slider, roc, value) {
+  const scores = [...roc.thresholds.slice(1), value];
   slider.min = Math.floor(10 * Math.min(...scores)) / 10;
   slider.max = Math.ceil(10 * Math.max(...scores)) / 10;
+  slider.value = value;
 }
 
 export function threshold(section) {
@@ -33,7 +34,7 @@ export function threshold(section) {
       const isFirst = !("best" in marks);
       const body = { model, on, threshold: value, max_points: isFirst ? 200 : 2 };
       const evaluation = await call("POST", "evaluate", { body });
-      if (isFirst && evaluation.roc && "scores" in slider.dataset) spanScores(slider, evaluation.roc);
+      if (isFirst && evaluation.roc && "scores" in slider.dataset) spanScores(slider, evaluation.roc, value);
       marks.best = evaluation.best_threshold;
       clearRefusals(form);
       showMatrix(section, evaluation);
@@ -49,7 +50,7 @@ export function threshold(section) {
     update();
   }
 
-  slider.addEventListener("input", () => moveTo(Number(slider.valueAsNumber.toFixed(3))));
+  slider.addEventListener("input", () => moveTo(slider.valueAsNumber));
   for (const button of form.querySelectorAll("[data-to]")) {
     button.addEventListener("click", () => moveTo(marks[button.dataset.to] ?? value));
   }
