@@ -1,5 +1,7 @@
 """Models with an absorbed category, through HTTP."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,12 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
+from betahat.errors import Invalid
+from betahat.settings import Settings
+from betahat.training.requests import REQUEST
+from betahat.training.train import check_request
 from tests.calls import answer, predict, refusal, train, try_predict, try_train, upload
+from tests.in_process import stored
 
 MANY, SOME, WEEKS = 12_500, 510, 30
 
@@ -83,6 +90,23 @@ def test_a_fit_that_cannot_absorb_is_refused_with_those_that_can(client, large, 
     response = try_train(client, large, features=["shop", "x"], **options)
     refusal(response, "too_many_terms")
     assert "`ridge`" in response.json()["detail"]
+
+
+def test_the_number_of_terms_that_a_refusal_states_is_the_limit():
+    def check(levels):
+        frame = {"shop": [f"s{row % levels}" for row in range(3000)], "y": np.arange(3000) % 7}
+        request = REQUEST.validate_python(
+            {"dataset": "ds_test", "algorithm": "lasso", "target": "y", "features": ["shop"]}
+        )
+        check_request(stored(frame).info, request, Settings(max_training_bytes=200 << 20))
+
+    with pytest.raises(Invalid) as refused:
+        check(1000)
+    terms = int(re.search(r"allows this request (\d+) terms", refused.value.detail)[1])
+    # The intercept is a term too.
+    check(terms - 1)
+    with pytest.raises(Invalid):
+        check(terms)
 
 
 @pytest.mark.parametrize("is_clustered", [False, True])

@@ -66,6 +66,15 @@ def test_a_fit_on_the_cluster_equals_the_local_one(client, cluster, remote, algo
     assert tasks_run(cluster) > before
 
 
+def test_an_absorbed_category_on_the_cluster_equals_the_local_one(client, remote):
+    frame = FRAME.assign(street=np.random.default_rng(0).integers(0, 3000, len(FRAME)))
+    options = {"features": ["area", "noise", "street"], "categorical": ["street"]}
+    for errors in ("hc3", {"cluster": "street"}):
+        found, expected = (train(to, frame, "ols", errors=errors, **options) for to in (remote.client, client))
+        assert_same(found, expected)
+        assert by_term(found, "std_error") == pytest.approx(by_term(expected, "std_error"), rel=1e-7)
+
+
 def test_a_small_dataset_stays_local(cluster, remote):
     before = tasks_run(cluster)
     train(remote.client, "wine", "lasso", "quality")

@@ -1,7 +1,8 @@
 import numpy as np
 import pyarrow as pa
+import pytest
 
-from betahat.models.variables import BatchReader, Variable, VariableLayout
+from betahat.models.variables import MISSING, UNSEEN, BatchReader, Variable, VariableLayout
 from tests.in_process import stored
 
 COLUMNS = {"a": np.arange(50) / 7, "b": np.arange(50) / 3}
@@ -27,3 +28,11 @@ def test_separate_allocations_are_never_spanned_by_one_view():
     for array, values in zip(arrays, COLUMNS.values(), strict=True):
         array[:] = values
     assert not is_read_in_place(pa.record_batch(arrays, names=list(COLUMNS)))
+
+
+@pytest.mark.parametrize("levels", [range(-4, 30, 2), [0.5, *range(1, 12)], [10**power for power in range(12)]])
+def test_a_number_has_a_code_only_if_it_is_a_level(levels):
+    variable = Variable("code", "numeric", tuple(levels))
+    others = [-5, 3.5, 4.5, 31, 1e300, -np.inf, np.inf]
+    codes = variable.codes_of_numbers(np.array([*levels, *others, np.nan]))
+    assert codes.tolist() == [*range(len(levels)), *[UNSEEN] * len(others), MISSING]

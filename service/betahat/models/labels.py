@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
 from betahat.metrics.plain import label_text
 
 # No leading zeros: 007 is a code, and not another spelling of 7.
@@ -16,6 +18,12 @@ _INITIALS = {"t": 1, "y": 1, "f": 0, "n": 0}
 def as_label(number: float) -> int | float:
     """A whole number as an integer, so that it reads 1 and not 1.0."""
     return int(number) if number.is_integer() and abs(number) <= 2**53 else number
+
+
+def as_labels(numbers: np.ndarray) -> list[int | float]:
+    if ((numbers == np.floor(numbers)) & (abs(numbers) <= 2**53)).all():
+        return numbers.astype(np.int64).tolist()
+    return list(map(as_label, numbers.tolist()))
 
 
 def _is_word(label: Any) -> bool:

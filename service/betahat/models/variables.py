@@ -1,7 +1,7 @@
 """Variables: columns as a model reads them, either as numbers or as positions in a list of levels."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,6 +17,7 @@ from betahat.tables.stored import Kind, as_numbers
 MISSING = -1
 UNSEEN = -2
 MOST_COMPARED_LEVELS = 8
+MOST_SLOTS_A_NUMBER = 8
 
 
 class Variable(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
@@ -77,18 +78,50 @@ class Variable(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
         return np.array([*codes, MISSING], np.int32)[indices]
 
     def codes_of_numbers(self, numbers: np.ndarray) -> np.ndarray:
-        levels = np.array(self.levels, float)
+        levels = self._numbers
         if len(levels) <= MOST_COMPARED_LEVELS:
             # A search or a mask would branch on every row.
             few = np.where(np.isnan(numbers), np.int8(MISSING), np.int8(UNSEEN))
             for code, level in enumerate(levels):
                 few += (numbers == level).astype(np.int8) * np.int8(code - UNSEEN)
             return few.astype(np.int32)
-        order = np.argsort(levels)
-        codes = order.take(np.searchsorted(levels[order], numbers), mode="clip")
+        codes = self._nearest_codes(numbers)
         codes[levels[codes] != numbers] = UNSEEN
         codes[np.isnan(numbers)] = MISSING
         return codes
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        return np.array(self.levels, float)
+
+    @cached_property
+    def _nearest_codes(self) -> Callable[[np.ndarray], np.ndarray]:
+        """A function that gives a code for each number, which is right wherever the number is a level."""
+        levels = self._numbers
+        if (places := places_in_range(levels)) is None:
+            order = np.argsort(levels)
+            return partial(_searched, levels[order], order)
+        table = np.zeros(places.max() + 1, np.intp)
+        table[places] = np.arange(len(levels))
+        return partial(_looked_up, levels.min(), table)
+
+
+def places_in_range(numbers: np.ndarray) -> np.ndarray | None:
+    """Each number less the least, if they are whole and so close together that a table by value beats sorting."""
+    least = numbers.min(initial=np.inf)
+    if not (np.isfinite(least) and float(numbers.max()) - float(least) < MOST_SLOTS_A_NUMBER * len(numbers)):
+        return None
+    places = (numbers - least).astype(np.intp)
+    return places if np.array_equal(places + least, numbers) and least == np.floor(least) else None
+
+
+def _searched(ordered: np.ndarray, codes: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    return codes.take(np.searchsorted(ordered, numbers), mode="clip")
+
+
+def _looked_up(least: float, table: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return table.take((numbers - least).astype(np.intp), mode="clip")
 
 
 class Values(NamedTuple):

@@ -15,6 +15,7 @@ from math import prod
 import numpy as np
 from scipy import sparse
 
+from betahat.errors import listing
 from betahat.models.terms import Factor, TermEvaluator, TermGroup, categories_of, name_of
 from betahat.models.variables import MISSING, Values, Variable, VariableLayout
 from betahat.training.design.absorbed_block import AbsorbedBlock
@@ -26,6 +27,7 @@ from betahat.training.design.levels import TermList, is_worth_absorbing, widest_
 MOST_DENSE_DUMMIES = 32
 # A term is shifted to its median when that is this many times its spread from zero.
 FAR_FROM_ZERO = 8
+MOST_NAMED = 8
 
 
 class Design:
@@ -123,6 +125,11 @@ class Design:
 
     def names(self, positions: np.ndarray) -> list[str]:
         return [name_of(self.terms[position], self.variables) for position in positions.tolist()]
+
+    def listing(self, positions: np.ndarray) -> str:
+        """The first few terms' names, and a count of the rest."""
+        names = self.names(positions[:MOST_NAMED])
+        return listing(names + [""] * (len(positions) - len(names)), MOST_NAMED)
 
     def columns_behind(self, positions: np.ndarray) -> list[str]:
         used = (self.variables[factor.variable] for factor in self.terms.factors_at(positions))

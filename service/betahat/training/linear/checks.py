@@ -1,5 +1,6 @@
 """Refusals of a linear fit: options that do not go together, and more terms than memory allows."""
 
+from bisect import bisect_right
 from math import comb, prod
 
 from betahat.errors import Invalid, did_you_mean, quote
@@ -139,18 +140,27 @@ def _check_memory(
     outputs, threads, degrees = family.outputs, settings.threads, len(as_list(options.degree))
     has_wide_method = plan.traits.wide_method == "every family" or family.is_least_squares
     absorbed = levels if may_absorb(options, plan, family) and is_worth_absorbing(levels, terms) else 0
-    if not absorbed and is_wide(terms, plan.rows) and has_wide_method and not _needs_gram(options):
-        matrices = (2 + 2 * threads) * terms * plan.rows + 4 * (outputs * plan.rows) ** 2
-    else:
-        # Moments by segment and by fold, those of the chunks in progress, and each fit's Hessians.
-        matrices = fits * (2 + 2 * degrees + 2 * threads + 3 * outputs**2) * terms * (terms - absorbed)
-    coefficients = (3 * fits * plan.traits.candidates * degrees + options.bootstrap) * outputs * terms
-    # A bootstrap holds a resample beside the rows themselves.
-    for_rows = (2 if options.bootstrap else 1) * (WORKING_BYTES + BYTES_A_ROW * plan.rows)
-    for_rows += BYTES_A_PREDICTION * outputs * plan.rows
+
+    def needed_bytes(terms: int) -> int:
+        if not absorbed and is_wide(terms, plan.rows) and has_wide_method and not _needs_gram(options):
+            matrices = (2 + 2 * threads) * terms * plan.rows + 4 * (outputs * plan.rows) ** 2
+        else:
+            # Moments by segment and by fold, those of the chunks in progress, and each fit's Hessians.
+            matrices = fits * (2 + 2 * degrees + 2 * threads + 3 * outputs**2) * terms * (terms - absorbed)
+        coefficients = (3 * fits * plan.traits.candidates * degrees + options.bootstrap) * outputs * terms
+        # A bootstrap holds a resample beside the rows themselves.
+        for_rows = (2 if options.bootstrap else 1) * (WORKING_BYTES + BYTES_A_ROW * plan.rows)
+        return 8 * (matrices + coefficients) + for_rows + BYTES_A_PREDICTION * outputs * plan.rows
+
+    if needed_bytes(terms) <= settings.max_training_bytes:
+        return
     what = f"{terms:,} terms on {plan.rows:,} rows" + (f", in {fits - 1} folds," if fits > DEFAULT_FOLDS + 1 else "")
     remedy = "Use fewer features, levels or folds, or a lower degree."
+    too_many = bisect_right(range(absorbed, min(terms, 10**12)), settings.max_training_bytes, key=needed_bytes)
+    if too_many > 1:
+        beside = f" beside the {absorbed:,} levels" if absorbed else ""
+        remedy = f"That allows this request {too_many - 1:,} terms{beside}. {remedy}"
     most_levels = max([levels, *(column.distinct or 0 for column in plan.features if column.name in plan.categories)])
     if not absorbed and most_levels > MOST_UNABSORBED_LEVELS:
         remedy += f" {FOR_MANY_LEVELS}"
-    check_memory(8 * (matrices + coefficients) + for_rows, what, remedy, settings)
+    check_memory(needed_bytes(terms), what, remedy, settings)

@@ -208,7 +208,8 @@ def _scores_by_cluster(
     assert clusters is not None
     slopes = rows.weigh(family.losses_and_slopes(rows.linear_predictors(coefficients)[None], rows.y)[1][0])
     if in_full:
-        scores = np.vstack([x.others.full_sums_by(clusters, count, of_output) for of_output in slopes]).T
+        parts = [x.others.full_sums_by(clusters, count, of_output).T for of_output in slopes]
+        scores = np.hstack(parts) if len(parts) > 1 else parts[0]
     else:
         scores = sparse.hstack([x.others.sums_by(clusters, count, of_output) for of_output in slopes], "csr")
     return scores, x.level_sums_by(clusters, count, slopes[0]) if isinstance(x, AbsorbedBlock) else None

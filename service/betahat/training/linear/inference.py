@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 from scipy.linalg import lapack
 
-from betahat.errors import Notice, listing, quote
+from betahat.errors import Notice, quote
 from betahat.families import NegativeBinomial
 from betahat.metrics.scored import ratio
 from betahat.solvers.bordered import Bordered, BorderedFactor
@@ -30,7 +30,7 @@ def plain_report(problem: TrainingProblem, listed: np.ndarray, kept: np.ndarray)
         causes = "earlier terms"
         if design.absorbed is not None:
             causes = f"the levels of {quote(design.variables[design.absorbed].name)} and {causes}"
-        message = f"No estimate for {listing(design.names(aliased))}: to within rounding, {causes} give each."
+        message = f"No estimate for {design.listing(aliased)}: to within rounding, {causes} give each."
         if not design.centres and any(factor.power > 1 for factor in design.terms.factors_at(aliased)):
             message += " For powers of a column far from zero, such as years, use `ols`, or first subtract its mean."
         warnings.append(Notice(code="collinear", message=message, columns=design.columns_behind(aliased)))

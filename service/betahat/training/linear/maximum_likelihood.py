@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.errors import Notice, listing
+from betahat.errors import Notice
 from betahat.families import AnyFamily, Family
 from betahat.solvers.bordered import plus_diagonal
 from betahat.solvers.factor import not_converged
@@ -35,12 +35,14 @@ PRIOR_SD = 2.5
 SEPARATING_SHARE = 0.01
 # A row with a smaller loss than this, far along that way, is separated.
 SEPARATED_LOSS = 1e-4
+# A mean that differs by this share from a value differs through rounding alone.
+AT_AN_END = 1e-12
 
 
 def separation(problem: TrainingProblem, positions: np.ndarray) -> str:
     if not len(positions):
         return "With more terms than rows, no maximum-likelihood fit exists."
-    return f"No maximum-likelihood fit exists: {listing(problem.design.names(positions))} predicts some rows perfectly."
+    return f"No maximum-likelihood fit exists: {problem.design.listing(positions)} predicts some rows perfectly."
 
 
 def separation_warning(problem: TrainingProblem, positions: np.ndarray, consequence: str | None = None) -> Notice:
@@ -70,6 +72,10 @@ def _unseparated_rows(
     return np.bincount(rows.y[losses[0] > SEPARATED_LOSS], minlength=classes)
 
 
+def _joined(positions: np.ndarray, more: np.ndarray) -> np.ndarray:
+    return np.concatenate([positions, more[~np.isin(more, positions)]]) if len(more) else positions
+
+
 class MaximumLikelihood:
     """The unpenalised fit of the terms at `listed` to all training rows."""
 
@@ -97,6 +103,7 @@ class MaximumLikelihood:
             point = yield from firth_maximum(objective, start)
             return Solution(objective, point, penalty.l2, separating)
         effect_units = self._effect_units(fold)[objective.positions]
+        separating = _joined(separating, self._plainly_separating(fold))
         # Where the dispersion is free, the target's units would otherwise set the prior's strength.
         evidence = fold.rows / (objective.scale if self.problem.family.estimates_dispersion else 1)
         while True:
@@ -108,7 +115,7 @@ class MaximumLikelihood:
             speeds = np.where(has_prior | (objective.positions == 0), 0, abs(escape) * effect_units)
             fastest_first = np.argsort(-speeds, kind="stable")
             found = objective.positions[fastest_first[speeds[fastest_first] > SEPARATING_SHARE * speeds.max()]]
-            separating = np.array(list(dict.fromkeys([*separating, *found])), int)
+            separating = _joined(separating, found)
             if not len(found) or self._separates_class(fold, objective, point):
                 return Solution(objective, point, penalty.l2, separating, separates_class=True)
         bounded = self.problem.penalty(fold, 0.0).take(objective.positions)._replace(l2=penalty.l2)
@@ -119,6 +126,25 @@ class MaximumLikelihood:
         if not point.converged:
             raise not_converged("fit within the limits")
         return Solution(objective, point, penalty.l2, separating, at_limit=True)
+
+    def _plainly_separating(self, fold: Fold) -> np.ndarray:
+        """The absorbed levels whose rows all lie at one end of the family's range, or every level if the baseline's do.
+
+        Newton's method would find them too, but only after dozens of passes.
+        """
+        problem, span = self.problem, self.problem.design.level_span
+        if problem.design.absorbed is None:
+            return np.empty(0, int)
+        weights = fold.moments.sums[span]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            means, ends = fold.moments.with_target[span] / weights + problem.target_shift, np.array([0.0, 1.0])
+            ends = ends[np.isinf(problem.family.link.forward(ends)) & problem.family.allows(ends)]
+        is_at_an_end = (abs(means - ends[:, None]) <= AT_AN_END * abs(problem.target_shift - ends[:, None])).any(axis=0)
+        if not weights[~is_at_an_end].any():
+            # The levels separate whole classes, which calls for another remedy.
+            return np.empty(0, int)
+        moves_baseline = (is_at_an_end & fold.baselines[span]).any()
+        return span.start + np.flatnonzero(fold.usable[span] & (is_at_an_end | moves_baseline))
 
     def _effect_units(self, fold: Fold) -> np.ndarray:
         """By position, what turns a scaled coefficient into the effect of a level, or of two SDs of a number."""

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from betahat.errors import Invalid, quote
 from betahat.models.derived import DerivingReader
-from betahat.models.labels import as_label
-from betahat.models.variables import Variable, VariableLayout
+from betahat.models.labels import as_labels
+from betahat.models.variables import MISSING, Variable, VariableLayout, places_in_range
 from betahat.tables.stored import StoredTable
 
 
@@ -39,7 +39,7 @@ def as_category(table: StoredTable, name: str, nullable: bool = False) -> Variab
         levels = sorted(pa.chunked_array(table.chunks(name)).unique().drop_null().to_pylist())
     else:
         values = np.unique(table.numbers(name))
-        levels = [as_label(value) for value in values[~np.isnan(values)].tolist()]
+        levels = as_labels(values[~np.isnan(values)])
     return Variable(name, kind, tuple(levels), nullable)
 
 
@@ -51,10 +51,14 @@ def missing_in(table: StoredTable, name: str) -> np.ndarray:
 
 def ranks_in(table: StoredTable, name: str, positions: np.ndarray, pointer: str) -> np.ndarray:
     """Whole numbers from 0 that keep the order and the ties of a column which divides the rows at `positions`."""
-    if (missing := missing_in(table, name)[positions]).any():
+    rows: Any = slice(None) if np.array_equal(positions, np.arange(table.rows)) else positions
+    is_number = table.kinds[name] in ("numeric", "datetime")
+    values = (table.numbers(name) if is_number else read_column(table, as_category(table, name)))[rows]
+    if (missing := np.isnan(values) if is_number else values == MISSING).any():
         detail = f"{quote(name)} divides the rows, so it needs a value in each. Row {positions[missing][0]} has none."
         raise Invalid("missing_values", detail, pointer)
-    if table.kinds[name] in ("numeric", "datetime"):
-        return np.unique(table.numbers(name)[positions], return_inverse=True)[1]
-    codes = read_column(table, as_category(table, name))[positions]
-    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+    codes = places_in_range(values) if is_number else values.astype(np.intp)
+    if codes is None:
+        return np.unique(values, return_inverse=True)[1]
+    is_present = np.bincount(codes) > 0
+    return codes if is_present.all() else (np.cumsum(is_present) - 1)[codes]

@@ -11,7 +11,7 @@ from betahat.errors import listing, quote
 from betahat.formula.expressions import Column, Expression, columns_in
 from betahat.formula.shapes import Shape, curves_of
 from betahat.formula.syntax import Mistake
-from betahat.models.labels import as_label, find_label
+from betahat.models.labels import as_label, as_labels, find_label
 from betahat.models.terms import Factor, name_of
 from betahat.models.variables import MISSING, Variable
 from betahat.tables.stored import StoredTable
@@ -97,7 +97,7 @@ class _Builder:
         if shape.form == "number":
             return [Factor(self._add(shape.name, shape, shape.expression))]
         if shape.form in ("category", "bins"):
-            numbers = tuple(map(as_label, np.unique(values[~np.isnan(values)]).tolist()))
+            numbers = tuple(as_labels(np.unique(values[~np.isnan(values)])))
             levels = shape.labels or ((False, True) if shape.kind == "boolean" else numbers)
             return [Factor(self._relevelled(self._add(shape.name, shape, shape.expression, levels), shape))]
         learns = (self._counts > 0) & ~np.isnan(values)
