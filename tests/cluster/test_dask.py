@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 from tests.calls import FEATURES, answer, by_term, houses, refusal, train, try_train, upload
 from tests.cluster.dask_cluster import running_dask, tasks_run, tasks_waiting
+from tests.in_process import column
 from tests.server import Server, eventually
 
 FRAME = houses(24_000, gaps=True)
@@ -72,7 +73,7 @@ def test_an_absorbed_category_on_the_cluster_equals_the_local_one(client, remote
     for errors in ("hc3", {"cluster": "street"}):
         found, expected = (train(to, frame, "ols", errors=errors, **options) for to in (remote.client, client))
         assert_same(found, expected)
-        assert by_term(found, "std_error") == pytest.approx(by_term(expected, "std_error"), rel=1e-7)
+        assert_allclose(column(found, "std_error"), column(expected, "std_error"), rtol=1e-7)
 
 
 def test_a_small_dataset_stays_local(cluster, remote):

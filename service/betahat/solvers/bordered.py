@@ -16,7 +16,7 @@ from betahat.solvers.factor import damped_cholesky, triangle
 
 
 def outside(span: slice, size: int) -> np.ndarray:
-    return np.r_[: span.start, span.stop : size]
+    return np.concatenate([np.arange(span.start), np.arange(span.stop, size)])
 
 
 @dataclass
@@ -77,11 +77,13 @@ class Bordered:
 
     def completed(self, at_others: np.ndarray, right: np.ndarray | None = None) -> np.ndarray:
         """The vectors with these other entries that solve the levels' equations, by default with a zero right side."""
-        at_levels = -at_others @ self.border
+        vectors = np.empty((*at_others.shape[:-1], len(self)))
+        vectors[..., self.others] = at_others
+        at_levels = np.matmul(-at_others, self.border, out=vectors[..., self.span])
         if right is not None:
             at_levels += right[self.span]
         at_levels /= self.of_levels
-        return self.joined(at_others, at_levels)
+        return vectors
 
 
 Symmetric = np.ndarray | Bordered
@@ -106,7 +108,10 @@ def in_basis(matrix: Any, basis: Any) -> Any:
     start = int(levels.col[0]) if levels.nnz else basis.shape[1]
     span = slice(start, start + levels.nnz)
     of_others = by_row[matrix.others][:, outside(span, basis.shape[1])].toarray()
-    border = of_others.T @ matrix.border.take(levels.row, axis=1)
+    # Usually only the baseline is left out, and a slice needs no copy.
+    is_run = levels.nnz and levels.row[-1] - levels.row[0] == levels.nnz - 1
+    kept = matrix.border[:, levels.row[0] : levels.row[-1] + 1] if is_run else matrix.border.take(levels.row, axis=1)
+    border = of_others.T @ kept
     border *= levels.data
     return Bordered(span, matrix.of_levels[levels.row] * levels.data**2, border, in_basis(matrix.corner, of_others))
 

@@ -107,8 +107,16 @@ class Block:
         result[:, 0] = weights.sum(axis=1)
         result[:, self.dense_positions] = _inner_products(weights, self.dense)
         if self.coded is not None:
-            result[:, self.coded_positions] = weights @ self.coded
+            result[:, self.coded_positions] = self._coded_sums(weights)
         return result
+
+    def _coded_sums(self, weights: np.ndarray) -> np.ndarray:
+        assert self.coded is not None
+        if self._groups > 1 or len(weights) > 2:
+            return weights @ self.coded
+        # A product of several sets would first transpose them, which here costs more than it saves.
+        by_term = self.coded.T
+        return np.array([by_term @ of_set for of_set in weights])
 
     def sums_by(self, groups: np.ndarray, count: int, weights: np.ndarray) -> sparse.csr_array:
         """Each term's weighted sum in each of `count` groups of rows: shape (groups, size)."""

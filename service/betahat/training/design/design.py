@@ -124,7 +124,7 @@ class Design:
         return [Factor(factor.variable, level=level) for level in levels]
 
     def names(self, positions: np.ndarray) -> list[str]:
-        return [name_of(self.terms[position], self.variables) for position in positions.tolist()]
+        return [name_of(term, self.variables) for term in self.terms.take(positions)]
 
     def listing(self, positions: np.ndarray) -> str:
         """The first few terms' names, and a count of the rest."""

@@ -43,23 +43,23 @@ class TermList:
     def __getitem__(self, position: int) -> Term:
         if position < self._span.start:
             return self._others[position]
-        if position >= self._span.stop:
-            return self._others[position - self._width]
-        assert self._category is not None
-        slot = position - self._span.start
-        return (Factor(self._category, level=MISSING if slot == self._missing_slot else slot),)
+        return self.take(np.array([position]))[0]
 
     def take(self, positions: np.ndarray) -> list[Term]:
-        """The terms at some rising positions."""
-        first, last = np.searchsorted(positions, [self._span.start, self._span.stop])
-        slots = positions[first:last] - self._span.start
+        if not self._width:
+            return [self._others[position] for position in positions.tolist()]
+        is_level = self._is_level(positions)
+        slots, rest = positions[is_level] - self._span.start, positions[~is_level]
         levels = np.where(slots == self._missing_slot, MISSING, slots).tolist()
         # Factor's own constructor runs in Python, and takes three times as long.
         factors = map(partial(tuple.__new__, Factor), zip(repeat(self._category), repeat(1), levels))
-        before, after = (
-            [self[position] for position in side.tolist()] for side in np.split(positions, [first, last])[::2]
-        )
-        return [*before, *zip(factors), *after]
+        terms: list[Term] = list(zip(factors))
+        for place, position in zip(np.flatnonzero(~is_level).tolist(), rest.tolist(), strict=True):
+            terms.insert(place, self._others[position if position < self._span.start else position - self._width])
+        return terms
+
+    def _is_level(self, positions: np.ndarray) -> np.ndarray:
+        return (positions >= self._span.start) & (positions < self._span.stop)
 
     def unabsorbed(self) -> Iterator[tuple[int, Term]]:
         """Each other term, after its position."""
@@ -68,6 +68,6 @@ class TermList:
 
     def factors_at(self, positions: np.ndarray) -> list[Factor]:
         """The factors of the terms at these positions. One absorbed level stands for all that are among them."""
-        is_level = (positions >= self._span.start) & (positions < self._span.stop)
-        is_level[np.flatnonzero(is_level)[:1]] = False
-        return [factor for position in positions[~is_level].tolist() for factor in self[position]]
+        if self._width:
+            positions = np.delete(positions, np.flatnonzero(self._is_level(positions))[1:])
+        return [factor for term in self.take(positions) for factor in term]

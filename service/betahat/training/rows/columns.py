@@ -49,11 +49,20 @@ def missing_in(table: StoredTable, name: str) -> np.ndarray:
     return np.concatenate([cells.is_null().to_numpy(zero_copy_only=False) for cells in table.chunks(name)])
 
 
+def _codes_in(table: StoredTable, name: str) -> np.ndarray:
+    """Those of `as_category`, without listing the levels where the table already has codes."""
+    if pa.types.is_dictionary(table.blocks[0].column(name).type):
+        return np.concatenate(
+            [cells.indices.cast(pa.int32()).fill_null(MISSING).to_numpy() for cells in table.chunks(name)]
+        )
+    return read_column(table, as_category(table, name))
+
+
 def ranks_in(table: StoredTable, name: str, positions: np.ndarray, pointer: str) -> np.ndarray:
     """Whole numbers from 0 that keep the order and the ties of a column which divides the rows at `positions`."""
     rows: Any = slice(None) if np.array_equal(positions, np.arange(table.rows)) else positions
     is_number = table.kinds[name] in ("numeric", "datetime")
-    values = (table.numbers(name) if is_number else read_column(table, as_category(table, name)))[rows]
+    values = (table.numbers(name) if is_number else _codes_in(table, name))[rows]
     if (missing := np.isnan(values) if is_number else values == MISSING).any():
         detail = f"{quote(name)} divides the rows, so it needs a value in each. Row {positions[missing][0]} has none."
         raise Invalid("missing_values", detail, pointer)
