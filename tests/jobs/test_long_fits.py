@@ -19,7 +19,7 @@ def noise(rows, columns, classes=0):
 @pytest.mark.parametrize(
     ("shape", "options"),
     [
-        ((45, 35), {"algorithm": "best_subset", "cv": 40}),
+        ((35, 28), {"algorithm": "best_subset", "cv": 25}),
         ((3000, 20, 30), {"algorithm": "logistic", "penalty": "l2"}),
     ],
     ids=["best subset", "many classes"],

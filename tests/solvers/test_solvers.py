@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from betahat.solvers.active_set import WideColumns, l1_path, wide_l1_path
-from betahat.solvers.branch_and_bound import Features, best_subsets
+from betahat.solvers.branch_and_bound import Features, SubsetTree
 from betahat.solvers.factor import factor_columns, factor_cross
 from betahat.solvers.least_angle import least_angle_path
 from betahat.solvers.newton import EXACT, maximise, minimise, together, visit
@@ -144,5 +144,5 @@ def test_branch_and_bound_equals_trying_every_allowed_subset(seed):
         for size in range(1, 8)
     ]
     worst = [max(subsets, key=score) for subsets in allowed]
-    found = best_subsets(x.T @ x, y @ x, y @ y, features, criterion, worst, lambda: None)
+    found = SubsetTree(x.T @ x, y @ x, y @ y, features, criterion, worst).search(lambda work: None)
     assert found == [min(subsets, key=score) for subsets in allowed]

@@ -89,6 +89,8 @@ class Gamma(LogLinear, frozen=True, tag="gamma"):
         deviance = np.maximum(deviance, 1e-20 * totals.weight)
         shape = totals.weight / deviance
         per_weight = shape * np.log(shape) - special.gammaln(shape) - shape
+        # At a large shape those terms cancel, and Stirling's series gives what they leave.
+        per_weight = np.where(shape < 1e4, per_weight, np.log(shape / (2 * np.pi)) / 2 - 1 / (12 * shape))
         return totals.constant - 2 * totals.weight * per_weight + shape * deviance
 
 

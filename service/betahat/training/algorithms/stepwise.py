@@ -7,19 +7,26 @@ import numpy as np
 from pydantic import Field
 
 from betahat.errors import Invalid
+from betahat.tables.parallel import ordered_map
 from betahat.training.algorithms.ols import LeastSquaresFit
 from betahat.training.design.problem import TrainingProblem
 from betahat.training.linear.candidates import Candidates, FinalFit, Path, SearchStep
+from betahat.training.linear.held_likelihood import can_hold, values_to_hold
 from betahat.training.linear.least_squares import LeastSquaresProblem
 from betahat.training.linear.likelihood_fits import LikelihoodFits
 from betahat.training.linear.maximum_likelihood import MaximumLikelihood, MaximumLikelihoodFit
 from betahat.training.linear.selection import Rule
 from betahat.training.linear.stepwise_search import Direction, StepwiseSearch
-from betahat.training.linear.subsets import LikelihoodFitter, SquaresFitter, Subset, SubsetFitter
+from betahat.training.linear.subset_likelihood import LikelihoodFitter
+from betahat.training.linear.subset_race import RacingFitter
+from betahat.training.linear.subset_squares import SquaresFitter
+from betahat.training.linear.subsets import Subset, SubsetFitter
 from betahat.training.linear.theta import with_theta
 from betahat.training.linear.train import LinearAlgorithm
 from betahat.training.options import FamilyOptions, LinearOptions
 from betahat.training.traits import GRID_SIZE, AlgorithmTraits
+
+FEWEST_THREADED_VALUES = 200_000
 
 
 class SubsetOptions(LinearOptions):
@@ -83,15 +90,20 @@ class StepwiseAlgorithm(SubsetAlgorithm[Stepwise]):
         problem = with_theta(problem, problem.full_fit.terms)
         full_fit = LeastSquaresProblem(problem, problem.full_fit)
         fits = None if problem.family.is_least_squares else LikelihoodFits(problem)
+        by_likelihood = RacingFitter if can_hold(problem) else LikelihoodFitter
 
         def search_fold(number: int) -> FoundSubsets:
             squares = LeastSquaresProblem(problem, problem.folds[number]) if number else full_fit
-            fitter = LikelihoodFitter(squares, fits) if fits else SquaresFitter(squares)
+            fitter = by_likelihood(squares, fits) if fits else SquaresFitter(squares)
             search = StepwiseSearch(fitter, rule, options.direction, options.max_features)
             subsets = search.best_of_each_size() if rule.validates else search.until_no_gain()
             return FoundSubsets.of(fitter, subsets, search.steps)
 
-        return [SubsetCandidates.of(problem.map_folds(search_fold, range(len(problem.folds))), full_fit, fits)]
+        # On many rows a race is mostly NumPy's work, which threads can share. Passes have threads of their own.
+        is_long = by_likelihood is RacingFitter and values_to_hold(problem) >= FEWEST_THREADED_VALUES
+        numbers, threads = range(len(problem.folds)), problem.context.settings.threads
+        found = ordered_map(search_fold, numbers, threads) if is_long else problem.map_folds(search_fold, numbers)
+        return [SubsetCandidates.of(list(found), full_fit, fits)]
 
 
 class FoundSubsets(NamedTuple):

@@ -1,5 +1,6 @@
 """A stepwise search on one fold."""
 
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -36,6 +37,9 @@ class StepwiseSearch:
         room = fold.rows - fold.intercepts - 1
         most_terms = room if terms <= room or max_features else min(room, fold.rows // 2)
         self.most_df = most_terms * fitter.problem.family.free_outputs
+        # Each interaction, beside each of its margins.
+        pairs = [(feature, margin) for feature, margins in enumerate(fitter.margins) for margin in margins]
+        self._needs = np.array(pairs, int).reshape(-1, 2).T
         self.steps: list[SearchStep] = []
         self.current: Subset = fitter.forced
         if direction == "backward":
@@ -54,31 +58,52 @@ class StepwiseSearch:
             return self.fitter.holdout_scores(subsets, self.rule)
         return self.fitter.criterion(fits, self.rule.by)
 
-    def _movable(self, adding: bool) -> list[int]:
-        current, margins = set(self.current), self.fitter.margins
-        if not adding:
-            return sorted(current.difference(self.fitter.forced, *(margins[feature] for feature in current)))
-        if len(current) >= self.most:
-            return []
-        return [f for f, needed in enumerate(margins) if f not in current and current.issuperset(needed)]
-
-    def _best(self, adding: bool) -> Move | None:
-        if not (features := self._movable(adding)):
-            return None
-        fits = self.fitter.moves(self.current, features)
-        subsets = [toggled(self.current, feature) for feature in features] if self.rule.by == "holdout" else []
-        scores = self._scores(subsets, fits)
+    def _movable(self, adding: bool) -> np.ndarray:
+        is_in = np.zeros(len(self.fitter.features), bool)
+        is_in[list(self.current)] = True
+        products, margins = self._needs
         if adding:
-            scores[(fits.df == self.fits.df) | (fits.df > self.most_df)] = np.inf
-        if scores.min() == np.inf:
+            movable = ~is_in & (len(self.current) < self.most)
+            movable[products[~is_in[margins]]] = False
+        else:
+            movable = is_in.copy()
+            movable[margins[is_in[products]]] = movable[list(self.fitter.forced)] = False
+        return movable.nonzero()[0]
+
+    def _allowed(self, fits: SubsetFits, scores: np.ndarray, adding: bool) -> np.ndarray:
+        """The scores, but infinity for an addition that brings no term, or too many."""
+        return np.where((fits.df == self.fits.df) | (fits.df > self.most_df), np.inf, scores) if adding else scores
+
+    def _p_values(self, fits: SubsetFits, adding: bool) -> np.ndarray:
+        return self.fitter.p_values(*((self.fits, fits) if adding else (fits, self.fits)))
+
+    def _ranks(self, fits: SubsetFits, adding: bool) -> np.ndarray:
+        """The criterion, or else the p-value of an addition and minus that of a drop."""
+        ranks = self.fitter.criterion(fits, self.rule.by)
+        if self.rule.by == "p_value":
+            p_values = self._p_values(fits, adding)
+            # Where they underflow to the same zero, the criterion decides.
+            ranks = np.where(p_values > 0, p_values, np.minimum(ranks - self.score, 0)) if adding else -p_values
+        return self._allowed(fits, ranks, adding)
+
+    def _best(self, adding: bool, bar: float = np.inf) -> Move | None:
+        """The best move. One that does not rank below the `bar` is of no use to the caller, and may go unfound."""
+        if not len(features := self._movable(adding)):
+            return None
+        if self.rule.by == "holdout":
+            fits = self.fitter.moves(self.current, features)
+        else:
+            features, fits = self.fitter.contenders(self.current, features, partial(self._ranks, adding=adding), bar)
+        subsets = [toggled(self.current, feature) for feature in features] if self.rule.by == "holdout" else []
+        scores = self._allowed(fits, self._scores(subsets, fits), adding)
+        if scores.min(initial=np.inf) == np.inf:
             return None
         if self.rule.by != "p_value":
             best = first_best(scores)
-            return Move(features[best], scores[best], np.nan)
-        p_values = self.fitter.p_values(*((self.fits, fits) if adding else (fits, self.fits)))
-        # P-values can underflow to the same zero; the criterion then decides.
+            return Move(int(features[best]), scores[best], np.nan)
+        p_values = self._p_values(fits, adding)
         best = np.lexsort([scores, np.where(scores < np.inf, p_values, 2) if adding else -p_values])[0]
-        return Move(features[best], scores[best], p_values[best])
+        return Move(int(features[best]), scores[best], p_values[best])
 
     def _take(self, move: Move, candidate: int) -> None:
         fields: dict[str, Any] = {
@@ -93,19 +118,25 @@ class StepwiseSearch:
 
     def until_no_gain(self) -> list[Subset]:
         """Move while the criterion improves or a p-value calls for it. Gives the subsets on the way."""
-        trail = [self.current]
-        while (move := self._next()) and set(toggled(self.current, move.feature)) not in map(set, trail):
+        trail, seen = [self.current], {frozenset(self.current)}
+        while (move := self._next()) and frozenset(toggled(self.current, move.feature)) not in seen:
             self._take(move, 0)
+            seen.add(frozenset(self.current))
             trail.append(self.current)
         return trail[-1:] if self.rule.by == "p_value" else [subset for subset in trail if len(subset) <= self.most]
 
     def _next(self) -> Move | None:
-        drop = None if self.direction == "forward" else self._best(adding=False)
-        if drop and (len(self.current) > self.most or drop.p_value > P_TO_LEAVE):
-            return drop
-        add = None if self.direction == "backward" else self._best(adding=True)
+        may_add, may_drop = self.direction != "backward", self.direction != "forward"
+        if len(self.current) > self.most:
+            return self._best(adding=False)
         if self.rule.by == "p_value":
+            drop = self._best(adding=False, bar=-P_TO_LEAVE) if may_drop else None
+            if drop and drop.p_value > P_TO_LEAVE:
+                return drop
+            add = self._best(adding=True, bar=P_TO_ENTER) if may_add else None
             return add if add and add.p_value < P_TO_ENTER else None
+        add = self._best(adding=True, bar=self.score) if may_add else None
+        drop = self._best(adding=False, bar=min(self.score, add.score if add else np.inf)) if may_drop else None
         best = min(filter(None, (drop, add)), key=lambda move: move.score, default=None)
         return best if best and _improves(best.score, self.score) else None
 
@@ -122,7 +153,8 @@ class StepwiseSearch:
                 # The score that was foreseen, as rounding in the refit must not let the same drop recur.
                 if size not in best or _improves(move.score, best[size][0]):
                     best[size] = move.score, self.current
-                move = self._best(adding=False) if self.direction == "both" and size > fewest + 2 else None
+                floats = self.direction == "both" and size > fewest + 2
+                move = self._best(adding=False, bar=best[size - 1][0]) if floats else None
                 if move and not _improves(move.score, best[size - 1][0]):
                     move = None
         return [best[size][1] for size in sorted(best) if size <= self.most]
