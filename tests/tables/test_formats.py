@@ -89,6 +89,32 @@ def test_a_damaged_file_gives_a_table_or_a_refusal(load, name):
             assert load(bytes(damaged)).info.rows > 0
 
 
+def test_sas_transport_keeps_last_rows_with_blank_text(load, tmp_path):
+    frame = pd.DataFrame({"x": [1.0, 2.0, 3.0, 4.0], "note": ["eight ch", "", "", ""]})
+    pyreadstat.write_xport(frame, transport := tmp_path / "t.xpt", file_format_version=5)
+    assert load(transport).values == {"x": [1, 2, 3, 4], "note": ["eight ch", None, None, None]}
+
+
+def test_arff_quotes_and_comments_may_come_in_any_row(load):
+    content = r"""@relation plots
+@attribute "plot size" real % in acres
+@attribute soil {clay, 'wet, red sand', 'fuller\'s earth', '5 %'}
+@attribute seen date
+@attribute sown date "dd.MM.yyyy 'um' HH:mm"
+@data
+1,clay,2024-01-31T10:00:00,?
+2, 'wet, red sand' ,?,'02.03.2024 um 09:30' % it's a guess
+3,'fuller\'s earth',?,?
+4,"5 %",?,?
+"""
+    assert load(content).values == {
+        "plot size": [1, 2, 3, 4],
+        "soil": ["clay", "wet, red sand", "fuller's earth", "5 %"],
+        "seen": ["2024-01-31T10:00:00", None, None, None],
+        "sown": [None, "2024-03-02T09:30:00", None, None],
+    }
+
+
 def test_arff_keeps_letters_beyond_ascii(load):
     assert load(ARFF.replace(b"sand", "grès".encode())).values["soil"] == ["clay", "grès", "clay"]
 
@@ -107,6 +133,7 @@ def test_libsvm_has_zeros_where_an_index_is_absent(load):
         (written(FRAME.to_pickle), "a Python pickle"),
         (b"SQLite format 3\0", "an SQLite database"),
         (b"%PDF-1.7", "a PDF document"),
+        (ARFF + b"2,sand,{5}\n", "line 9 has more values"),
         (ARFF.replace(b"{clay,sand}", b"string"), "String attributes"),
     ],
     ids=short,

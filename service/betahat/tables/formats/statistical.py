@@ -3,6 +3,7 @@
 Each is read whole by a library, which is imported only when such a file comes.
 """
 
+import math
 import re
 import struct
 from collections.abc import Iterator
@@ -22,6 +23,12 @@ from betahat.tables.schema import ReadAs
 BYTES_A_NUMBER = 8
 # pandas reads the zero of a SAS transport file as the smallest number that the format has.
 TRANSPORT_ZERO = 16.0**-65
+TRANSPORT_CARD_BYTES = 80
+TRANSPORT_MEMBER = b"HEADER RECORD*******MEMBER  HEADER RECORD!!!!!!!"
+# A comment, or a name or value in quotes.
+ARFF_TOKEN = re.compile(r"""(?<![^\s,{])(?:%.*|(['"])((?:\\.|\1\1|(?!\1)[^\\\n])*+)\1(?![^\s,{}]))""")
+ARFF_DATE = re.compile(r"(?im)^([ \t]*@attribute\s+\S+\s+date)\b[ \t]*(.*)")
+ARFF_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 # What the libraries raise for a file that is not as its format says.
 DAMAGE = (ValueError, LookupError, ArithmeticError, TypeError, OSError, RuntimeError, StopIteration, struct.error)
 
@@ -39,15 +46,41 @@ def _refusing_damage(format_name: str) -> Iterator[None]:
 def read_arff(text: Text, reading: Reading) -> Source:
     from scipy.io.arff import loadarff
 
-    # SciPy holds labels as ASCII, so other letters pass through it as character references.
-    document = text.whole().decode().encode("ascii", "xmlcharrefreplace").decode()
+    document = _without_quotes(text.whole().decode())
     with _refusing_damage("ARFF"):
-        if re.search(r"^\s*\{", document, re.MULTILINE):
+        if re.search(r"^[ \t]*\{", document, re.MULTILINE):
             raise ValueError("its rows are sparse")
-        rows, attributes = loadarff(StringIO(document, newline=None))
+        rows, attributes = loadarff(StringIO(document))
+        # SciPy drops whatever follows a row's last attribute, such as its weight.
+        too_long = rf"(?m)^(?![ \t]*@)(?:[^,\n]*+,){{{len(attributes.names())}}}[^,\s]"
+        if row := re.search(too_long, document):
+            line = document.count("\n", 0, row.start()) + 1
+            raise ValueError(f"line {line} has more values than there are attributes")
         columns = [_arff_column(rows[name]) for name in attributes.names()]
     names = [_with_letters(name) for name in attributes.names()]
     return TableSource(pa.table(columns, names=names), text.described("arff"), reading)
+
+
+def _without_quotes(document: str) -> str:
+    """An ARFF file as SciPy can read it: with no quotes, comments or padding, and in ASCII.
+
+    SciPy guesses the quote and the padding from the first row alone, and knows no escapes. So what was in quotes passes
+    through it with character references for its marks, as do all letters beyond ASCII.
+    """
+
+    def unquote(token: re.Match[str]) -> str:
+        if not (mark := token[1]):
+            return ""
+        text = re.sub(rf"\\(.)|{mark}{mark}", lambda pair: ARFF_ESCAPES.get(pair[1], pair[1] or mark), token[2])
+        return re.sub(r"""[\s,'"{}@&]""", lambda found: f"&#{ord(found[0]):03};", text)
+
+    def with_date_format(date: re.Match[str]) -> str:
+        # Java quotes the literal letters of a format, and ARFF's default is ISO 8601.
+        return f"{date[1]} {date[2].replace('&#039;', '') or 'yyyy-MM-ddTHH:mm:ss'}"
+
+    document = ARFF_TOKEN.sub(unquote, re.sub(r"\r\n?", "\n", document))
+    document = ARFF_DATE.sub(with_date_format, re.sub(r"(?<![ \t])[ \t]*+,[ \t]*+", ",", document))
+    return document.encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _arff_column(values: np.ndarray) -> pa.Array:
@@ -112,10 +145,22 @@ def read_sas_transport(data: pa.Buffer, reading: Reading) -> Source:
     import pandas as pd
 
     reading.check_document(data.size)
-    with _refusing_damage("SAS transport"):
-        frame = pd.read_sas(BytesIO(data), format="xport", encoding=reading.options.encoding or "latin-1")
-        table = _frame_as_table(frame.replace(TRANSPORT_ZERO, 0.0))
+    content, encoding = data.to_pybytes(), reading.options.encoding or "latin-1"
+    with (
+        _refusing_damage("SAS transport"),
+        pd.read_sas(BytesIO(content), format="xport", encoding=encoding, iterator=True) as file,
+    ):
+        if content.count(TRANSPORT_MEMBER) > 1:
+            raise ValueError("it holds several tables")
+        file.nobs = _transport_rows(content, file.record_start, file.record_length)
+        table = _frame_as_table(file.read().replace(TRANSPORT_ZERO, 0.0))
     return TableSource(table, ReadAs(format="sas"), reading)
+
+
+def _transport_rows(content: bytes, start: int, row_bytes: int) -> int:
+    """The rows before the blanks that fill the last card. pandas counts blank cells among those, and so loses rows."""
+    end = max(len(content.rstrip(b" ")), len(content) - TRANSPORT_CARD_BYTES + 1)
+    return min(math.ceil((end - start) / row_bytes), (len(content) - start) // row_bytes)
 
 
 def _frame_as_table(frame: Any) -> pa.Table:
