@@ -12,7 +12,7 @@ from tests.server import Server, fresh_database
 
 KEY, READ_KEY, PREDICT_KEY = "a-full-key", "a-read-key", "a-predict-key"
 MARKUP = "\"'><img src=x onerror=alert(1)>"
-COLUMNS = [f"a{MARKUP}", "it's $(touch made) `touch made` \\", "__proto__", "年龄 {{7}}"]
+COLUMNS = [f"a{MARKUP}", "it's\N{NO-BREAK SPACE}$(touch made) `touch made` \\", "__proto__", "年龄 {{7}}"]
 LEVELS = [f"b{MARKUP}", "'; touch made; '"]
 
 

@@ -71,8 +71,10 @@ def test_an_upload_shows_its_progress_and_can_be_cancelled(page, server):
 
 def test_by_keyboard_alone_a_target_is_chosen_and_auto_trains(page, server):
     page.goto(f"{server.url}/workbench/datasets/{upload(server.client, houses(40)[['area', 'y']], name='keyed')}")
-    while not field(page, "Column to predict").evaluate("select => select === document.activeElement"):
-        page.keyboard.press("Tab")
+    # The link that skips the header, then past the heading's two buttons.
+    for key in ("Tab", "Enter", "Tab", "Tab", "Tab"):
+        page.keyboard.press(key)
+    expect(field(page, "Column to predict")).to_be_focused()
     for key in ("y", "Tab", "Enter"):
         page.keyboard.press(key)
     model = trained_model(server.client, page)

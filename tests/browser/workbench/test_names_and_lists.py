@@ -1,4 +1,3 @@
-import pytest
 from playwright.sync_api import expect
 
 from tests.browser.workbench.steps import button, field, link
@@ -104,22 +103,16 @@ def test_models_of_one_target_show_one_metric(page, server):
     )
 
 
-@pytest.mark.parametrize(
-    ("path", "status"),
-    [
-        ("/datasets/sonr/report", 404),
-        ("/datasets/sonar/reprot", 404),
-        ("/workbench/models/none/predict", 404),
-        ("/workbench/models?sort=size", 422),
-    ],
-)
-def test_a_misspelt_address_gives_a_browser_a_way_home_and_a_program_a_problem(page, server, path, status):
-    problem = answer(server.client.get(path), status)
-    assert page.goto(server.url + path).status == status
-    expect(page.locator("main")).to_contain_text(problem["detail"])
+def test_a_misspelt_address_gives_a_browser_a_way_home_and_a_program_a_problem(page, server):
+    assert page.goto(f"{server.url}/models/none").json()["code"] == "model_not_found"
+    for path, status in {
+        "/workbench/models?sort=size": 422,
+        "/workbench/models/none/predict": 404,
+        "/datasets/sonr/report": 404,
+        "/datasets/sonar/reprot": 404,
+    }.items():
+        problem = answer(server.client.get(path), status)
+        assert page.goto(server.url + path).status == status
+        expect(page.locator("main")).to_contain_text(problem["detail"])
     link(page, "Go to the home page").click()
     expect(page).to_have_url(f"{server.url}/")
-
-
-def test_the_api_answers_a_browser_with_a_problem_too(page, server):
-    assert page.goto(f"{server.url}/models/none").json()["code"] == "model_not_found"
