@@ -11,7 +11,7 @@ from scipy import optimize, special, stats
 from betahat.errors import Invalid
 from betahat.solvers import branch_and_bound
 from betahat.training.algorithms import best_subset
-from betahat.training.linear import held_likelihood, subset_likelihood
+from betahat.training.linear import held_likelihood, subset_likelihood, subset_race
 from tests.in_process import fit
 
 ROWS = 250
@@ -169,6 +169,25 @@ def test_stepwise_finds_a_feature_whose_far_outlier_hides_it_from_the_score_test
     # At any positive slope that row has no loss.
     deviance, _ = deviance_and_rank(frame.drop(frame.y.idxmax()), "two classes", ["x0"])
     assert model["steps"][0] == {"action": "add", "feature": "x0", "score": pytest.approx(deviance + 4)}
+
+
+@pytest.mark.parametrize("family", FAMILIES[1:])
+def test_no_move_ends_below_its_floor(family, monkeypatch):
+    frame, floors = table(family, seed=4), []
+    race_from = subset_race.RacingFitter._race_from
+
+    def noting_floors(fitter, current, features, adding):
+        race = race_from(fitter, current, features, adding)
+        for feature, floor in zip(features, race.floors, strict=True):
+            subset = [fitter.names[index] for index in {feature} ^ set(current)]
+            floors.append((2 * floor, subset, getattr(fitter.problem.family, "theta", None)))
+        return race
+
+    monkeypatch.setattr(subset_race.RacingFitter, "_race_from", noting_floors)
+    fit(frame, "stepwise", exclude=["w"], cv=None, **options_for(family))
+    slack = np.array([deviance_and_rank(frame, family, *move)[0] - floor for floor, *move in floors])
+    assert slack.min() > -1e-6
+    assert np.quantile(slack, 0.25) < 1
 
 
 def test_stepwise_fits_few_of_its_moves(monkeypatch):

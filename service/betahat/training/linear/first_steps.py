@@ -70,10 +70,11 @@ class Expansion:
         self._held.damp(hessian)
         return gradient.ravel(), hessian
 
-    def _membership(self, blocks: list[np.ndarray]) -> np.ndarray:
-        """Shape (blocks, their coefficients laid end to end)."""
-        owners = np.arange(len(blocks))
-        return owners[:, None] == owners.repeat([len(block) * self._held.outputs for block in blocks])
+    def _membership(self, blocks: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """With the blocks' coefficients laid end to end: which each block has, and which pairs share a block."""
+        numbers = np.arange(len(blocks))
+        owners = numbers.repeat([len(block) * self._held.outputs for block in blocks])
+        return numbers[:, None] == owners, owners[:, None] == owners
 
     def _changes(self, columns: np.ndarray, steps: np.ndarray) -> Iterator[tuple[Piece, Bends, np.ndarray]]:
         """Each piece, how its losses bend, and what the flattened steps do to its linear predictors."""
@@ -104,10 +105,10 @@ class Expansion:
         """Each move's step of the present coefficients, the blocks' own steps, foreseen losses and floors."""
         columns, size = np.concatenate([self._columns, *blocks]), len(self._point)
         gradient, hessian = self._gradient_and_hessian(columns)
-        member, between = self._membership(blocks), hessian[size:, :size]
+        (member, same_block), between = self._membership(blocks), hessian[size:, :size]
         # Eliminate the present coefficients. Each block then has a small system of its own, and one call solves all.
         solved = np.linalg.solve(hessian[:size, :size], np.column_stack([gradient[:size], between.T]))
-        own_hessians = (hessian[size:, size:] - between @ solved[:, 1:]) * (member.T @ member)
+        own_hessians = (hessian[size:, size:] - between @ solved[:, 1:]) * same_block
         own_steps = np.linalg.solve(own_hessians, between @ solved[:, 0] - gradient[size:])
         joined = member * own_steps
         steps = np.hstack([-solved[:, 0] - joined @ solved[:, 1:].T, joined])
@@ -117,13 +118,13 @@ class Expansion:
         """A move's columns are the present ones, with padding in place of its own."""
         columns, outputs = self._columns, self._held.outputs
         gradient, hessian = self._gradient_and_hessian(columns)
-        member, leaving = self._membership(blocks), np.searchsorted(columns, np.concatenate(blocks))
+        (member, same_block), leaving = self._membership(blocks), np.searchsorted(columns, np.concatenate(blocks))
         is_own = np.zeros((len(blocks), len(columns)), bool)
         is_own[:, leaving], leaving = member[:, ::outputs], self._flattened(leaving)
         solved = np.linalg.solve(hessian, np.column_stack([gradient, np.eye(len(gradient))[:, leaving]]))
         onward, inverse = -solved[:, 0], solved[:, 1:]
         # A Lagrange multiplier pushes each leaving coefficient to zero, at the cost of Wald's statistic.
-        own_inverses = inverse[leaving] * (member.T @ member)
+        own_inverses = inverse[leaving] * same_block
         multipliers = member * np.linalg.solve(own_inverses, (self._point + onward)[leaving])
         pushes, costs = -multipliers @ inverse.T, multipliers @ self._point[leaving]
         # Any share of the push gives a floor too, so take no more than the rows that matter have the slopes for.

@@ -17,6 +17,8 @@ from betahat.training.linear.likelihood import Likelihood
 # The most values to hold for one fold, and about as many as stay in the processor's cache.
 MOST_HELD_VALUES, CACHED_VALUES = 1 << 25, 1 << 18
 FEWEST_PIECE_ROWS = 2048
+# Past both of these most terms are levels, and passes that count them by their codes do less work than dense columns.
+ALWAYS_DENSE_TERMS, MOST_TERMS_A_VALUE = 200, 20
 # Bounds cover every fit that moves no row's linear predictor by more than this for each typical deviation of the row's
 # most outlying term, nor an ordinary row's by more than an exponential can hold.
 REACH_A_DEVIATION, LEAST_REACH = 100.0, 700.0
@@ -57,7 +59,9 @@ def values_to_hold(problem: TrainingProblem) -> int:
 
 def can_hold(problem: TrainingProblem) -> bool:
     """Each thread holds a fold, and for a while a few arrays as large."""
-    settings = problem.context.settings
+    settings, design = problem.context.settings, problem.design
+    if design.size > max(ALWAYS_DENSE_TERMS, MOST_TERMS_A_VALUE * design.values_a_row):
+        return False
     room = settings.max_training_bytes // (64 * min(settings.threads, len(problem.folds)))
     return has_gap(problem.family) and values_to_hold(problem) <= min(MOST_HELD_VALUES, room)
 

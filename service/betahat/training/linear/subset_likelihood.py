@@ -41,6 +41,8 @@ class LikelihoodFitter(SubsetFitter):
         self._entangled = _entangled_terms(squares)
         self._aliased: dict[bytes, np.ndarray] = {}
         self._near = np.zeros((self.problem.family.outputs, self.problem.design.size))
+        if self.fold.intercept:
+            self._near[:, 0] = self.problem.rows.start(self.problem.target_mean(self.fold))
         self._solved: dict[frozenset[int], Solved] = {}
 
     def _independent_terms(self, subset: Subset) -> np.ndarray:
@@ -60,13 +62,15 @@ class LikelihoodFitter(SubsetFitter):
         """All start from one nearby fit, and share its Hessian."""
         used = self.squares.terms[self.every_term_of(list(set().union(*subsets)))]
         whole = self.fits.objective(self.fold, np.union1d(used, np.flatnonzero(self._near[:, 1:].any(axis=0)) + 1))
-        hessian = whole.hessian(self._near[whole.free])
+        # The fit with no terms mostly starts at its optimum, and then needs none.
+        hessian = whole.hessian(self._near[whole.free]) if len(used) else None
 
         def fit(subset: Subset) -> Fitting[None]:
             terms = self._independent_terms(subset)
             objective = self.fits.objective(self.fold, self.squares.terms[terms])
             inside = np.flatnonzero(objective.free[whole.free])
-            start = yield from visit(objective, self._near[objective.free], hessian[inside][:, inside])
+            shared = None if hessian is None else hessian[inside][:, inside]
+            start = yield from visit(objective, self._near[objective.free], shared)
             point = yield from minimise(objective, start, Penalty.none(len(inside)), Tolerance(1e-6))
             deviance, df = 2 * self.fold.weight * point.loss, len(terms) * self.problem.family.free_outputs
             self._solved[frozenset(subset)] = Solved(objective.coefficients(point.w), deviance, df)
