@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.linear_model import Ridge
 
+from betahat.settings import Settings
 from betahat.training.design import levels
+from tests import in_process
 from tests.in_process import column, fit, stored
 
 ROWS, LEVELS, SINGLETONS = 700, 50, 4
@@ -201,3 +203,16 @@ def test_levels_of_one_class_get_a_prior_and_the_rest_keep_their_tests(dataset):
     assert_allclose(
         [column(model)[1], column(model, "std_error")[1]], [expected.params.iloc[1], expected.bse.iloc[1]], rtol=0.05
     )
+
+
+@pytest.mark.parametrize("errors", ["hc1", "hc3", {"cluster": "week"}, {"cluster": "batch"}], ids=str)
+def test_blocks_that_are_joined_or_wholly_held_out_change_nothing(monkeypatch, errors):
+    monkeypatch.setattr(in_process, "SETTINGS", Settings(threads=2, block_rows=64))
+    frame = FRAME.assign(late=np.arange(ROWS) >= 400)[SINGLETONS:]
+    model = fit(frame, "ols", features=FEATURES, errors=errors, holdout={"column": "late", "value": True})
+    early = frame[~frame.late]
+    arguments = {"cov_type": errors}
+    if isinstance(errors, dict):
+        arguments = {"cov_type": "cluster", "cov_kwds": {"groups": early[errors["cluster"]]}}
+    expected = sm.OLS(early.y, terms_of(frame=early)).fit(**arguments)
+    assert_allclose([column(model), column(model, "std_error")], [expected.params, expected.bse], rtol=1e-7)

@@ -36,6 +36,11 @@ def get(client, model, route, **params):
     return answer(client.get(f"/models/{model['id']}/{route}", params=params))
 
 
+def through_a_bundle(client, model):
+    bundle = client.get(f"/models/{model['id']}/export/bundle").content
+    return answer(client.post(f"/models?name=copy-of-{model['id'][-8:]}", content=bundle), 201)
+
+
 def within_fit(frame):
     """The slope, and each level's own intercept."""
     means = frame.groupby("code")[["x", "y"]].mean()
@@ -63,14 +68,14 @@ def test_the_answer_lists_some_terms_and_the_route_pages_them_all(client, model)
     effects = {f"shop=s{code:05}": intercepts[code] - intercepts[0] for code in range(1, MANY)}
     expected = {"(intercept)": intercepts[0], "x": slope, **effects}
     assert {row["term"]: row["estimate"] for row in rows} == pytest.approx(expected, abs=1e-8)
+    assert rows[-1]["standardized"] == pytest.approx(rows[-1]["estimate"] * np.std(LARGE.code == MANY - 1))
     summary = client.get(f"/models/{model['id']}", headers={"Accept": "text/plain"}).text
     assert "shop has 12,499 terms" in summary
 
 
 def test_it_predicts_every_level_also_from_a_bundle(client, model):
     slope, intercepts = within_fit(LARGE)
-    bundle = client.get(f"/models/{model['id']}/export/bundle").content
-    copy = answer(client.post("/models?name=many-shops", content=bundle), 201)
+    copy = through_a_bundle(client, model)
     rows = LARGE[["x", "shop"]][:50]
     assert_allclose(predict(client, copy, rows)["predictions"], slope * rows.x + intercepts[LARGE.code[:50]])
     assert get(client, copy, "coefficients", offset=MANY) | {"model": ""} == get(
@@ -119,7 +124,9 @@ def test_intervals_covariance_and_influence_are_those_of_the_dummies(client, is_
     expected = sm.OLS(SMALL.y, x).fit(method="qr", **arguments)
 
     rows = pd.concat([SMALL[["x", "shop"]][:5], pd.DataFrame({"x": [1.0], "shop": ["new"]})])
-    found = predict(client, model, rows, interval=0.9, interval_of="mean", on_unknown="average")
+    found = predict(
+        client, through_a_bundle(client, model), rows, interval=0.9, interval_of="mean", on_unknown="average"
+    )
     means = expected.get_prediction(np.vstack([x[:5], np.r_[1, 1, x[:, 2:].mean(axis=0)]]))
     margins = means.se_mean * stats.t.ppf(0.95, WEEKS - 1 if is_clustered else expected.df_resid)
     intervals = means.predicted_mean[:, None] + np.outer(margins, [-1, 1])

@@ -179,9 +179,9 @@ def _check_level_uncertainty(model: FittedModel, uncertainty: Uncertainty) -> No
     require(is_alone and model.family.outputs == 1, "its absorbed category is not one")
     codes = model.profile.shares[levels.category].shape
     _check_array("levels.inverse", levels.inverse, codes)
-    _check_array("levels.variances", levels.variances, codes)
+    _check_array("levels.variances", levels.variances, codes, finite=False)
     if levels.covariances is not None:
-        _check_array("levels.covariances", levels.covariances, (len(uncertainty.root), *codes))
+        _check_array("levels.covariances", levels.covariances, (len(uncertainty.root), *codes), finite=False)
 
 
 def _check_charted(model: FittedModel) -> None:

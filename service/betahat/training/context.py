@@ -50,10 +50,14 @@ class Context:
         return Context(self.settings, self.progress.part(until))
 
 
+def too_much_memory(needed_bytes: float, what: str, remedy: str, settings: Settings) -> Invalid:
+    return Invalid(
+        "too_many_terms",
+        f"{what} would need about {needed_bytes / GIB:.3g} GiB; the limit (BETAHAT_MAX_TRAINING_BYTES) is "
+        f"{settings.max_training_bytes / GIB:.3g} GiB. {remedy}",
+    )
+
+
 def check_memory(needed_bytes: float, what: str, remedy: str, settings: Settings) -> None:
     if needed_bytes > settings.max_training_bytes:
-        raise Invalid(
-            "too_many_terms",
-            f"{what} would need about {needed_bytes / GIB:.3g} GiB; the limit (BETAHAT_MAX_TRAINING_BYTES) is "
-            f"{settings.max_training_bytes / GIB:.3g} GiB. {remedy}",
-        )
+        raise too_much_memory(needed_bytes, what, remedy, settings)

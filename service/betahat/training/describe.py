@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from msgspec.structs import asdict
 
 from betahat.errors import Notice
@@ -106,11 +107,11 @@ def _described_input(model: FittedModel, index: int, baselines: dict[str, Any]) 
     variable = model.spec.variables[index]
     if variable.levels is None:
         return {"name": variable.name, "kind": variable.kind, "nullable": variable.nullable}
-    fitted = [level for level, share in zip(variable.levels, model.profile.shares[index], strict=False) if share]
+    fitted = np.flatnonzero(model.profile.shares[index][: len(variable.levels)])
     return {
         "name": variable.name,
         "kind": "boolean" if variable.kind == "boolean" else "categorical",
-        "levels": fitted[:MOST_LISTED_LEVELS],
+        "levels": [variable.levels[code] for code in fitted[:MOST_LISTED_LEVELS].tolist()],
         **({"baseline": baselines[variable.name]} if variable.name in baselines else {}),
         "nullable": variable.nullable,
     }

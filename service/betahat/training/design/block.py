@@ -150,9 +150,15 @@ class Block:
 
     def _dense_sums_by(self, groups: np.ndarray, count: int, weights: np.ndarray | None) -> Iterator[np.ndarray]:
         """Those of the constant, and then of each dense term."""
-        yield np.bincount(groups, weights, count)
-        for term in self.dense:
-            yield np.bincount(groups, term if weights is None else term * weights, count)
+        ones = np.ones(self.rows)
+        entries = (
+            ones if weights is None else weights,
+            groups.astype(np.int32, copy=False),
+            np.arange(self.rows + 1, dtype=np.int32),
+        )
+        # Unlike `bincount`, its products neither copy a mapped column nor check the groups again for each term.
+        members = sparse.csc_array(entries, (count, self.rows))
+        return (members @ term for term in [ones, *self.dense])
 
     def _coded_entries(self, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """Each row's weighted values of coded terms, and their positions: both in the shape (rows, groups)."""
@@ -202,12 +208,12 @@ class Block:
         return by_term @ dense.T, (by_term @ coded).toarray()
 
     def _cross_of_one_group(self, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """The same where each row has one coded term, for which counting takes a third as long."""
+        """The same where each row has one coded term, and so needs no transposing."""
         assert self.coded is not None
-        codes, values, count = self.coded.indices.astype(np.intp), self.coded.data, self.coded.shape[1]
+        codes, values, count = self.coded.indices, self.coded.data, self.coded.shape[1]
         weighted = values if weights is None else values * weights
-        mixed = np.column_stack([*self._dense_sums_by(codes, count, None if (weighted == 1).all() else weighted)])
-        return mixed[:, 1:], np.diag(np.bincount(codes, weighted * values, count))
+        mixed = np.column_stack([*self._dense_sums_by(codes, count, weighted)])
+        return mixed[:, 1:], np.diag(self.coded.T @ weighted)
 
     def quadratic(self, form: Any) -> np.ndarray:
         """x' form x for each row x, at a cost that does not grow with the levels."""

@@ -21,7 +21,7 @@ from betahat.models.variables import MISSING, Values, Variable, VariableLayout
 from betahat.training.design.absorbed_block import AbsorbedBlock
 from betahat.training.design.block import Block
 from betahat.training.design.features import Feature
-from betahat.training.design.levels import TermList, is_worth_absorbing, widest_lone_category
+from betahat.training.design.levels import TermList, widest_lone_category
 
 # Up to this many dummies, one dense product beats counting codes.
 MOST_DENSE_DUMMIES = 32
@@ -33,7 +33,7 @@ MOST_NAMED = 8
 class Design:
     """Each raw term has a position. Position 0 is the constant, and the model's own terms follow it."""
 
-    def __init__(self, variables: Sequence[Variable], features: list[Feature], may_absorb: bool = False) -> None:
+    def __init__(self, variables: Sequence[Variable], features: list[Feature], absorbs: bool = False) -> None:
         self.variables = variables
         self.features = features
         self.layout = layout = VariableLayout(variables)
@@ -58,8 +58,7 @@ class Design:
         # The absorbed category, if there is one, and the positions of its levels.
         self.absorbed: int | None = None
         self.level_span = slice(self.size, self.size)
-        widest = widest_lone_category(groups, variables) if may_absorb and layout.categories else None
-        if widest is not None and is_worth_absorbing(variables[widest].width, self.size):
+        if absorbs and (widest := widest_lone_category(groups, variables)) is not None:
             span = self.spans[(Factor(widest),)]
             self.absorbed, self.level_span = widest, slice(span.start, span.stop)
             self._coded = [group for group in self._coded if group != (Factor(widest),)]

@@ -56,7 +56,8 @@ class Preparation:
     standardize: bool = True
     cross_products: bool = True
     centres_powers: bool = False
-    may_absorb: bool = False
+    # Whether the widest category that is in no interaction is absorbed.
+    absorbs: bool = False
     penalty_factors: Mapping[str, float] = field(default_factory=dict)
     limits: Mapping[str, Sequence[float | None]] = field(default_factory=dict)
 
@@ -73,7 +74,7 @@ class TrainingProblem:
         self._triangles: dict[int, np.ndarray] = {}
 
         blocks = _by_block(rows)
-        design = Design(rows.variables, features, preparation.may_absorb)
+        design = Design(rows.variables, features, preparation.absorbs)
         self.wide = design.absorbed is None and is_wide(design.size, int(np.count_nonzero(self.partition.trains)))
         if preparation.centres_powers and preparation.intercept and not preparation.limits and not self.wide:
             design = design.with_centres(centres_for(design, rows))

@@ -8,7 +8,7 @@ from betahat.families import Family, NegativeBinomial
 from betahat.formula.expressions import columns_in
 from betahat.formula.shapes import Shape
 from betahat.settings import Settings
-from betahat.training.context import check_memory
+from betahat.training.context import too_much_memory
 from betahat.training.design.levels import MOST_UNABSORBED_LEVELS, is_worth_absorbing, widest_lone_category
 from betahat.training.design.problem import is_wide
 from betahat.training.linear.selection import Rule, nothing_to_tune_on
@@ -19,6 +19,8 @@ from betahat.training.rows.rows import TrainingRows
 # Measured: the memory for each row's place, fold and target, and for the copies of each of its predictions.
 BYTES_A_ROW, BYTES_A_PREDICTION = 64, 40
 WORKING_BYTES = 64 << 20
+# Measured: the further matrices, of absorbed levels by other terms, that standard errors take.
+BORDERS_FOR_ERRORS = 4
 FOR_MANY_LEVELS = (
     "Memory is linear in the levels of one category for `ols`, `ridge`, and `glm` or two-class `logistic` with no "
     "penalty or `l2`, if it is in no interaction and there are no `limits` and no leave-one-out."
@@ -60,7 +62,7 @@ def _widest_planned(options: LinearOptions, plan: ColumnPlan, widths: dict[str, 
     return max((_width_of(plan.terms.shapes[index], widths) for index in alone), default=0)
 
 
-def may_absorb(options: LinearOptions, plan: ColumnPlan, family: Family) -> bool:
+def _may_absorb(options: LinearOptions, plan: ColumnPlan, family: Family) -> bool:
     leaves_one_out = options.cv is not None and options.cv.folds == "loo"
     return plan.traits.absorbs_levels and family.outputs == 1 and not options.limits and not leaves_one_out
 
@@ -69,7 +71,8 @@ def _width_of(shape: Shape, widths: dict[str, int]) -> int:
     return widths[columns_in(shape.expression)[0]] if shape.form == "category" and shape.kind == "categorical" else 1
 
 
-def check_size(options: LinearOptions, rows: TrainingRows, settings: Settings) -> None:
+def check_size(options: LinearOptions, rows: TrainingRows, settings: Settings) -> bool:
+    """Refuse a fit that is too large, and say whether one that is not absorbs a category."""
     widths = {variable.name: variable.width if variable.is_category else 1 for variable in rows.variables}
     imputed = [variable for variable in rows.variables if variable.nullable and not variable.is_category]
     if rows.features is None:
@@ -82,7 +85,7 @@ def check_size(options: LinearOptions, rows: TrainingRows, settings: Settings) -
         terms = sum(slots) + sum(prod(slots[factor.variable] for factor in group) for group in groups if len(group) > 1)
         widest = widest_lone_category(groups, rows.variables)
         levels = 0 if widest is None else slots[widest]
-    _check_memory(options, rows.plan, terms, levels, rows.family, len(rows.partition.splits), settings)
+    return _check_memory(options, rows.plan, terms, levels, rows.family, len(rows.partition.splits), settings)
 
 
 def selection_rule(options: LinearOptions, plan: ColumnPlan, family: Family) -> Rule:
@@ -135,11 +138,11 @@ def _needs_gram(options: LinearOptions) -> bool:
 
 def _check_memory(
     options: LinearOptions, plan: ColumnPlan, terms: int, levels: int, family: Family, fits: int, settings: Settings
-) -> None:
-    """`levels` are those of the category that could be absorbed."""
+) -> bool:
+    """`levels` are those of the category that could be absorbed. The answer is whether it is."""
     outputs, threads, degrees = family.outputs, settings.threads, len(as_list(options.degree))
     has_wide_method = plan.traits.wide_method == "every family" or family.is_least_squares
-    absorbed = levels if may_absorb(options, plan, family) and is_worth_absorbing(levels, terms) else 0
+    absorbed = levels if _may_absorb(options, plan, family) and is_worth_absorbing(levels, terms) else 0
 
     def needed_bytes(terms: int) -> int:
         if not absorbed and is_wide(terms, plan.rows) and has_wide_method and not _needs_gram(options):
@@ -147,13 +150,14 @@ def _check_memory(
         else:
             # Moments by segment and by fold, those of the chunks in progress, and each fit's Hessians.
             matrices = fits * (2 + 2 * degrees + 2 * threads + 3 * outputs**2) * terms * (terms - absorbed)
+            matrices += BORDERS_FOR_ERRORS * absorbed * (terms - absorbed) if plan.traits.has_errors else 0
         coefficients = (3 * fits * plan.traits.candidates * degrees + options.bootstrap) * outputs * terms
         # A bootstrap holds a resample beside the rows themselves.
         for_rows = (2 if options.bootstrap else 1) * (WORKING_BYTES + BYTES_A_ROW * plan.rows)
         return 8 * (matrices + coefficients) + for_rows + BYTES_A_PREDICTION * outputs * plan.rows
 
     if needed_bytes(terms) <= settings.max_training_bytes:
-        return
+        return bool(absorbed)
     what = f"{terms:,} terms on {plan.rows:,} rows" + (f", in {fits - 1} folds," if fits > DEFAULT_FOLDS + 1 else "")
     remedy = "Use fewer features, levels or folds, or a lower degree."
     too_many = bisect_right(range(absorbed, min(terms, 10**12)), settings.max_training_bytes, key=needed_bytes)
@@ -163,4 +167,4 @@ def _check_memory(
     most_levels = max([levels, *(column.distinct or 0 for column in plan.features if column.name in plan.categories)])
     if not absorbed and most_levels > MOST_UNABSORBED_LEVELS:
         remedy += f" {FOR_MANY_LEVELS}"
-    check_memory(needed_bytes(terms), what, remedy, settings)
+    raise too_much_memory(needed_bytes(terms), what, remedy, settings)

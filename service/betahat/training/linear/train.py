@@ -16,7 +16,7 @@ from betahat.training.fit import CHOSEN_BY_HOLDOUT, Fit
 from betahat.training.linear import results
 from betahat.training.linear.bootstrap import bootstrap
 from betahat.training.linear.candidates import Candidates, FinalFit, Report
-from betahat.training.linear.checks import check_options, check_size, may_absorb, selection_rule
+from betahat.training.linear.checks import check_options, check_size, selection_rule
 from betahat.training.linear.selection import Choice, Rule, choose, follow, grid_ends_too_soon
 from betahat.training.options import LinearOptions, as_list
 from betahat.training.plan import ColumnPlan
@@ -61,14 +61,14 @@ class LinearAlgorithm(Generic[O]):
 def train_linear(algorithm: LinearAlgorithm[O], options: O, rows: TrainingRows, context: Context) -> Fit:
     progress, degrees = context.progress, as_list(options.degree)
     rule = selection_rule(options, rows.plan, rows.family)
-    check_size(options, rows, context.settings)
+    absorbs = check_size(options, rows, context.settings)
 
     # Fit every candidate of every degree on every fold.
     searching_ends = 0.3 if options.bootstrap else 0.8
     searches: list[Candidates] = []
     for done, degree in enumerate(degrees):
         progress.begin("summing", until=searching_ends * (done + 0.1) / len(degrees))
-        problem = _problem(options, rows, degree, context)
+        problem = _problem(options, rows, degree, absorbs, context)
         if degree == max(degrees):
             check_names(problem.design, options.limits, "limits")
             check_names(problem.design, options.penalty_factors, "penalty_factors")
@@ -100,7 +100,7 @@ def train_linear(algorithm: LinearAlgorithm[O], options: O, rows: TrainingRows, 
         quiet = Context(context.settings, Progress.silent())
 
         def refit(resample: TrainingRows) -> tuple[TrainingProblem, np.ndarray]:
-            [candidates] = algorithm.search(pinned, _problem(pinned, resample, problem.degree, quiet), rule)
+            [candidates] = algorithm.search(pinned, _problem(pinned, resample, problem.degree, absorbs, quiet), rule)
             return candidates.problem, candidates.finish(follow(candidates, choice.index, rule)).full_fit
 
         spreads = bootstrap(problem, options.bootstrap, options.seed, refit)
@@ -146,7 +146,9 @@ def _on_longer_grid(algorithm: LinearAlgorithm[O], options: O, choice: Choice, r
     return replace(candidates, warnings=chosen.warnings, extends=True)
 
 
-def _problem(options: LinearOptions, rows: TrainingRows, degree: int, context: Context) -> TrainingProblem:
+def _problem(
+    options: LinearOptions, rows: TrainingRows, degree: int, absorbs: bool, context: Context
+) -> TrainingProblem:
     traits = rows.plan.traits
     preparation = Preparation(
         degree=degree,
@@ -154,7 +156,7 @@ def _problem(options: LinearOptions, rows: TrainingRows, degree: int, context: C
         standardize=options.standardize or traits.ignores_scale,
         cross_products=traits.needs_cross_products,
         centres_powers=traits.ignores_basis,
-        may_absorb=may_absorb(options, rows.plan, rows.family),
+        absorbs=absorbs,
         penalty_factors=options.penalty_factors,
         limits=options.limits,
     )
