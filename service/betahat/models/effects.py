@@ -12,7 +12,7 @@ from betahat.tables.dates import iso
 GRID_POINTS = 60
 MOST_LEVELS = 200
 MOST_EFFECTS = 100
-BAND = Interval(0.95, of_mean=True)
+BAND = Interval(0.95, of_mean=True, of_average_row=True)
 
 
 def effects(scorer: Scorer, names: list[str] | None = None) -> dict[str, Any]:

@@ -199,6 +199,23 @@ class LinearPredictor:
         spreads, levels = (self._whitened(values, self._scaled_terms(values)) ** 2).sum(axis=0), self.uncertainty.levels
         return spreads + levels.inverse[self._absorbed_codes(values)] if levels else spreads
 
+    @cached_property
+    def _used_variables(self) -> np.ndarray:
+        """For each variable, whether the prediction depends on it."""
+        used = np.zeros(len(self.layout.variables), bool)
+        used[self.layout.numbers] = self.number_slopes.any(axis=0)
+        used[[factor.variable for group in self.places_of_group for factor in group]] = True
+        return used
+
+    def has_stand_ins(self, values: Values) -> np.ndarray:
+        """For each row, whether its prediction rests on a missing value, or on a level that the fit had no rows for."""
+        layout, used = self.layout, self._used_variables
+        found = np.isnan(values.numbers[used[layout.numbers]]).any(axis=0)
+        for index, codes in zip(layout.categories, values.codes, strict=True):
+            if used[index]:
+                found |= (codes == MISSING) | (self.shares[index][codes] == 0)
+        return found
+
     def margins(self, values: Values, level: float, row_weights: np.ndarray | float | None) -> np.ndarray:
         """Half the width of an interval for each linear predictor: of the mean, or of a new row of that weight."""
         uncertainty = self.uncertainty

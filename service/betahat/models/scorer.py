@@ -10,7 +10,7 @@ import pyarrow as pa
 from betahat.cancellation import checkpoint
 from betahat.errors import Invalid, Notice, quote
 from betahat.families.links import Link, from_logarithm
-from betahat.models.checks import InputChecker, OnUnknown, OrdinaryValues
+from betahat.models.checks import MOST_LISTED_ROWS, InputChecker, OnUnknown, OrdinaryValues
 from betahat.models.derived import shares_of_inputs, with_derived
 from betahat.models.fitted import Coefficients, FittedModel
 from betahat.models.linear import LinearPredictor
@@ -36,7 +36,7 @@ class Scores:
     predicted: np.ndarray
     skipped: np.ndarray
     warnings: list[Notice]
-    # Shape (2, rows): the lower and the upper end of each row's interval.
+    # Shape (2, rows): the lower and the upper end of each row's interval, or NaN where it has none.
     bounds: np.ndarray | None = None
     baselines: np.ndarray | None = None
     # Shape (inputs, rows).
@@ -47,6 +47,8 @@ class Interval(NamedTuple):
     level: float
     # Otherwise it is for a new row's own value.
     of_mean: bool
+    # Whether an unknown level asks for the average over all levels. Otherwise it hides the row's own value.
+    of_average_row: bool = False
 
 
 def expectation(variable: Variable, zero_to_one: bool) -> Expected:
@@ -110,13 +112,19 @@ class Scorer:
                 if interval is not None and self.linear:
                     run = slice(checker.rows - values.rows, checker.rows)
                     margins = self.linear.margins(values, interval.level, None if interval.of_mean else weights[run])
+                    if not interval.of_average_row:
+                        # The error of a stand-in depends on why the value is unknown, which the fit cannot estimate.
+                        margins[self.linear.has_stand_ins(values)] = np.nan
                     bounds.append(self._link_of(interval).inverse(linear + np.outer([-1, 1], margins)))
                 if explain:
                     baseline, parts = self.predictor.explain(values, linear.argmax(axis=0))
                     baselines.append(baseline)
                     contributions.append(shares_of_inputs(self.layout) @ parts if self.layout.derived else parts)
-        optional = (np.hstack(parts) if parts else None for parts in (bounds, baselines, contributions))
-        return Scores(np.concatenate(predicted), checker.skipped(), checker.warnings(), *optional)
+        ends, *explained = (np.hstack(parts) if parts else None for parts in (bounds, baselines, contributions))
+        skipped, warnings = checker.skipped(), checker.warnings()
+        if ends is not None and len(unbounded := np.setdiff1d(np.flatnonzero(np.isnan(ends[0])), skipped)):
+            warnings.append(_no_interval(unbounded, checker.rows))
+        return Scores(np.concatenate(predicted), skipped, warnings, ends, *explained)
 
     @property
     def has_intervals(self) -> bool:
@@ -161,6 +169,15 @@ class Scorer:
         for numbers, codes in rows:
             for start in range(0, numbers.shape[1], tile_rows):
                 yield Values(numbers[:, start : start + tile_rows], codes[:, start : start + tile_rows])
+
+
+def _no_interval(rows: np.ndarray, total: int) -> Notice:
+    message = (
+        f"{len(rows)} of {total} rows have null for `lower` and `upper`, because an input is missing or is a level "
+        "that the fit had no rows for, and an interval would leave out that uncertainty. Send the value, or use a "
+        "model without that input."
+    )
+    return Notice(code="no_interval", message=message, rows=rows[:MOST_LISTED_ROWS].tolist())
 
 
 def _refuse_overflow(predictions: np.ndarray, first_row: int) -> None:

@@ -127,11 +127,11 @@ def _table(prediction: Prediction) -> tuple[Iterator[pa.RecordBatch], pa.Schema]
 
 
 def _arrays(output: Output, run: slice, skipped: np.ndarray) -> list[pa.Array]:
-    """An output's columns for a run of rows."""
+    """An output's columns for a run of rows, with null for NaN."""
     length = run.stop - run.start
     mask = np.isin(np.arange(length), _within(skipped, run)) if len(skipped) else None
     columns = output.values(run).reshape(length, len(output.columns)).T
-    arrays = [pa.array(column, mask=mask) for column in columns]
+    arrays = [pa.array(column, mask=mask, from_pandas=True) for column in columns]
     return arrays if output.labels is None else [pa.array(output.labels).take(array) for array in arrays]
 
 
