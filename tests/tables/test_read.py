@@ -234,12 +234,6 @@ def test_unusable_options_are_refused(options):
         ReadOptions(**options)
 
 
-def test_dates_that_may_start_with_a_short_year_get_a_warning(load):
-    assert load(column("24-01-31", "24-02-15", "24-03-01")).warnings == ["guessed_year"]
-    assert load(column("31-01-24", "15-02-24", "01-03-24")).warnings == []
-    assert load(column("31-12-98", "31-12-99", "31-12-00")).warnings == []
-
-
 @pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
 def test_a_duration_is_microseconds_whatever_its_unit(load, unit):
     assert load(arrow({"c": pa.array([timedelta(seconds=2)], pa.duration(unit))})).values == {"c": [2_000_000]}

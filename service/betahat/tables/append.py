@@ -6,19 +6,21 @@ Both pass through memory a block at a time.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
 from betahat.errors import Invalid, did_you_mean, listing, quote
 from betahat.settings import Settings
-from betahat.tables.cells import Rules
+from betahat.tables.cells import Rules, as_text, blank_missing, tidy
 from betahat.tables.formats import open_source
 from betahat.tables.formats.source import Source
 from betahat.tables.inputs import Expected, read_column, reading_like, settle_column_rules
 from betahat.tables.merged_levels import MergedLevels
 from betahat.tables.read import info_of, level_bytes_each, spare_columns
 from betahat.tables.schema import Column, ReadAs, ReadOptions, TableInfo
+from betahat.tables.signs import warn_of_changed_signs
 from betahat.tables.staging import in_blocks, stage, write_blocks
 from betahat.tables.stored import StoredTable
 from betahat.tables.totals import refuse_totals
@@ -41,6 +43,7 @@ def append_table(
     unread = [name for name in expected if added.schema.field(name).type != pa.float64()]
     rules = settle_column_rules({name: pa.chunked_array(added.chunks(name)) for name in unread}, expected, file)
     levels = _merge_levels(base, added, rules, file)
+    warn_of_changed_signs(base_info.read_as, file.read_as, partial(_has_values, added), file.reading.warnings)
 
     def batches() -> Iterator[pa.RecordBatch]:
         names = list(expected)
@@ -66,6 +69,10 @@ def append_table(
     file.index_columns |= {column.name for column in base_info.columns if column.identifier and column.integer}
     file.read_as = _with_new_rules(base_info.read_as, file.read_as, rules)
     return info_of(StoredTable(destination), file)
+
+
+def _has_values(table: StoredTable, name: str) -> bool:
+    return any(blank_missing(tidy(as_text(cells)), ()).null_count < len(cells) for cells in table.chunks(name))
 
 
 def _expectation(column: Column) -> Expected:
@@ -114,8 +121,14 @@ def _with_new_rules(base: ReadAs, file: ReadAs, rules: Mapping[str, Rules]) -> R
         "percent": _union(base.percent, file.percent),
         "decimal": base.decimal or file.decimal,
         "dayfirst": file.dayfirst if base.dayfirst is None else base.dayfirst,
+        "yearfirst": file.yearfirst if base.yearfirst is None else base.yearfirst,
+        "currencies": _merged_currencies(base.currencies or {}, file.currencies or {}),
     }
     return base.model_copy(update=changes)
+
+
+def _merged_currencies(first: dict[str, list[str]], second: dict[str, list[str]]) -> dict[str, list[str] | None] | None:
+    return {name: _union(first.get(name), second.get(name)) for name in first | second} or None
 
 
 def _union(first: list[str] | None, second: list[str] | None) -> list[str] | None:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from betahat.errors import Invalid, quote
 from betahat.tables.dates import to_dates, within_calendar
 from betahat.tables.numbers import LARGEST_EXACT, to_numbers
-from betahat.tables.schema import DecimalMark
+from betahat.tables.schema import DecimalMark, ReadAs
 from betahat.tables.stored import Kind
 
 MISSING = frozenset(
@@ -40,6 +40,12 @@ class Rules:
     missing: Sequence[str] = ()
     # Words and signs that stand for a missing value among numbers and dates.
     missing_words: Collection[str] = ()
+    yearfirst: bool = False
+
+    @classmethod
+    def of(cls, read_as: ReadAs, missing_words: Collection[str] | None) -> "Rules":
+        dayfirst, yearfirst = bool(read_as.dayfirst), bool(read_as.yearfirst)
+        return cls(read_as.decimal or ".", dayfirst, read_as.missing or (), missing_words or (), yearfirst)
 
     @cached_property
     def missing_numbers(self) -> list[float]:
@@ -160,7 +166,7 @@ def convert(cells: pa.Array, kind: Kind, rules: Rules, refuse: Callable[[int, st
     if kind == "numeric":
         values = to_numbers(text, rules.decimal)
     elif kind == "datetime":
-        values = to_dates(text, rules.dayfirst)
+        values = to_dates(text, rules.dayfirst, rules.yearfirst)
     else:
         lower = pc.ascii_lower(text)
         values = pc.if_else(among(lower, TRUE + FALSE), among(lower, TRUE), None)
@@ -181,6 +187,8 @@ def without_markers(numbers: pa.Array, rules: Rules) -> pa.Array:
 
 
 def wrong_value(name: str, place: str, value: object, kind: Kind, remedy: str) -> Invalid:
+    if kind == "datetime" and to_dates(pa.array([str(value).strip()]), False, yearfirst=True)[0].is_valid:
+        remedy += " If its year comes first, set `yearfirst=true` for the file."
     return Invalid(
         "invalid_value",
         f"Column {quote(name)} has {quote(value)} at {place}, which is not {WANTED[kind]}. {remedy}",

@@ -40,6 +40,15 @@ SPELLINGS = (
     _whole(f"{_DAY}[-/ ]?{_MONTH},?[-/ ]?{_YEAR}"),
     _whole(f"{_MONTH}[- ]{_DAY},?[- ]{_YEAR}"),
 )
+# 24-01-31 and 24-Jan-31. These are read so only where the year is known to come first.
+_SHORT_YEAR = "(?P<year>[0-9]{2})"
+YEAR_FIRST = (
+    _whole(f"{_SHORT_YEAR}[-/](?P<month>[0-9]{{1,2}})[-/](?P<day>[0-9]{{1,2}})"),
+    _whole(rf"{_SHORT_YEAR}\.(?P<month>[01][0-9])\.(?P<day>[0-3][0-9])"),
+    _whole(f"{_SHORT_YEAR}[-/ ]?{_MONTH}[-/ ]?(?P<day>[0-9]{{2}})"),
+)
+# Two-digit years from this one on are in the 1900s, as in POSIX.
+PIVOT_YEAR = 69
 
 # Months and quarters, which stand for their first day. The years are bounded, as 4711-03 is more likely a part number.
 _FULL_YEAR = "(?P<year>1[5-9][0-9]{2}|2[01][0-9]{2})"
@@ -67,7 +76,22 @@ def is_season(text: str) -> bool:
     return years is not None and (int(years[1]) + 1) % 100 == int(years[2])
 
 
-def to_dates(text: pa.Array, dayfirst: bool) -> pa.Array:
+def day_spellings(yearfirst: bool) -> tuple[str, ...]:
+    """The ways to write a day. The first that a cell matches is the one that it is read by."""
+    return YEAR_FIRST + SPELLINGS if yearfirst else SPELLINGS
+
+
+def short_years(dates: pa.Array, yearfirst: bool) -> set[int]:
+    """The years that these dates write with two digits."""
+    years: set[str] = set()
+    for spelling in day_spellings(yearfirst):
+        parts = pc.extract_regex(dates, spelling)
+        years.update(parts.drop_null().field("year").unique().to_pylist())
+        dates = dates.filter(parts.is_null())
+    return {int(year) for year in years if len(year) == 2}
+
+
+def to_dates(text: pa.Array, dayfirst: bool, yearfirst: bool = False) -> pa.Array:
     """Timestamps, in UTC where there is an offset, with null for any cell that is no real date."""
     try:
         return text.cast(pa.timestamp("us"))
@@ -75,7 +99,7 @@ def to_dates(text: pa.Array, dayfirst: bool) -> pa.Array:
         pass
     stamps = np.zeros(len(text), np.int64)
     found = np.zeros(len(text), bool)
-    for spelling in SPELLINGS + PERIODS:
+    for spelling in day_spellings(yearfirst) + PERIODS:
         parts = pc.extract_regex(text, spelling)
         if parts.null_count < len(parts):
             rows = parts.is_valid().to_numpy(zero_copy_only=False)
@@ -84,7 +108,8 @@ def to_dates(text: pa.Array, dayfirst: bool) -> pa.Array:
             else:
                 swap = spelling == EITHER_ORDER and not dayfirst
                 stamps[rows], found[rows] = _assemble(parts.drop_null(), swap)
-        if found.sum() == len(text) - text.null_count:
+            text = pc.if_else(parts.is_valid(), None, text)
+        if text.null_count == len(text):
             break
     return pa.array(stamps, pa.timestamp("us"), mask=~found)
 
@@ -119,7 +144,7 @@ def _assemble(parts: pa.StructArray, swap: bool) -> tuple[np.ndarray, np.ndarray
         day, month = month, day
     year = number("year")
     short = pc.binary_length(parts.field("year")).to_numpy() == 2
-    year = np.where(short, year + np.where(year < 69, 2000, 1900), year)
+    year = np.where(short, year + np.where(year < PIVOT_YEAR, 2000, 1900), year)
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
     days = months.astype("datetime64[D]") + (day - 1).astype(np.int64)
 

@@ -19,8 +19,10 @@ from betahat.tables.levels import LevelMatcher
 from betahat.tables.memory import release_free_memory
 from betahat.tables.numbers import PLAIN_NUMBER
 from betahat.tables.schema import ReadAs, ReadOptions
+from betahat.tables.signs import record_signs
 from betahat.tables.stored import Kind, StoredTable
-from betahat.tables.survey import SAMPLE, Survey, settle_dayfirst, settle_decimal
+from betahat.tables.survey import SAMPLE, Survey, settle_dayfirst, settle_decimal, settle_yearfirst
+from betahat.tables.years import ambiguous_year, warn_of_future_years
 
 NONE = type(None)
 MANY_INPUTS = 10_000
@@ -120,7 +122,7 @@ def settle_column_rules(
 ) -> dict[str, Rules]:
     """The rules by which `read_column` is to read each of a file's `raw` columns."""
     reading = file.reading
-    surveys = _survey(raw, expected, reading.options.missing)
+    surveys = _survey(raw, expected, reading.options, reading.trained_as)
     _refuse_mixed_percent(expected, surveys, file.read_as, reading.trained_as)
     rules = _settle(surveys, expected, reading.options, file.read_as, reading.trained_as, reading.warnings)
     marked = {name: survey for name, survey in surveys.items() if _words_are_missing(survey, expected[name], rules)}
@@ -156,10 +158,24 @@ def read_cells(name: str, cells: Sequence[object], expected: Expected, trained_a
     except UnicodeEncodeError as error:
         raise Invalid("invalid_value", f"Column {quote(name)} has half of a \\u character. Send UTF-8.") from error
     options = ReadOptions.model_construct(missing=missing, decimal=decimal, dayfirst=trained_as.dayfirst)
-    read_as, surveys = ReadAs(format="json"), _survey({name: column}, {name: expected}, missing)
+    read_as, surveys = ReadAs(format="json"), _survey({name: column}, {name: expected}, options, trained_as)
+    _refuse_doubtful_years(surveys, trained_as)
     _refuse_mixed_percent([name], surveys, read_as, trained_as)
     rules = _settle(surveys, {name: expected}, options, read_as, trained_as, [])
     return read_column(name, column, expected, rules, _row).chunk(0)
+
+
+def _usual_yearfirst(trained_as: ReadAs) -> bool | None:
+    """A table whose dates had the day or the month first had the year last."""
+    return None if trained_as.yearfirst is None and trained_as.dayfirst is None else bool(trained_as.yearfirst)
+
+
+def _refuse_doubtful_years(surveys: Mapping[str, Survey], trained_as: ReadAs) -> None:
+    """JSON rows have no reading options, so 24-01-31 is read only as the training table wrote its dates."""
+    for name, survey in surveys.items():
+        # Dates with dots or a month's name have the day first.
+        if survey.years.may_be_first and survey.date_parts["year"] and _usual_yearfirst(trained_as) is None:
+            raise ambiguous_year(name, survey.years)
 
 
 def _row(row: int) -> str:
@@ -192,11 +208,12 @@ def _join(parts: Iterator[pa.Table]) -> pa.Table:
 
 
 def _survey(
-    columns: Mapping[str, pa.ChunkedArray], expected: Mapping[str, Expected], missing: Sequence[str]
+    columns: Mapping[str, pa.ChunkedArray], expected: Mapping[str, Expected], options: ReadOptions, trained_as: ReadAs
 ) -> dict[str, Survey]:
     """A survey of each column that should hold numbers or dates, but came as text."""
+    yearfirst = bool(trained_as.yearfirst if options.yearfirst is None else options.yearfirst)
     return {
-        name: Survey.of(map(as_text, _truth_as_digits(cells, expected[name]).chunks), missing)
+        name: Survey.of(map(as_text, _truth_as_digits(cells, expected[name]).chunks), options.missing, yearfirst)
         for name, cells in columns.items()
         if expected[name].kind in ("numeric", "datetime") and not is_number(cells.type) and not is_date(cells.type)
     }
@@ -221,12 +238,14 @@ def _settle(
     # The training file's decimal mark says nothing of a file that was saved another way.
     usual = trained_as.decimal if read_as.delimiter == trained_as.delimiter else None
     read_as.decimal = options.decimal or settle_decimal(of_kind("numeric"), read_as, usual, warnings)
+    read_as.yearfirst = settle_yearfirst(of_kind("datetime"), options, _usual_yearfirst(trained_as), warnings)
+    warn_of_future_years({name: survey.years for name, survey in of_kind("datetime").items()}, warnings)
     read_as.dayfirst = options.dayfirst
     if options.dayfirst is None:
         read_as.dayfirst = settle_dayfirst(of_kind("datetime"), trained_as.dayfirst)
     read_as.missing = options.missing or None
-    read_as.percent = [name for name, survey in surveys.items() if survey.percent] or None
-    return Rules(read_as.decimal or ".", bool(read_as.dayfirst), options.missing, trained_as.missing_words or ())
+    record_signs({name: survey.signs for name, survey in surveys.items()}, read_as, warnings)
+    return Rules.of(read_as, trained_as.missing_words)
 
 
 def _words_are_missing(survey: Survey, expected: Expected, rules: Rules) -> bool:

@@ -123,7 +123,7 @@ class LevelMatcher:
     def _read_dates(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """Typed dates, for a model whose levels are dates written as text."""
         levels = pa.array(list(self.levels), pa.string())
-        level_dates = to_dates(levels, self.rules.dayfirst)
+        level_dates = to_dates(levels, self.rules.dayfirst, self.rules.yearfirst)
         found = pc.index_in(cells.cast(pa.timestamp("us"), safe=False), level_dates, skip_nulls=True)
         return pc.coalesce(levels.take(found), pa.chunked_array(map(as_text, cells.chunks)))
 

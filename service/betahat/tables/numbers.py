@@ -11,6 +11,8 @@ from betahat.tables.schema import DecimalMark
 LARGEST_EXACT = 2**53
 
 _CURRENCY = "(?:US|[RCA])?[$€£¥₹₩₽₺₪￥]"
+_UNIT = f"(?P<sign>%|{_CURRENCY})"
+_SAME_SIGNS = {"US$": "$", "￥": "¥"}
 _SPACE = "[ \u00a0\u202f\u2009]"
 _GROUPING = "[ \u00a0\u202f\u2009'’]"
 _SIGN = "[-+−]"
@@ -53,6 +55,15 @@ def to_numbers(text: pa.Array, mark: DecimalMark) -> pa.Array:
         # Nothing but a sign is left of an infinity.
         numbers = pc.if_else(pc.match_substring_regex(text, "[0-9]"), text, None).cast(pa.float64())
     return pc.if_else(pc.is_finite(numbers), numbers, None)
+
+
+def signs_of(numbers: pa.Array) -> set[str]:
+    """The percent and currency signs of these written numbers, with "" if one that is not 0 has none."""
+    has_sign = pc.match_substring_regex(numbers, _UNIT)
+    signs = pc.extract_regex(numbers.filter(has_sign), _UNIT).field("sign").unique().to_pylist()
+    found = {_SAME_SIGNS.get(sign, sign) for sign in signs}
+    has_bare = pc.match_substring_regex(numbers.filter(pc.invert(has_sign)), "[1-9]").true_count
+    return found | {""} if has_bare else found
 
 
 def are_codes(integers: pa.Array) -> bool:

@@ -19,10 +19,12 @@ from betahat.tables.kinds import choose_kind, warn_of_numbers_as_text, words_as_
 from betahat.tables.levels import Levels
 from betahat.tables.parallel import ordered_map
 from betahat.tables.schema import Column, ReadOptions, TableInfo
+from betahat.tables.signs import record_signs
 from betahat.tables.staging import stage, write_blocks
 from betahat.tables.stored import Kind, StoredTable, kind_of
-from betahat.tables.survey import SAMPLE, Survey, guess_dayfirst, settle_dayfirst, settle_decimal
+from betahat.tables.survey import SAMPLE, Survey, guess_dayfirst, settle_dayfirst, settle_decimal, settle_yearfirst
 from betahat.tables.totals import refuse_totals
+from betahat.tables.years import warn_of_future_years
 
 # Shared by the levels of all categorical columns.
 LEVEL_BYTES, LEAST_LEVEL_BYTES = 128 << 20, 256 << 10
@@ -100,7 +102,8 @@ def _plan(table: StoredTable, file: Source, given_kinds: dict[str, Kind]) -> dic
         if not pa.types.is_floating(found)
     }
     unsure = [name for name in kinds if is_text(types[name]) and given.get(name) != "categorical"]
-    surveyed = ordered_map(lambda name: Survey.of(table.chunks(name), options.missing), unsure, threads)
+    yearfirst = bool(options.yearfirst)
+    surveyed = ordered_map(lambda name: Survey.of(table.chunks(name), options.missing, yearfirst), unsure, threads)
     surveys = dict(zip(unsure, surveyed, strict=True))
     for name, survey in surveys.items():
         kinds[name] = given.get(name) or choose_kind(survey)
@@ -135,18 +138,14 @@ def _settle_rules(file: Source, numbers: dict[str, Survey], dates: dict[str, Sur
     # A column that is given a kind may have more words than a survey lists. The first is then refused by name.
     with_few_words = {name: survey for name, survey in (numbers | dates).items() if len(survey.some_words) < SAMPLE}
     read_as.missing_words = words_as_missing(with_few_words, warnings) or None
-    read_as.percent = [name for name, survey in numbers.items() if survey.percent] or None
+    record_signs({name: survey.signs for name, survey in numbers.items()}, read_as, warnings)
     read_as.decimal = options.decimal or settle_decimal(numbers, read_as, None, warnings)
+    read_as.yearfirst = settle_yearfirst(dates, options, None, warnings)
+    warn_of_future_years({name: survey.years for name, survey in dates.items()}, warnings)
     read_as.dayfirst = options.dayfirst
     if options.dayfirst is None:
         read_as.dayfirst = settle_dayfirst(dates, guess_dayfirst(dates, warnings))
-    if doubtful := [name for name, survey in dates.items() if survey.year_may_be_first]:
-        message = (
-            f"The dates in {listing(doubtful)} were read with the year last. "
-            "If it comes first, as in 24-01-31, write it with four digits."
-        )
-        warnings.append(Notice(code="guessed_year", message=message, columns=doubtful))
-    return Rules(read_as.decimal or ".", bool(read_as.dayfirst), options.missing, read_as.missing_words or ())
+    return Rules.of(read_as, read_as.missing_words)
 
 
 def _encode(levels: Levels, cells: pa.Array, start: int) -> pa.Array:

@@ -47,6 +47,7 @@ class ReadOptions(BaseModel):
         default=None, max_length=40, description="A Python codec name, such as `cp1250` or `shift_jis`."
     )
     dayfirst: bool | None = Field(default=None, description="Whether 02/01/2024 is the 2nd of January.")
+    yearfirst: bool | None = optional("Whether 24-01-31 is in 2024. It bears only on dates with two-digit years.")
     sheet: str | None = Field(default=None, max_length=255, description="The workbook's sheet, by name.")
     member: Annotated[str, StringConstraints(max_length=1000)] | None = optional("The zip archive's file, by name.")
     skip_bad_rows: bool | None = optional(
@@ -130,9 +131,11 @@ class ReadAs(BaseModel):
     bad_rows: int | None = optional("Rows that the `skip_bad_rows` option left out.")
     decimal: DecimalMark | None = optional("The decimal mark of numbers written as text.")
     dayfirst: bool | None = optional("Whether dates such as 02/01/2024 had the day first.")
+    yearfirst: bool | None = optional("Whether dates such as 24-01-31 had the year first.")
     missing: list[str] | None = optional("The caller's markers of a missing value.")
     missing_words: list[str] | None = optional("Words and signs among numbers or dates that were read as missing.")
     percent: list[str] | None = optional("Columns written with a percent sign, where 15% was read as 15.")
+    currencies: dict[str, list[str]] | None = optional("The currency signs that each column's amounts had.")
 
 
 class Level(BaseModel):

@@ -9,15 +9,15 @@ import pyarrow.compute as pc
 
 from betahat.errors import Invalid, Notice, listing, quote
 from betahat.tables.cells import are_words, blank_missing, tidy
-from betahat.tables.dates import EITHER_ORDER, PERIODS, SPELLINGS, match_any, to_dates
-from betahat.tables.numbers import INTEGER, are_codes, fits
-from betahat.tables.schema import DecimalMark, ReadAs
+from betahat.tables.dates import EITHER_ORDER, PERIODS, YEAR_FIRST, day_spellings, match_any, to_dates
+from betahat.tables.numbers import INTEGER, are_codes, fits, signs_of
+from betahat.tables.schema import DecimalMark, ReadAs, ReadOptions
+from betahat.tables.years import ShortYears, ambiguous_year
 
 Choice = TypeVar("Choice")
 SAMPLE = 32
 # 12 kg or 12kg, but not labels such as 1Fam, 2nd or "1. Male".
 WITH_UNIT = r"^-?[0-9](?:[0-9.,]*[0-9])?(?P<unit> [^0-9 .<>=+-][^0-9]{0,7}| ?°[CF]?|[a-zµ/²³]{1,5}|[A-Za-z][BWLz])$"
-THREE_PAIRS = "^(?P<first>[0-9]{2})[-/.][0-9]{2}[-/.](?P<last>[0-9]{2})(?:[^0-9]|$)"
 
 
 @dataclass
@@ -40,6 +40,8 @@ class Clues(Generic[Choice]):
 class Survey:
     """Counts of cells by their looks. Missing values are not counted."""
 
+    # Whether two-digit years are known to come first.
+    yearfirst: bool = False
     present: int = 0
     numbers: int = 0
     integers: int = 0
@@ -50,7 +52,8 @@ class Survey:
     words: int = 0
     with_units: int = 0
     codes: bool = False
-    percent: bool = False
+    # The percent and currency signs of the numbers, with "" if some have none.
+    signs: set[str] = field(default_factory=set)
     # The first few different cells of each sort. The others have a digit, but are neither numbers nor dates.
     some_numbers: set[str] = field(default_factory=set)
     some_periods: set[str] = field(default_factory=set)
@@ -59,15 +62,13 @@ class Survey:
     some_units: set[str] = field(default_factory=set)
     decimal: Clues[DecimalMark] = field(default_factory=Clues)
     dayfirst: Clues[bool] = field(default_factory=Clues)
-    # The different numbers that open and close dates such as 24-01-31.
-    first_pairs: set[str] = field(default_factory=set)
-    last_pairs: set[str] = field(default_factory=set)
+    years: ShortYears = field(default_factory=ShortYears)
     # The first few different parts of dates such as 02/01/2024, by their names if the day came first.
     date_parts: dict[str, set[str]] = field(default_factory=lambda: {"day": set(), "month": set(), "year": set()})
 
     @classmethod
-    def of(cls, blocks: Iterable[pa.Array], missing: Sequence[str]) -> "Survey":
-        survey = cls()
+    def of(cls, blocks: Iterable[pa.Array], missing: Sequence[str], yearfirst: bool = False) -> "Survey":
+        survey = cls(yearfirst)
         for block in blocks:
             cells, counts = block.value_counts().flatten()
             text = blank_missing(tidy(cells), missing)
@@ -79,9 +80,8 @@ class Survey:
         return self.present - self.numbers - self.dates - self.words
 
     @property
-    def year_may_be_first(self) -> bool:
-        """Whether the two-digit years could all be days, and vary more than the days do."""
-        return len(self.last_pairs) > len(self.first_pairs) and all("01" <= pair <= "31" for pair in self.last_pairs)
+    def percent(self) -> bool:
+        return "%" in self.signs
 
     @property
     def dayfirst_of_series(self) -> bool | None:
@@ -102,12 +102,12 @@ class Survey:
             self.numbers += total(numeric)
             self.integers += total(integer)
             self.codes = self.codes or are_codes(text.filter(integer))
-            self.percent = self.percent or bool(pc.match_substring(text.filter(numeric), "%").true_count)
+            self.signs |= signs_of(text.filter(numeric))
             self.decimal.note(text, fitting, pc.match_substring_regex(text, "[.,]"))
             _sample(self.some_numbers, text.filter(numeric))
             text, counts = text.filter(pc.invert(numeric)), counts.filter(pc.invert(numeric))
             if text:
-                dated = match_any(text, SPELLINGS + PERIODS)
+                dated = match_any(text, day_spellings(self.yearfirst) + PERIODS)
                 self._add_dates(text.filter(dated), counts.filter(dated))
                 text, counts = text.filter(pc.invert(dated)), counts.filter(pc.invert(dated))
         if text:
@@ -134,9 +134,9 @@ class Survey:
             _sample(self.some_units, pc.extract_regex(text.filter(with_unit), WITH_UNIT).field("unit"))
 
     def _note_order(self, dates: pa.Array) -> None:
-        pairs = pc.extract_regex(dates, THREE_PAIRS).drop_null()
-        self.first_pairs.update(pairs.field("first").unique().to_pylist())
-        self.last_pairs.update(pairs.field("last").unique().to_pylist())
+        self.years.note(dates, self.yearfirst)
+        if self.yearfirst:
+            dates = dates.filter(pc.invert(match_any(dates, YEAR_FIRST)))
         if dates and (text := dates.filter(pc.match_substring_regex(dates, EITHER_ORDER))):
             parts = pc.extract_regex(text, EITHER_ORDER)
             for name, sample in self.date_parts.items():
@@ -201,7 +201,8 @@ def settle_dayfirst(surveys: Mapping[str, Survey], usual: bool | None) -> bool |
         raise Invalid(
             "ambiguous_date",
             f"Column {quote(name)} has {quote(cell)}, which may have the day or the month first. "
-            "Write dates as 2024-01-31 or, for a file, set the `dayfirst` option to true or false.",
+            "Write dates as 2024-01-31 or, for a file, set the `dayfirst` option to true or false."
+            + (" If the year comes first, set `yearfirst=true`." if surveys[name].years.may_be_first else ""),
         )
     return usual
 
@@ -218,6 +219,31 @@ def guess_dayfirst(surveys: Mapping[str, Survey], warnings: list[Notice]) -> boo
     )
     warnings.append(Notice(code="guessed_date_order", message=message, columns=list(doubtful)))
     return orders.pop()
+
+
+def settle_yearfirst(
+    surveys: Mapping[str, Survey], options: ReadOptions, usual: bool | None, warnings: list[Notice]
+) -> bool | None:
+    """The caller's choice, else the `usual` one, else last; None if no date has a two-digit year.
+
+    Where the year could be first too, that is a warning; and a refusal if it looks so, unless `dayfirst` is given.
+    """
+    if options.yearfirst is not None:
+        return options.yearfirst
+    if not any(survey.years.read for survey in surveys.values()):
+        return None
+    doubtful = {name: survey for name, survey in surveys.items() if survey.years.may_be_first}
+    if usual is not None or not doubtful:
+        return bool(usual)
+    for name, survey in doubtful.items():
+        if survey.years.seem_first and options.dayfirst is None and survey.dayfirst_of_series is None:
+            raise ambiguous_year(name, survey.years)
+    message = (
+        f"The dates in {listing(doubtful)}, such as {quote(next(iter(doubtful.values())).years.example)}, were read "
+        "with the year last. If it comes first, set `yearfirst=true`."
+    )
+    warnings.append(Notice(code="guessed_year", message=message, columns=list(doubtful)))
+    return False
 
 
 def _witnesses(clues: Mapping[str, Clues[Choice]]) -> tuple[dict[Choice, str], dict[str, str]]:
