@@ -40,7 +40,7 @@ function certainty({ predictions, classes, probabilities, scores, lower, upper }
     const place = classes.length === 2 ? 1 : classes.indexOf(predictions[0]);
     parts.push(`Probability of ${classes[place]}: ${write(probabilities[0][place])}`);
   }
-  if (lower) parts.push(`95% interval: ${write(lower[0])} to ${write(upper[0])}`);
+  if (lower && lower[0] !== null) parts.push(`95% interval: ${write(lower[0])} to ${write(upper[0])}`);
   return parts.join(" · ");
 }
 
