@@ -1,4 +1,6 @@
-"""Uvicorn's HTTP/1.1, with two changes: offers to upgrade are declined, and a 400 is a problem document."""
+"""Uvicorn's HTTP/1.1, changed to decline upgrades, give a 400 as a problem document, and set fewer timers."""
+
+from time import monotonic
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
@@ -14,8 +16,11 @@ class HttpProtocol(HttpToolsProtocol):
     again on the same request without the offer. Other requests pay nothing for this.
     """
 
+    # When the last answer ended, unless something has arrived since.
+    _idle_since: float | None = None
+
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
+        self._idle_since = None
         while data:
             try:
                 self.parser.feed_data(data)
@@ -30,6 +35,23 @@ class HttpProtocol(HttpToolsProtocol):
             except httptools.HttpParserError:
                 break
         self._refuse()
+
+    def on_response_complete(self) -> None:
+        """Uvicorn sets and cancels a timer for each request. Here one runs on, and checks the time when it is due."""
+        self._idle_since = None if self.pipeline else monotonic()
+        if self.timeout_keep_alive_task is None or self.pipeline:
+            super().on_response_complete()
+        else:
+            self.flow.resume_reading()
+
+    def timeout_keep_alive_handler(self) -> None:
+        self.timeout_keep_alive_task = None
+        if self._idle_since is None:
+            return
+        if (left := self._idle_since + self.timeout_keep_alive - monotonic()) > 0:
+            self.timeout_keep_alive_task = self.loop.call_later(left, self.timeout_keep_alive_handler)
+        else:
+            self.transport.close()
 
     def _should_upgrade(self) -> bool:
         # Uvicorn asks this only of a request with an offer. A yes keeps it from starting on the first reading.
