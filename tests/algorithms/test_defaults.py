@@ -265,3 +265,17 @@ def test_each_remedy_that_a_refusal_suggests_works(client, table, options, code,
     for words, change in remedies.items():
         assert words in detail
         train(client, refused, **request | change)
+
+
+@pytest.mark.parametrize("algorithm", ["stepwise", "best_subset"])
+def test_features_that_only_tell_groups_apart_are_mostly_left_out(client, algorithm):
+    firm, noise_kept = np.arange(1200) % 60, {"default": 0, "aic": 0}
+    for random in map(np.random.default_rng, range(6)):
+        of_firms = {f"noise{index}": random.normal(size=60)[firm] for index in range(10)}
+        x, errors = random.normal(size=(2, 1200))
+        table = {"x": x, **of_firms, "firm": firm, "y": x + random.normal(size=60)[firm] + errors}
+        for rule, select in (("default", None), ("aic", "aic")):
+            model = train(client, table, algorithm, cv={"group": "firm"}, select=select)
+            assert "x" in by_term(model)
+            noise_kept[rule] += len(model["inputs"]) - 1
+    assert noise_kept["default"] < noise_kept["aic"] / 2

@@ -91,7 +91,9 @@ def check_size(options: LinearOptions, rows: TrainingRows, settings: Settings) -
 def selection_rule(options: LinearOptions, plan: ColumnPlan, family: Family) -> Rule:
     """The request's `select` with its defaults filled in."""
     select, ways = options.select or Select(), plan.traits.selects_by
-    by = select.by or ("cv" if select.metric or select.rule == "1se" else ways[0])
+    # AIC takes each row for new evidence, so among rows in groups it keeps features that only tell the groups apart.
+    has_groups = options.cv is not None and options.cv.group is not None
+    by = select.by or ("cv" if select.metric or select.rule == "1se" or has_groups else ways[0])
     rule = Rule(by, select.metric or family.metric, select.rule == "1se")
     has_classes = plan.classification or plan.zero_or_one
     leave_one_out = by == "cv" and options.cv is not None and options.cv.folds == "loo"
