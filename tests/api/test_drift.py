@@ -219,3 +219,12 @@ def test_rows_that_where_leaves_out_are_no_part_of_the_reference(client):
     model = train(client, frame, "ols", where="x < 300", holdout=0.3)
     assert by_input(drift(client, model, frame[:300])) == {"x": 0}
     assert warned(drift(client, model, frame), "drift") == ["x"]
+
+
+def test_a_request_can_stay_out_of_the_count(client):
+    frame = houses()
+    model = train(client, frame, "ols", features=FEATURES)
+    predict(client, model, frame[:3])
+    assert len(predict(client, model, frame[:1], drift=False)["predictions"]) == 1
+    answer(client.post("/predict", params={"model": model["id"], "drift": False}, content=frame.to_csv(index=False)))
+    assert drift(client, model)["rows"] == 3

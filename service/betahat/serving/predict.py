@@ -33,6 +33,8 @@ class PredictOptions(Options):
     """Columns to pass through, such as an id."""
     on_unknown: OnUnknown = "refuse"
     """For an unseen level, or a null that the model cannot impute: a 422, the training average, or a null."""
+    drift: bool = True
+    """`false` keeps these rows out of the model's drift, as for a what-if or a probe."""
 
     def check(self, scorer: Scorer) -> None:
         """Refuse an option that does not apply to this model."""

@@ -125,6 +125,7 @@ def _answer(models: ModelCache, scorer: ServedModel, source: Source, rows: Rows,
     warnings = [*models.warnings_for(source.model), *rows.warnings, *scores.warnings]
     prediction = Prediction(scorer, options, scores, rows.kept, warnings)
     chunks = encoder.any_rows(scorer, prediction)
-    models.traffic.add(scorer, inputs, scores.predicted)
+    if options.drift:
+        models.traffic.add(scorer, inputs, scores.predicted)
     cells = prediction.rows * (width_of(outputs_of(prediction)) + len(rows.kept))
     return Answer(scorer.identity, prediction.rows, warnings, b"".join(chunks) if cells <= RUN_CELLS else chunks)

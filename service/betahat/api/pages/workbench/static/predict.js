@@ -5,7 +5,7 @@ import { showAnswer } from "./answer.js";
 import { clearRefusals, coalesced, showRefusal, valueOf, valuesOf } from "./forms.js";
 import { pause } from "./page.js";
 
-// Each prediction counts towards the model's drift, so a number is not sent at every digit.
+// Half a number would often be refused, or warned of.
 const TYPING_MILLISECONDS = 200;
 
 export function predict(section) {
@@ -13,7 +13,7 @@ export function predict(section) {
   const answer = section.querySelector(".answer");
   const fields = new Map([...form.querySelectorAll("[data-input]")].map((own) => [JSON.parse(own.dataset.input), own]));
   const unshown = JSON.parse(section.dataset.unshown);
-  const extras = { explain: true, ...("intervals" in section.dataset && { interval: 0.95 }) };
+  const extras = { explain: true, drift: false, ...("intervals" in section.dataset && { interval: 0.95 }) };
 
   function request() {
     const typed = [...fields].map(([name, field]) => [name, valueOf(field.querySelector("input, select"))]);
