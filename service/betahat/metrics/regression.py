@@ -30,10 +30,25 @@ def errors(scored: Scored, deviances: Deviances | None = None) -> dict[str, Any]
 
 def _lorenz_gap(scored: Scored, order_by: np.ndarray) -> float:
     """The area between the diagonal and the target's Lorenz curve, up to a factor: its covariance with the midranks."""
-    place = np.unique(order_by, return_inverse=True)[1]
-    weights = np.bincount(place, scored.weights) / scored.total
-    midranks = np.cumsum(weights) - weights / 2
-    return scored.mean(scored.actual * (midranks[place] - 0.5)) if len(weights) > 1 else 0.0
+    if scored.weights is None and order_by is scored.actual:
+        order_by = amounts = np.sort(order_by)
+        weights = None
+    else:
+        order = np.argsort(order_by)
+        order_by, amounts = order_by.take(order), scored.actual.take(order)
+        weights = None if scored.weights is None else scored.weights.take(order)
+    starts = np.flatnonzero(np.r_[True, order_by[1:] != order_by[:-1]])
+    if len(starts) == 1:
+        return 0.0
+    if weights is not None:
+        amounts = amounts * weights
+    if len(starts) < len(order_by):
+        # Tied rows share their midrank.
+        weights = np.diff(starts, append=len(order_by)) if weights is None else np.add.reduceat(weights, starts)
+        amounts = np.add.reduceat(amounts, starts)
+    midranks = np.arange(0.5, len(amounts)) if weights is None else np.cumsum(weights) - weights / 2
+    midranks -= scored.total / 2
+    return float(amounts @ midranks) / scored.total**2
 
 
 def residual_summary(scored: Scored) -> dict[str, Any]:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from betahat.training.design.coded import CodedTerms
+
 # NumPy holds the interpreter's lock during a product with no more entries than this, however long it takes.
 LOCKED_ENTRIES = 500
 
@@ -41,14 +43,13 @@ def sums_in_cells(
 class Block:
     """A matrix of `size` terms by rows. Term 0 is the constant and is not stored.
 
-    `dense` holds the terms at `dense_positions`. The rest, at `coded_positions`, are counted by their codes:
-    `coded` is rows by terms, with one entry a row for each group.
+    `dense` holds the terms at `dense_positions`. The rest, at `coded_positions`, are counted by their codes.
     """
 
     size: int
     dense: np.ndarray
     dense_positions: np.ndarray
-    coded: sparse.csr_array | None = None
+    coded: CodedTerms | None = None
     coded_positions: np.ndarray | None = None
 
     @classmethod
@@ -61,34 +62,29 @@ class Block:
         return self
 
     def followed_by(self, blocks: list[Any]) -> "Block":
-        blocks = [self, *blocks]
-        coded = None if self.coded is None else sparse.vstack([block.coded for block in blocks], "csr")
-        return replace(self, dense=np.hstack([block.dense for block in blocks]), coded=coded)
+        coded = self.coded and self.coded.followed_by([block.coded for block in blocks])
+        return replace(self, dense=np.hstack([block.dense for block in [self, *blocks]]), coded=coded)
 
     @property
     def rows(self) -> int:
         return self.dense.shape[1]
 
     @property
-    def _groups(self) -> int:
-        return 0 if self.coded is None else self.coded.nnz // max(self.rows, 1)
-
-    @property
     def heap_bytes(self) -> int:
         """Memory beyond the mapped file."""
-        coded = 0 if self.coded is None else self.coded.data.nbytes + self.coded.indices.nbytes
+        coded = 0 if self.coded is None else self.coded.heap_bytes
         return coded + (self.dense.nbytes if self.dense.flags.writeable else 0)
 
     def take(self, rows: np.ndarray | slice) -> "Block":
         dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1, mode="clip")
-        return replace(self, dense=dense, coded=None if self.coded is None else self.coded[rows])
+        return replace(self, dense=dense, coded=self.coded and self.coded.take(rows))
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """From coefficients in the shape (fits, size) to their products with the terms: (fits, rows)."""
         result = coefficients[:, self.dense_positions] @ self.dense
         result += coefficients[:, :1]
         if self.coded is not None:
-            result += (self.coded @ coefficients[:, self.coded_positions].T).T
+            result += self.coded.times(coefficients[:, self.coded_positions])
         return result
 
     def times_own(self, coefficients: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -98,7 +94,7 @@ class Block:
             result += coefficients[position].take(groups) * term
         if self.coded is not None:
             values, terms = self._coded_entries(None)
-            result += (coefficients[terms, groups[:, None]] * values).sum(axis=1)
+            result += (coefficients[terms, groups] * values).sum(axis=0)
         return result
 
     def sums(self, weights: np.ndarray) -> np.ndarray:
@@ -107,16 +103,8 @@ class Block:
         result[:, 0] = weights.sum(axis=1)
         result[:, self.dense_positions] = _inner_products(weights, self.dense)
         if self.coded is not None:
-            result[:, self.coded_positions] = self._coded_sums(weights)
+            result[:, self.coded_positions] = self.coded.sums(weights)
         return result
-
-    def _coded_sums(self, weights: np.ndarray) -> np.ndarray:
-        assert self.coded is not None
-        if self._groups > 1 or len(weights) > 2:
-            return weights @ self.coded
-        # A product of several sets would first transpose them, which here costs more than it saves.
-        by_term = self.coded.T
-        return np.array([by_term @ of_set for of_set in weights])
 
     def sums_by(self, groups: np.ndarray, count: int, weights: np.ndarray) -> sparse.csr_array:
         """Each term's weighted sum in each of `count` groups of rows: shape (groups, size)."""
@@ -128,7 +116,7 @@ class Block:
         if self.coded is None or self.coded_positions is None:
             return sums
         values, terms = self._coded_entries(weights)
-        return sums + sums_in_cells(values.ravel(), np.repeat(groups, terms.shape[1]), terms.ravel(), sums.shape)
+        return sums + sums_in_cells(values.ravel(), np.tile(groups, len(terms)), terms.ravel(), sums.shape)
 
     def full_sums_by(self, groups: np.ndarray, count: int, weights: np.ndarray | None) -> np.ndarray:
         """The same with its zeros: shape (size, groups)."""
@@ -136,7 +124,7 @@ class Block:
             sums: np.ndarray = np.zeros((self.size, count))
         else:
             values, terms = self._coded_entries(weights)
-            cells = terms * count + groups[:, None]
+            cells = terms * count + groups
             sums = (
                 np.bincount(cells.ravel(), values.ravel(), self.size * count)
                 .astype(float, copy=False)
@@ -161,11 +149,10 @@ class Block:
         return (members @ term for term in [ones, *self.dense])
 
     def _coded_entries(self, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's weighted values of coded terms, and their positions: both in the shape (rows, groups)."""
+        """Each row's weighted values of coded terms, and their positions: both in the shape (groups, rows)."""
         assert self.coded is not None and self.coded_positions is not None
-        shape = self.rows, self._groups
-        values, terms = self.coded.data.reshape(shape), self.coded_positions.take(self.coded.indices).reshape(shape)
-        return values if weights is None else values * weights[:, None], terms
+        values, terms = self.coded.entries()
+        return values if weights is None else values * weights, self.coded_positions.take(terms)
 
     def squares(self, weights: np.ndarray | None) -> np.ndarray:
         """The diagonal of `cross`."""
@@ -174,7 +161,7 @@ class Block:
         result[0] = self.rows if weights is None else weights.sum()
         result[self.dense_positions] = np.einsum("ij,ij->i", self.dense, weighted)
         if self.coded is not None:
-            result[self.coded_positions] = (np.ones(self.rows) if weights is None else weights) @ self.coded.power(2)
+            result[self.coded_positions] = self.coded.squares(np.ones(self.rows) if weights is None else weights)
         return result
 
     def cross(self, weights: np.ndarray | None, sums: np.ndarray | None = None) -> Any:
@@ -188,32 +175,11 @@ class Block:
         dense = self.dense if roots is None else self.dense * roots
         result[self.dense_positions[:, None], self.dense_positions] = dense @ dense.T
         if self.coded is not None and self.coded_positions is not None:
-            mixed, of_coded = (
-                self._cross_of_one_group(weights) if self._groups == 1 else self._coded_cross(dense, roots)
-            )
-            result[self.coded_positions[:, None], self.dense_positions] = mixed
-            result[self.dense_positions[:, None], self.coded_positions] = mixed.T
-            result[self.coded_positions[:, None], self.coded_positions] = of_coded
+            mixed = self.coded.sums(dense if roots is None else dense * roots)
+            result[self.dense_positions[:, None], self.coded_positions] = mixed
+            result[self.coded_positions[:, None], self.dense_positions] = mixed.T
+            result[self.coded_positions[:, None], self.coded_positions] = self.coded.cross(weights)
         return result
-
-    def _coded_cross(self, dense: np.ndarray, roots: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """The coded terms' products with the `dense` ones, which are times the weights' `roots`, and with their own."""
-        coded = self.coded
-        assert coded is not None
-        if roots is not None:
-            coded = sparse.csr_array(
-                (coded.data * np.repeat(roots, self._groups), coded.indices, coded.indptr), coded.shape
-            )
-        by_term = coded.T.tocsr()
-        return by_term @ dense.T, (by_term @ coded).toarray()
-
-    def _cross_of_one_group(self, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """The same where each row has one coded term, and so needs no transposing."""
-        assert self.coded is not None
-        codes, values, count = self.coded.indices, self.coded.data, self.coded.shape[1]
-        weighted = values if weights is None else values * weights
-        mixed = np.column_stack([*self._dense_sums_by(codes, count, weighted)])
-        return mixed[:, 1:], np.diag(self.coded.T @ weighted)
 
     def quadratic(self, form: Any) -> np.ndarray:
         """x' form x for each row x, at a cost that does not grow with the levels."""
@@ -221,10 +187,9 @@ class Block:
         doubled = form[others] * np.where(np.isin(np.arange(self.size), others), 1, 2)
         halves = self.times(doubled)
         result = halves[0] + (halves[1:] * self.dense).sum(axis=0)
-        if self.coded is None or self.coded_positions is None:
+        if self.coded is None:
             return result
-        terms = self.coded_positions[self.coded.indices.reshape(self.rows, self._groups).T]
-        values = self.coded.data.reshape(self.rows, self._groups).T.copy()
+        values, terms = self._coded_entries(None)
         for i in range(len(terms)):
             offsets = terms[i] * self.size
             for j in range(i + 1):
@@ -237,5 +202,5 @@ class Block:
         result[0] = 1
         result[self.dense_positions] = self.dense
         if self.coded is not None:
-            result[self.coded_positions] = self.coded.T.toarray()
+            result[self.coded_positions] = self.coded.full()
         return result

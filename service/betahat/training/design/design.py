@@ -13,13 +13,13 @@ from itertools import product
 from math import prod
 
 import numpy as np
-from scipy import sparse
 
 from betahat.errors import listing
 from betahat.models.terms import Factor, TermEvaluator, TermGroup, categories_of, name_of
 from betahat.models.variables import MISSING, Values, Variable, VariableLayout
 from betahat.training.design.absorbed_block import AbsorbedBlock
 from betahat.training.design.block import Block
+from betahat.training.design.coded import CodedTerms, Packing
 from betahat.training.design.features import Feature
 from betahat.training.design.levels import TermList, widest_lone_category
 
@@ -33,7 +33,7 @@ MOST_NAMED = 8
 class Design:
     """Each raw term has a position. Position 0 is the constant, and the model's own terms follow it."""
 
-    def __init__(self, variables: Sequence[Variable], features: list[Feature], absorbs: bool = False) -> None:
+    def __init__(self, variables: Sequence[Variable], features: list[Feature], rows: int, absorbs: bool) -> None:
         self.variables = variables
         self.features = features
         self.layout = layout = VariableLayout(variables)
@@ -62,6 +62,7 @@ class Design:
             span = self.spans[(Factor(widest),)]
             self.absorbed, self.level_span = widest, slice(span.start, span.stop)
             self._coded = [group for group in self._coded if group != (Factor(widest),)]
+        self._packing = self._packed(rows)
         self._computed = [group for group in raw if group not in placed]
         self._dense_positions = self.positions(plain + self._computed)
         self._coded_positions = self.positions(self._coded)
@@ -72,6 +73,13 @@ class Design:
         self.centres: dict[int, float] = {}
         # Each term's median in a few typical rows, and the width of their middle 80%.
         self.medians, self.typical_spreads = np.zeros((2, self.size))
+
+    def _packed(self, rows: int) -> Packing | None:
+        """It puts the coded groups in the order in which they are packed: dummies first, from the narrowest."""
+        with_numbers = {group for group in self._coded if len(categories_of(group, self.variables)) < len(group)}
+        self._coded = sorted(self._coded, key=lambda group: (group in with_numbers, len(self.spans[group])))
+        widths = [len(self.spans[group]) for group in self._coded]
+        return Packing(widths, len(widths) - len(with_numbers), rows) if widths else None
 
     def widths_of(self, group: TermGroup) -> list[int]:
         return [self.variables[category].width for category in categories_of(group, self.variables)]
@@ -193,7 +201,7 @@ class Design:
         shift = self.shift[self._dense_positions, None]
         if shift.any():
             dense = np.subtract(dense, shift, out=None if dense is values.numbers else dense)
-        coded = self._coded_terms(evaluator) if self._coded else None
+        coded = self._coded_terms(evaluator, self._packing) if self._packing else None
         fields = self.size, dense, self._dense_positions, coded, self._coded_positions
         if self.absorbed is None:
             return Block(*fields)
@@ -214,15 +222,6 @@ class Design:
             start += width
         return dense
 
-    def _coded_terms(self, evaluator: TermEvaluator) -> sparse.csr_array:
-        """Shape (rows, coded terms), with one entry in each row for each group."""
-        groups = len(self._coded)
-        values, columns = np.ones((evaluator.rows, groups)), np.empty((groups, evaluator.rows), np.int32)
-        start = 0
-        for place, group in enumerate(self._coded):
-            np.add(self._slots(evaluator, group), start, out=columns[place], casting="unsafe")
-            if isinstance(numbers := evaluator.product(group), np.ndarray):
-                values[:, place] = numbers
-            start += len(self.spans[group])
-        row_starts = np.arange(0, columns.size + 1, groups, dtype=np.int32)
-        return sparse.csr_array((values.ravel(), columns.T.ravel(), row_starts), (evaluator.rows, start))
+    def _coded_terms(self, evaluator: TermEvaluator, packing: Packing) -> CodedTerms:
+        slots = [self._slots(evaluator, group) for group in self._coded]
+        return packing.code(slots, [evaluator.product(group) for group in self._coded])

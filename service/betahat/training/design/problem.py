@@ -74,7 +74,7 @@ class TrainingProblem:
         self._triangles: dict[int, np.ndarray] = {}
 
         blocks = _by_block(rows)
-        design = Design(rows.variables, features, preparation.absorbs)
+        design = Design(rows.variables, features, len(rows.positions), preparation.absorbs)
         self.wide = design.absorbed is None and is_wide(design.size, int(np.count_nonzero(self.partition.trains)))
         if preparation.centres_powers and preparation.intercept and not preparation.limits and not self.wide:
             design = design.with_centres(centres_for(design, rows))

@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy import special
 
 from betahat.errors import Notice
 from betahat.families import AnyFamily
@@ -86,9 +85,12 @@ class TrainingRows:
     def _typical_offset(self) -> float:
         if self.offsets is None or self.family.is_least_squares:
             return 0.0
-        offsets = self.offsets[self.partition.trains]
-        is_exposure = self.family.link.name == "log"
-        return float(special.logsumexp(offsets) - np.log(len(offsets)) if is_exposure else offsets.mean())
+        offsets = self.offsets[self.partition.trains] if self.partition.has_holdout else self.offsets
+        if self.family.link.name != "log":
+            return float(offsets.mean())
+        # The log of the mean exposure. SciPy's `logsumexp` takes ten times as long.
+        largest = offsets.max()
+        return float(largest + np.log(np.exp(offsets - largest).mean()))
 
     def start(self, mean: float) -> np.ndarray:
         """Intercepts from which to fit a response that has this mean."""
