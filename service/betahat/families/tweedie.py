@@ -11,7 +11,13 @@ from betahat.families.links import LARGEST_EXPONENT, LOG, Link
 
 def safe_exp(values: np.ndarray) -> np.ndarray:
     """A trial step may go far. Its loss must then be huge, and not undefined, even when summed."""
-    return np.exp(np.minimum(values, LARGEST_EXPONENT / 2))
+    bounded = np.minimum(values, LARGEST_EXPONENT / 2, dtype=float)
+    return np.exp(bounded, out=bounded)
+
+
+def _y_log_y(y: np.ndarray) -> np.ndarray:
+    """It is 0 at 0, as SciPy's `xlogy` is, which takes several times as long."""
+    return y * np.log(np.maximum(y, np.finfo(float).tiny))
 
 
 class LogLinear(Family, frozen=True):
@@ -36,7 +42,7 @@ class Poisson(LogLinear, frozen=True, tag="poisson"):
         slopes -= y
         linear *= -y
         linear += slopes
-        linear += special.xlogy(y, y)
+        linear += _y_log_y(y)
         return linear[:, 0], slopes
 
     def curvatures(self, linear: np.ndarray, y: np.ndarray, directions: slice = slice(None)) -> np.ndarray:
@@ -46,7 +52,7 @@ class Poisson(LogLinear, frozen=True, tag="poisson"):
         return mean
 
     def likelihood_constants(self, y: np.ndarray, weights: np.ndarray | float) -> np.ndarray | float:
-        return -2 * weights * (special.xlogy(y, y) - y - special.gammaln(y + 1))
+        return -2 * weights * (_y_log_y(y) - y - special.gammaln(y + 1))
 
 
 def _quasi_criterion(deviance: np.ndarray, totals: Totals) -> np.ndarray:

@@ -35,14 +35,14 @@ class Penalty(NamedTuple):
         return float(self.l1 @ abs(w) + self.l2 @ (w * w) / 2)
 
     def clip(self, w: np.ndarray) -> np.ndarray:
-        return np.clip(w, self.lower, self.upper)
+        return np.minimum(np.maximum(w, self.lower), self.upper)
 
     def unmet(self, w: np.ndarray, slope: np.ndarray) -> np.ndarray:
         """The steepest slope that the L1 part and the bounds leave at `w`. It is zero at the optimum.
 
         `slope` is the gradient of all that is smooth.
         """
-        shrunk = np.sign(slope) * np.maximum(abs(slope) - self.l1, 0)
-        unmet = np.where(w == 0, shrunk, slope + self.l1 * np.sign(w))
-        blocked = ((w <= self.lower) & (unmet > 0)) | ((w >= self.upper) & (unmet < 0))
-        return np.where(blocked, 0, unmet)
+        # At zero the L1 part takes up as much of the slope as it can.
+        unmet = slope + np.where(w == 0, -np.minimum(np.maximum(slope, -self.l1), self.l1), np.copysign(self.l1, w))
+        unmet[np.where(unmet > 0, w <= self.lower, w >= self.upper)] = 0
+        return unmet

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from betahat.solvers.active_set import widen
+from betahat.solvers.continuation import better_of, extrapolated
 from betahat.solvers.factor import not_converged
 from betahat.solvers.newton import EXACT, Fitting, Point, Tolerance, minimise, visit
 from betahat.solvers.penalty import Penalty
@@ -122,14 +123,20 @@ class LikelihoodFits:
         units = [fit.unit.take(objective.positions) for fit, objective in zip(fits, objectives, strict=True)]
         strongest = [unit.scaled(fit.strengths[0]) for fit, unit in zip(fits, units, strict=True)]
         starts = self.starts([fit.fold for fit in fits], objectives, strongest)
+        # A guess saves Newton steps but takes a pass, which with many rows costs more than they do.
+        guesses = self.likelihood.subsample is None
 
         def follow(fit: PenalisedFits, objective: FoldObjective, unit: Penalty, point: Point) -> Fitting[np.ndarray]:
-            path = np.zeros((len(fit.strengths), *objective.free.shape))
-            for index, strength in enumerate(fit.strengths.tolist()):
+            path, strengths, solved = np.zeros((len(fit.strengths), *objective.free.shape)), fit.strengths.tolist(), []
+            for index, strength in enumerate(strengths):
                 tolerance = (
                     EXACT if exact else Tolerance(float(np.clip(1e-3 * strength / objective.scale, 1e-10, 1e-6)))
                 )
-                point = _converged((yield from minimise(objective, point, unit.scaled(strength), tolerance)))
+                penalty = unit.scaled(strength)
+                if guesses and (guess := extrapolated(strengths[: index + 1], solved, penalty)) is not None:
+                    point = yield from better_of(objective, point, guess, penalty)
+                point = _converged((yield from minimise(objective, point, penalty, tolerance)))
+                solved = [*solved[-2:], point.w]
                 path[index][objective.free] = point.w
                 self.problem.context.progress.reach(index / len(path))
             return _centred_over_classes(path, fit.unit)
