@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 
-import pyarrow as pa
-
 import betahat.workflows.train  # noqa: F401
+from betahat.errors import Unavailable
 from betahat.models.trees import BoostingUnavailable, import_lightgbm
+from betahat.workflows.rehearsal import rehearse
 
-# pyarrow imports pandas on its first conversion.
-pa.array([0.0]).to_numpy()
+# It needs a temporary folder, and jobs are only slower without it.
+with suppress(OSError, Unavailable):
+    rehearse()
 
 # Without an OpenMP runtime only boosting should fail.
 with suppress(BoostingUnavailable):
