@@ -7,6 +7,8 @@ import numpy as np
 
 from betahat.families.links import Link
 
+CACHED_ROWS = 1 << 15
+
 
 class Totals(NamedTuple):
     """Sums over a fit's rows that its likelihood needs beside the deviance."""
@@ -76,9 +78,14 @@ class Family(msgspec.Struct, frozen=True, tag_field="name"):
 
     def deviances(self, y: np.ndarray, means: np.ndarray) -> np.ndarray:
         """Each row's deviance, for a family with one output. It is NaN where the target is not allowed."""
-        with np.errstate(all="ignore"):
-            losses = self.losses_and_slopes(self.link.forward(means)[None, None].copy(), y.astype(float))[0][0]
-        return np.where(self.allows(y), 2 * losses, np.nan)
+        deviances = np.empty(len(y))
+        # Runs that stay in the processor's cache take a third of the time.
+        for run in (slice(start, start + CACHED_ROWS) for start in range(0, len(y), CACHED_ROWS)):
+            with np.errstate(all="ignore"):
+                linear = self.link.forward(means[run])[None, None].copy()
+                losses = self.losses_and_slopes(linear, y[run].astype(float))[0][0]
+            deviances[run] = np.where(self.allows(y[run]), 2 * losses, np.nan)
+        return deviances
 
     def information(self, linear: np.ndarray, y: np.ndarray, directions: slice = slice(None)) -> np.ndarray:
         """The expected `curvatures`, which standard errors are based on."""

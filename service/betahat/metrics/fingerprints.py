@@ -34,7 +34,9 @@ def fingerprints(scored: Scored) -> np.ndarray:
     if predicted.ndim == 2:
         predicted = predicted[np.arange(len(predicted)), scored.actual]
     rounded = np.ascontiguousarray(predicted, np.float64).view(np.uint64) >> np.uint64(UNSURE_BITS)
-    return rounded * np.uint64(0x9E3779B97F4A7C15) + (scored.actual + 0.0).astype(np.float64).view(np.uint64)
+    rounded *= np.uint64(0x9E3779B97F4A7C15)
+    rounded += np.add(scored.actual, 0.0, dtype=np.float64).view(np.uint64)
+    return rounded
 
 
 def share_seen(of_training: np.ndarray, of_rows: np.ndarray) -> float | None:

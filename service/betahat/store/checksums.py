@@ -1,11 +1,14 @@
 """Checksums that show whether a stored file still holds what was written."""
 
 import hashlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from zlib_ng import zlib_ng
 
 from betahat.settings import MIB
+from betahat.store.home import sync
 
 
 def model_checksum(file: Path) -> str:
@@ -22,6 +25,17 @@ def dataset_checksum(file: Path) -> str:
         while length := content.readinto(buffer):
             checksum = zlib_ng.crc32(buffer[:length], checksum)
     return f"{checksum:08x}"
+
+
+def synced_checksum(file: Path, checksum_of: Callable[[Path], str]) -> str:
+    """Write a file through to the disk, and compute its checksum while the disk is busy."""
+    if file.stat().st_size < MIB:
+        sync(file)
+        return checksum_of(file)
+    with ThreadPoolExecutor(1) as pool:
+        checksum = pool.submit(checksum_of, file)
+        sync(file)
+        return checksum.result()
 
 
 def stamp_of(file: Path) -> str:

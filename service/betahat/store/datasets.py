@@ -1,7 +1,6 @@
 """Datasets: a row and an Arrow file each."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
@@ -13,10 +12,10 @@ from sqlalchemy import Connection, Row, bindparam, delete, select, update
 
 from betahat.errors import Conflict, NotFound, Unavailable, listing, quote
 from betahat.names import is_id, is_name, new_id
-from betahat.store.checksums import dataset_checksum, stamp_of
+from betahat.store.checksums import dataset_checksum, stamp_of, synced_checksum
 from betahat.store.database import Database
 from betahat.store.faults import disk_faults
-from betahat.store.home import Home, sync
+from betahat.store.home import Home
 from betahat.store.paging import Order, Page, alphabetical, page_of
 from betahat.store.rows import (
     Retry,
@@ -94,7 +93,7 @@ class Datasets:
         }
         file = self._home.dataset_file(dataset_id)
         with disk_faults():
-            row["checksum"] = _sync_and_checksum(staged)
+            row["checksum"] = synced_checksum(staged, dataset_checksum)
         with self._home.publishing({staged: file}), self._database.write() as connection:
             if earlier := first_try(connection, datasets, retry):
                 self._home.remove(file)
@@ -184,14 +183,6 @@ class Datasets:
         # Reading must go on while nothing can be written. The file is then checked again at its next use.
         with suppress(Unavailable), self._database.write() as connection:
             connection.execute(update(datasets).where(datasets.c.id == dataset_id).values(values))
-
-
-def _sync_and_checksum(file: Path) -> str:
-    """Compute the checksum while the disk is busy with the sync, so that an upload takes no longer for it."""
-    with ThreadPoolExecutor(1) as pool:
-        checksum = pool.submit(dataset_checksum, file)
-        sync(file)
-        return checksum.result()
 
 
 def _refuse_if_ambiguous(connection: Connection, ref: str) -> None:

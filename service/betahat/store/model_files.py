@@ -12,9 +12,8 @@ import msgspec
 
 from betahat.errors import Unavailable
 from betahat.names import new_id
-from betahat.store.checksums import model_checksum
+from betahat.store.checksums import model_checksum, synced_checksum
 from betahat.store.faults import disk_faults
-from betahat.store.home import sync
 from betahat.store.model_search import searched_columns
 
 
@@ -75,8 +74,7 @@ def _write(values: dict[str, Any], file: Path) -> str:
     """Write a joblib file through to the disk, and return its checksum."""
     with disk_faults():
         joblib.dump(values, file)
-        sync(file)
-        return model_checksum(file)
+        return synced_checksum(file, model_checksum)
 
 
 def read_file(file: Path) -> bytes:

@@ -94,9 +94,11 @@ class Expressions:
 
     def pinned(self, default_columns: Sequence[str]) -> str | None:
         """The formula with its dots spelt out, if it has any and is then not too long to send."""
-        text, spelt_out = self._options.formula, f"({' + '.join(map(spelt, default_columns))})"
-        dots = _dots(self._sides[1]) if self._sides else []
-        if text is None or not dots or not default_columns or len(text) + len(dots) * len(spelt_out) > MOST_CHARACTERS:
+        text, dots = self._options.formula, _dots(self._sides[1]) if self._sides else []
+        if text is None or not dots or not default_columns:
+            return None
+        spelt_out = f"({' + '.join(map(spelt, default_columns))})"
+        if len(text) + len(dots) * len(spelt_out) > MOST_CHARACTERS:
             return None
         for place in sorted(dots, reverse=True):
             text = text[: place - 1] + spelt_out + text[place:]
