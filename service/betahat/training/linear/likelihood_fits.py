@@ -127,7 +127,8 @@ class LikelihoodFits:
         guesses = self.likelihood.subsample is None
 
         def follow(fit: PenalisedFits, objective: FoldObjective, unit: Penalty, point: Point) -> Fitting[np.ndarray]:
-            path, strengths, solved = np.zeros((len(fit.strengths), *objective.free.shape)), fit.strengths.tolist(), []
+            path, strengths = np.zeros((len(fit.strengths), *objective.free.shape)), fit.strengths.tolist()
+            solved: list[np.ndarray] = []
             for index, strength in enumerate(strengths):
                 tolerance = (
                     EXACT if exact else Tolerance(float(np.clip(1e-3 * strength / objective.scale, 1e-10, 1e-6)))
