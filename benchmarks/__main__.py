@@ -35,7 +35,7 @@ def main():
         for name in names:
             for row in JOBS[name](bench):
                 print(row, flush=True)
-                missed += [row.job] * row.missed
+                missed += [row.job] if row.missed else []
     sys.exit(f"\nShort of the target: {'; '.join(missed)}" if missed else 0)
 
 

@@ -3,7 +3,7 @@
 import json
 from functools import cache
 
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
 
 from benchmarks.data import columns_of, dense
 from benchmarks.harness import Row, duration, race
@@ -35,9 +35,9 @@ def stepwise_defaults(bench):
         # 0.1.0 cannot read some of these files, and has other defaults for columns and missing values.
         rows = bench.server.client.get(f"/datasets/{dataset}/rows?limit=100000", headers={"accept": "text/csv"})
         client = bench.first_release.client
-        same = {"features": [column["name"] for column in model["inputs"]], "missing": "impute"}
+        same = {"features": model["features"], "missing": "drop" if model["rows"]["dropped"] else "impute"}
         theirs, earlier = bench.train(upload(client, rows.content), "stepwise", 6, client, target=target, **same)
-        assert [step["feature"] for step in model["steps"]] == [step["feature"] for step in earlier["steps"]]
+        assert_equal(*([step["feature"] for step in fit["steps"]] for fit in (model, earlier)))
         yield race(f"Default `stepwise` on {name}", ours, {"0.1.0": theirs}, 10)
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import socket
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import numpy as np
@@ -213,4 +213,22 @@ def predict(bench):
         )
 
 
-JOBS = {"predict": predict}
+def drift_counting(bench):
+    """Two servers on one core, loaded in turn. The share is small beside the noise, so many short rounds are paired."""
+    x, y = dense(20_000, 60, classes=True)
+    columns, calls = columns_of(x.round(4)), []
+    with ExitStack() as servers:
+        for name, settings in (("counting", {}), ("not_counting", {"drift_days": 0})):
+            with on_core(0):
+                server = servers.enter_context(bench.start(name, **settings))
+            train(server.client, bench.upload(columns | {"y": y}, server.client), "logistic", name="numbers", cv=None)
+            row = {column: values[0] for column, values in columns.items()}
+            calls.append(Call(f"{server.url}/predict", {"model": "numbers", "rows": [row]}))
+        on, off = np.array([[call.load(bench.folder, 16, 1)[0] for call in calls] for _ in range(40)]).T
+    costs = np.log(off / on)
+    cost, error = np.expm1(costs.mean()), costs.std(ddof=1) / np.sqrt(len(costs))
+    ours = f"{cost:.1%} more time, with a standard error of {error:.1%}"
+    yield Row("Counting for drift, one row of 60 numbers", ours, target="5%", missed=cost > 0.05)
+
+
+JOBS = {job.__name__: job for job in (predict, drift_counting)}

@@ -108,7 +108,7 @@ def rows_note(drawn: Sequence[int], rows: int) -> str:
     """How many of a table's `rows` a chart draws, from the count for each of its columns."""
     fewest, most = min(drawn), max(drawn)
     note = counted(most, "row") if fewest == most else f"{fewest:,} to {most:,} rows a column"
-    return f"{note}." if fewest == rows else f"{note}; the rest of the {rows:,} have gaps."
+    return f"{note}." if fewest == rows else f"{note}; the rest of the {rows:,} have missing values."
 
 
 def setting(value: Any) -> str:

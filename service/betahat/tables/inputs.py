@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from betahat.tables.cells import FALSE, TRUE, Rules, as_text, convert, is_date, 
 from betahat.tables.formats import open_source
 from betahat.tables.formats.source import Reading, Source, TableSource
 from betahat.tables.kinds import choose_kind, words_as_missing
-from betahat.tables.levels import LevelMatcher
+from betahat.tables.levels import KnownLevels, LevelMatcher
 from betahat.tables.memory import release_free_memory
 from betahat.tables.numbers import PLAIN_NUMBER
 from betahat.tables.schema import ReadAs, ReadOptions
@@ -37,6 +38,10 @@ class Expected:
     levels: Collection[Any] = ()
     # Whether a numeric column ran from 0 to 1 in training, so that true and false can only mean those.
     zero_to_one: bool = False
+
+    @cached_property
+    def known_levels(self) -> KnownLevels:
+        return KnownLevels(self.levels)
 
 
 @dataclass
@@ -281,7 +286,7 @@ def read_column(
     name: str, cells: pa.ChunkedArray, expected: Expected, rules: Rules, place: Callable[[int], str]
 ) -> pa.ChunkedArray:
     if expected.kind == "categorical":
-        return LevelMatcher(expected.levels, rules).read(cells)
+        return LevelMatcher(expected.known_levels, rules).read(cells)
     chunks: list[pa.Array] = []
 
     def refuse(row: int, value: str) -> Invalid:

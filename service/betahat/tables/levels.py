@@ -96,9 +96,8 @@ def distinct_cells(blocks: Sequence[pa.Array], most_bytes: int) -> pa.Array | No
 class LevelMatcher:
     """Spells cells as the levels that a model knows, where only one can be meant. Other cells stay as they are."""
 
-    def __init__(self, levels: Collection[str], rules: Rules) -> None:
-        self.levels = levels if isinstance(levels, set | frozenset | dict) else set(levels)
-        self.rules = rules
+    def __init__(self, known: "KnownLevels", rules: Rules) -> None:
+        self.known, self.levels, self.rules = known, known.levels, rules
 
     def read(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """Text, or codes into a dictionary of text if the cells came so, with null for missing values."""
@@ -138,7 +137,7 @@ class LevelMatcher:
         meaning = _meaning(word)
         if word in self._markers or (isinstance(meaning, Decimal) and float(meaning) in self.rules.missing_numbers):
             return None
-        candidates = self._by_meaning.get(meaning, [])
+        candidates = self.known.by_meaning.get(meaning, [])
         if candidates and isinstance(meaning, Decimal):
             return min(candidates, key=len)
         return candidates[0] if len(candidates) == 1 else word
@@ -147,8 +146,15 @@ class LevelMatcher:
     def _markers(self) -> set[str]:
         return missing_markers(self.levels, self.rules.missing)
 
+
+class KnownLevels:
+    """A category's levels. What it works out of them is kept, since they can be many and requests small."""
+
+    def __init__(self, levels: Collection[str]) -> None:
+        self.levels = levels if isinstance(levels, set | frozenset | dict) else set(levels)
+
     @cached_property
-    def _by_meaning(self) -> dict[Decimal | str, list[str]]:
+    def by_meaning(self) -> dict[Decimal | str, list[str]]:
         groups = defaultdict(list)
         for level in self.levels:
             groups[_meaning(level)].append(level)

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from betahat.errors import Notice, listing, quote
 from betahat.tables.cells import MISSING, Rules, among, tidy
-from betahat.tables.levels import MOST_LEVELS, LevelMatcher, Levels, distinct_cells
+from betahat.tables.levels import MOST_LEVELS, KnownLevels, LevelMatcher, Levels, distinct_cells
 
 
 class MergedLevels:
@@ -63,7 +63,7 @@ class MergedLevels:
 
 def _levels_meant(written: pa.Array, stored: pa.Array, rules: Rules, most_bytes: int, keep_case: bool) -> pa.Array:
     """For each cell, a stored level, a new one, or null for a missing value."""
-    matched = LevelMatcher(stored.to_pylist(), rules).read(pa.chunked_array([written])).chunk(0)
+    matched = LevelMatcher(KnownLevels(stored.to_pylist()), rules).read(pa.chunked_array([written])).chunk(0)
     if keep_case:
         return pc.if_else(matched.is_valid(), written, matched)
     new = pc.if_else(pc.is_in(matched, stored), None, matched)
