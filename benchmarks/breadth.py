@@ -122,7 +122,7 @@ def growth(bench):
     ratio = times[1] / times[0]
     ours = f"{duration(times[0])} to {duration(times[1])}: {ratio:.1f} times"
     yield Row("Default lasso, from 500,000 x 100 to ten times the rows", ours, target="12 times", missed=ratio > 12)
-    idle, peak = set(bench.server.descendants()), 0
+    idle, peak = set(psutil.Process(bench.server.process.pid).children()), 0
     with ThreadPoolExecutor(1) as pool:
         training = pool.submit(train, bench.server.client, dataset, "lasso")
         while not training.done():

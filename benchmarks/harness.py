@@ -33,7 +33,8 @@ class Row:
 
     def __str__(self):
         ratio = "" if self.ratio is None else f"{self.ratio:.3g}x"
-        return f"| {self.job} | {self.ours} | {self.peer} | {ratio} | {self.target}{' **missed**' if self.missed else ''} |"
+        target = f"{self.target}, missed" if self.missed else self.target
+        return f"| {self.job} | {self.ours} | {self.peer} | {ratio} | {target} |"
 
 
 def duration(seconds):

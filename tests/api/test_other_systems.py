@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from tests.calls import FEATURES, answer, houses, refusal, train, try_train, upload
-from tests.server import eventually
+from tests.server import eventually, has_ended
 
 HOUSES = houses(60)
 
@@ -59,13 +59,11 @@ def test_a_server_that_never_forks_trains_and_cancels(start_server, tmp_path, mo
     model = train(server.client, line, "ols", cv=None)
     assert [row["estimate"] for row in model["coefficients"]] == pytest.approx([1, 2])
 
-    def trainings():
-        return [child for parent in psutil.Process(server.process.pid).children() for child in parent.children()]
-
-    eventually(lambda: not trainings(), "the first training's process to end")
     request = {"dataset": upload(server.client, HOUSES), "target": "y", "algorithm": "lasso", "bootstrap": 1000}
     job = answer(server.client.post("/train", json=request, headers={"Prefer": "respond-async"}), 202)
-    eventually(trainings, "the training's process to start")
+    eventually(lambda: answer(server.client.get(f"/jobs/{job['id']}"))["stage"], "the training to start")
+    [supervisor] = [child for child in psutil.Process(server.process.pid).children() if child.children()]
+    [training] = supervisor.children()
     assert answer(server.client.post(f"/jobs/{job['id']}/cancel"))["state"] == "cancelled"
-    eventually(lambda: not trainings(), "the cancelled training's process to end")
+    eventually(lambda: has_ended(training), "the cancelled training's process to end")
     assert server.stop() == 0

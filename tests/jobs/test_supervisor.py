@@ -140,3 +140,21 @@ def test_stopping_puts_a_running_job_back_in_the_queue(store, settings, tmp_path
         job_id, process = Queue(store, bell).hold(tmp_path / "gate")
     job = store.jobs.get(job_id)
     assert (job.state, job.attempts, has_ended(process)) == ("queued", 0, True)
+
+
+def test_the_next_job_takes_the_process_that_stands_ready_unless_that_has_died(queue, tmp_path):
+    def hold_and_finish(gate):
+        job_id, process = queue.hold(tmp_path / gate)
+        supervisor = process.parent()
+        (tmp_path / gate).touch()
+        queue.wait(job_id)
+        [spare] = eventually(lambda: set(supervisor.children()) - {process}, "a process to stand ready")
+        return process, spare
+
+    _, spare = hold_and_finish("first")
+    used, spare_after = hold_and_finish("second")
+    assert used == spare
+    spare_after.kill()
+    eventually(lambda: has_ended(spare_after), "the spare to end")
+    used, _ = hold_and_finish("third")
+    assert used != spare_after

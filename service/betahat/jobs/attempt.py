@@ -7,9 +7,8 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from betahat.errors import BetahatError, Unavailable
@@ -33,21 +32,45 @@ class ProgressReport(NamedTuple):
     fraction: float
 
 
+class JobProcess:
+    """A process that waits for one job. Starting it takes as long as a small training, so that can be done ahead."""
+
+    def __init__(self, store: Store, settings: Settings, train: Train) -> None:
+        self.messages, far_end = multiprocessing.Pipe()
+        context: Any = multiprocessing.get_context(START_METHOD)
+        self._process = context.Process(target=_run, args=(store, settings, train, far_end))
+        # Neither SQLite nor PostgreSQL allows a connection to cross a fork.
+        store.database.disconnect()
+        with far_end:
+            self._process.start()
+
+    def is_alive(self) -> bool:
+        return self._process.is_alive()
+
+    def exit_code(self) -> int | None:
+        self._process.join(1)
+        return self._process.exitcode
+
+    def end(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.messages.close()
+
+
 class Attempt:
-    def __init__(self, store: Store, settings: Settings, train: Train, claim: Claim) -> None:
+    """It takes over the process, and ends it if it cannot start."""
+
+    def __init__(self, store: Store, process: JobProcess, claim: Claim) -> None:
         self.claim = claim
         self.progress = ProgressReport(None, 0)
         self._started = time.monotonic()
+        self._process, self._messages = process, process.messages
         with ExitStack() as cleanup:
+            cleanup.callback(process.end)
             workspace = cleanup.enter_context(store.home.workspace())
-            self._messages, sender = multiprocessing.Pipe(duplex=False)
-            cleanup.enter_context(self._messages)
-            context: Any = multiprocessing.get_context(START_METHOD)
-            self._process = context.Process(target=_run, args=(store, settings, train, claim, workspace, sender))
-            # Neither SQLite nor PostgreSQL allows a connection to cross a fork.
-            store.database.disconnect()
-            with sender:
-                self._process.start()
+            # If the process has died, `receive` says so.
+            with suppress(ConnectionError):
+                self._messages.send((claim, workspace))
             self._cleanup = cleanup.pop_all()
 
     @property
@@ -64,16 +87,15 @@ class Attempt:
         try:
             message = self._messages.recv()
         except (EOFError, OSError):
-            self._process.join(1)
-            return _crash(self._process.exitcode)
+            return _crash(self._process.exit_code())
         if isinstance(message, ProgressReport):
             self.progress = message
             return None
         return message
 
     def end(self) -> None:
-        self._process.kill()
-        self._process.join()
+        # The process must be gone before its workspace is.
+        self._process.end()
         self._cleanup.close()
 
 
@@ -104,12 +126,13 @@ class _Reporter:
             self._sender.send(message)
 
 
-def _run(store: Store, settings: Settings, train: Train, claim: Claim, workspace: Path, sender: Connection) -> None:
+def _run(store: Store, settings: Settings, train: Train, supervisor: Connection) -> None:
     end_with_parent()
     tune_memory()
     configure_logs(settings.log_level)
+    claim, workspace = supervisor.recv()
     os.nice(NICENESS)
-    reporter = _Reporter(sender)
+    reporter = _Reporter(supervisor)
     try:
         with disk_faults():
             reporter.send(stage(train(store, settings, claim.payload, reporter), workspace))

@@ -23,7 +23,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from betahat.errors import BetahatError, Invalid, Unavailable
-from betahat.jobs.attempt import Attempt, AttemptResult, Train
+from betahat.jobs.attempt import Attempt, AttemptResult, JobProcess, Train
 from betahat.jobs.notifier import POLL_SECONDS, JobNotifier
 from betahat.logs import configure_logs, log
 from betahat.settings import Settings
@@ -33,6 +33,8 @@ from betahat.store.jobs import Claim, LeaseLost
 
 HOUSEKEEPING_SECONDS = 60
 RESTART_SECONDS = 1
+# One training is usually followed by another, so for this long after each a process stands ready.
+SPARE_SECONDS = 300
 # While any slot holds a job younger than this, the queue is moving and needs no trials.
 LONG_JOB_SECONDS = 1
 TRIAL_SECONDS = 5
@@ -90,6 +92,8 @@ class Supervisor:
         self._attempts: list[Attempt] = []
         # The one of `_attempts` that runs ahead of its turn, without a slot.
         self._trial: Attempt | None = None
+        self._spare: JobProcess | None = None
+        self._spare_wanted_until = 0.0
         self._waiters: dict[socket.socket, str] = {}
         self._renewal_due = 0.0
         self._housekeeping_due = 0.0
@@ -108,6 +112,8 @@ class Supervisor:
             with self._surviving_faults():
                 self._handle(ready)
                 self._fault = None
+        if self._spare:
+            self._spare.end()
         for attempt in self._attempts:
             attempt.end()
             with self._surviving_faults(), suppress(LeaseLost):
@@ -142,6 +148,24 @@ class Supervisor:
         if check_queue:
             self._fill_slots()
             self._start_trial_if_held_up()
+            self._keep_spare()
+
+    def _keep_spare(self) -> None:
+        is_wanted = time.monotonic() < self._spare_wanted_until
+        if self._spare and not is_wanted:
+            self._spare.end()
+            self._spare = None
+        elif is_wanted and not self._spare and not self._attempts:
+            with suppress(OSError):
+                self._spare = JobProcess(self._store, self._settings, self._train)
+
+    def _take_process(self) -> JobProcess:
+        spare, self._spare = self._spare, None
+        if spare and spare.is_alive():
+            return spare
+        if spare:
+            spare.end()
+        return JobProcess(self._store, self._settings, self._train)
 
     def _has_free_slot(self) -> bool:
         in_slots = [attempt for attempt in self._attempts if attempt is not self._trial]
@@ -183,7 +207,7 @@ class Supervisor:
     def _start(self, claim: Claim) -> Attempt | None:
         try:
             with disk_faults():
-                attempt = Attempt(self._store, self._settings, self._train, claim)
+                attempt = Attempt(self._store, self._take_process(), claim)
         except Unavailable as error:
             self._record(claim, error)
             return None
@@ -217,6 +241,7 @@ class Supervisor:
         if attempt is self._trial:
             self._trial = None
         attempt.end()
+        self._spare_wanted_until = time.monotonic() + SPARE_SECONDS
 
     def _renew_leases(self) -> None:
         for attempt in list(self._attempts):
