@@ -127,10 +127,12 @@ def test_intervals_covariance_and_influence_are_those_of_the_dummies(client, is_
     found = predict(
         client, through_a_bundle(client, model), rows, interval=0.9, interval_of="mean", on_unknown="average"
     )
-    means = expected.get_prediction(np.vstack([x[:5], np.r_[1, 1, x[:, 2:].mean(axis=0)]]))
+    means = expected.get_prediction(x[:5])
     margins = means.se_mean * stats.t.ppf(0.95, WEEKS - 1 if is_clustered else expected.df_resid)
     intervals = means.predicted_mean[:, None] + np.outer(margins, [-1, 1])
-    assert_allclose(np.column_stack([found["lower"], found["upper"]]), intervals, rtol=1e-7)
+    assert_allclose(np.column_stack([found["lower"][:5], found["upper"][:5]]), intervals, rtol=1e-7)
+    assert found["predictions"][5] == pytest.approx(np.r_[1, 1, x[:, 2:].mean(axis=0)] @ expected.params)
+    assert (found["lower"][5], found["upper"][5]) == (None, None)
 
     covariance = expected.cov_params().to_numpy().copy()
     if is_clustered:

@@ -27,6 +27,14 @@ def assert_kept(old, new, where):
         assert new == (pytest.approx(old, rel=1e-9) if isinstance(old, float) else old), where
 
 
+def without_false_intervals(old):
+    """0.1.0 gave too narrow an interval for a row whose missing input was averaged. Such a row now has none."""
+    if not isinstance(old, dict) or "lower" not in old:
+        return old
+    averaged = HOUSES[["age", "town"]][: len(old["lower"])].isna().any(axis=1)
+    return old | {end: np.where(averaged, None, old[end]).tolist() for end in ("lower", "upper")}
+
+
 @pytest.mark.parametrize("answers", BACKUPS, ids=lambda file: file.stem)
 def test_a_restored_backup_answers_as_before_and_runs_its_queue(answers, start_server, tmp_path, database_url):
     backup = answers.with_suffix(".tar.gz")
@@ -36,7 +44,7 @@ def test_a_restored_backup_answers_as_before_and_runs_its_queue(answers, start_s
     for stored in map(json.loads, answers.read_text().splitlines()):
         response = client.request(**stored["call"])
         assert response.is_success, response.text
-        assert_kept(stored["answer"], response.json(), stored["call"]["url"])
+        assert_kept(without_false_intervals(stored["answer"]), response.json(), stored["call"]["url"])
 
     eventually(lambda: client.get("/models/queued").is_success, "the queued job's model")
     rows = HOUSES.dropna(subset="town")
