@@ -2,15 +2,29 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-cluster test-wheel bench lint format constraints
+.PHONY: run test test-faults test-clients test-cluster test-wheel bench lint format constraints
 
 # Serve on 127.0.0.1:8000. Options go in ARGS: make run ARGS="--port 9000".
 run: .venv/run.installed
 	$(BIN)/betahat serve $(ARGS)
 
-# Everything that needs neither PostgreSQL nor Dask.
+# Tests that start many servers of their own, to kill them, starve them or fuzz them.
+OF_FAULTS := tests/jobs $(patsubst %,tests/api/test_%.py,busy_server crashes full_disk jobs openapi operating other_systems)
+OF_CLIENTS := tests/browser tests/clients
+# Where Python is told to write no bytecode, each of the tests' servers would compile the package again.
+PYTEST := $(BIN)/python -m compileall -q service && $(BIN)/pytest -n 2 --dist loadfile
+
+# Reading, fitting, serving and storing, against outside answers and real servers.
 test: .venv/dev.installed
-	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/cluster --ignore tests/wheel $(ARGS)
+	$(PYTEST) $(addprefix --ignore ,tests/cluster tests/wheel $(OF_FAULTS) $(OF_CLIENTS)) $(ARGS)
+
+# Crashes, full disks, overload, stops and Schemathesis.
+test-faults: .venv/dev.installed
+	$(PYTEST) $(OF_FAULTS) $(ARGS)
+
+# The workbench, reports and Swagger UI in Chromium, and other languages' clients.
+test-clients: .venv/dev.installed
+	$(PYTEST) $(OF_CLIENTS) $(ARGS)
 
 # Replicas and Dask, then the store, job and API tests again on PostgreSQL.
 test-cluster: .venv/cluster.installed
