@@ -70,7 +70,7 @@ def calls_on(bench, rows):
         ),
         "/drift of a dataset": (f"/models/{model}/drift?dataset={dataset}", None),
         **{f"/{end}": (f"/models/{model}/{end}", None) for end in [*OF_A_MODEL, "export/bundle"]},
-        "Importing a bundle": ("/models", bundle),
+        "Importing a bundle": ("/models?name=imported", bundle),
     }
     for name, (path, body) in calls.items():
         yield name, bench.time(path, body, patience=0.5)[0]

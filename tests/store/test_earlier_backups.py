@@ -32,7 +32,8 @@ def without_false_intervals(old):
     if not isinstance(old, dict) or "lower" not in old:
         return old
     averaged = HOUSES[["age", "town"]][: len(old["lower"])].isna().any(axis=1)
-    return old | {end: np.where(averaged, None, old[end]).tolist() for end in ("lower", "upper")}
+    bounds = {end: np.where(averaged, None, old[end]).tolist() for end in ("lower", "upper")}
+    return old | bounds | {"warnings": [*old["warnings"], {"code": "no_interval"}]}
 
 
 @pytest.mark.parametrize("answers", BACKUPS, ids=lambda file: file.stem)
