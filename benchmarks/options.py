@@ -77,6 +77,8 @@ def calls_on(bench, rows):
 
 
 def options(bench):
+    # The first training of a new server waits for it to load its libraries.
+    bench.train("wine", "ols", 1e-9, target="quality")
     small, large, larger = (dict(calls_on(bench, rows)) for rows in SIZES)
     for name in small:
         times = ", ".join(duration(of_size[name]) for of_size in (small, large, larger))

@@ -79,9 +79,11 @@ def _are_plainly_distinct(hashes: np.ndarray) -> bool:
 
 def _sizes(hashes: np.ndarray, repeats: np.ndarray | None) -> np.ndarray:
     """The rows that have each distinct hash."""
+    counts = np.unique(hashes, return_counts=True)[1]
     if repeats is None:
-        return np.unique(hashes, return_counts=True)[1].astype(float)
-    return np.bincount(np.unique(hashes, return_inverse=True)[1], repeats)
+        return counts.astype(float)
+    # Placing each row takes ten times as long as counting them, and is needless if all differ.
+    return repeats if len(counts) == len(hashes) else np.bincount(np.unique(hashes, return_inverse=True)[1], repeats)
 
 
 def _pairs(sizes: np.ndarray) -> float:
