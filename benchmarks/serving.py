@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+import time
 from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
@@ -15,6 +16,10 @@ from numpy.testing import assert_allclose
 
 from benchmarks.data import columns_of, dense, with_categories
 from benchmarks.harness import PEERS, Row, as_arrow, environment
+from betahat.serving.cache import ModelCache
+from betahat.serving.traffic import SAVE_SECONDS
+from betahat.settings import Settings
+from betahat.store import Store
 from tests.calls import answer, train
 from tests.server import eventually
 
@@ -228,7 +233,26 @@ def drift_counting(bench):
     costs = np.log(off / on)
     cost, error = np.expm1(costs.mean()), costs.std(ddof=1) / np.sqrt(len(costs))
     ours = f"{cost:.1%} more time, with a standard error of {error:.1%}"
-    yield Row("Counting for drift, one row of 60 numbers", ours, target="5%", missed=cost > 0.05)
+    yield Row(
+        "Counting for drift, one row of 60 numbers: servers with and without", ours, target="5%", missed=cost > 0.05
+    )
+    share = counting_seconds(bench.folder / "counting", row, int(on.max() * SAVE_SECONDS)) / SAVE_SECONDS
+    yield Row("The same, by the counter's own time", f"{share:.1%} of a full core", target="5%", missed=share > 0.05)
+
+
+def counting_seconds(home, row, requests):
+    """The processor time of setting aside, binning and storing one interval's requests: the median of nine."""
+    settings = Settings(home=home)
+    models = ModelCache(Store(settings), settings)
+    scorer, times = models.get("numbers"), []
+    records = scorer.records.read(json.dumps([row]))
+    for _ in range(9):
+        started = time.process_time()
+        for _ in range(requests):
+            models.traffic.add_records(scorer, records)
+        models.traffic.save()
+        times.append(time.process_time() - started)
+    return np.median(times)
 
 
 JOBS = {job.__name__: job for job in (predict, drift_counting)}
