@@ -151,7 +151,8 @@ class CodedTerms:
             table = np.bincount(pairs.ravel(), products.ravel(), (stop - start) * packing.cells)
             table, summing = table.reshape(stop - start, -1), packing.summing[place]
             with_later_cells[packing.terms_of(pack)] = table if summing is None else summing @ table
-        between = packing.to_terms @ with_later_cells.T
+        cells_are_terms = len(packing.packs) == len(packing.widths)
+        between = with_later_cells if cells_are_terms else packing.to_terms @ with_later_cells.T
         within += between
         within += between.T
         return within
