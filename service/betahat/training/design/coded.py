@@ -140,7 +140,8 @@ class CodedTerms:
         weighted = values if weights is None else values * weights
         of_cells = np.bincount(cells.ravel(), (weighted * values).ravel(), packing.cells)
         cell_of_pair, place_of_pair = packing.pairs_within_cells
-        within = np.bincount(place_of_pair, of_cells[cell_of_pair], packing.terms**2).reshape(packing.terms, -1)
+        within: np.ndarray = np.bincount(place_of_pair, of_cells[cell_of_pair], packing.terms**2)
+        within = within.reshape(packing.terms, -1)
         if len(packing.packs) == 1:
             return within
         with_later_cells = np.zeros((packing.terms, packing.cells))
