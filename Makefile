@@ -8,8 +8,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 run: .venv/run.installed
 	$(BIN)/betahat serve $(ARGS)
 
-# Tests that start many servers of their own, to kill them, starve them or fuzz them.
-OF_FAULTS := tests/jobs $(patsubst %,tests/api/test_%.py,busy_server crashes full_disk jobs openapi operating other_systems)
+# Tests that start many servers of their own, to kill, starve, fuzz or upgrade them, or to try their guards.
+API_FAULTS := busy_server crashes full_disk guard jobs keys openapi operating other_systems sign_in
+OF_FAULTS := tests/jobs tests/homes $(API_FAULTS:%=tests/api/test_%.py)
 OF_CLIENTS := tests/browser tests/clients
 # Where Python is told to write no bytecode, each of the tests' servers would compile the package again.
 PYTEST := $(BIN)/python -m compileall -q service && $(BIN)/pytest -n 2 --dist loadfile
@@ -18,7 +19,7 @@ PYTEST := $(BIN)/python -m compileall -q service && $(BIN)/pytest -n 2 --dist lo
 test: .venv/dev.installed
 	$(PYTEST) $(addprefix --ignore ,tests/cluster tests/wheel $(OF_FAULTS) $(OF_CLIENTS)) $(ARGS)
 
-# Crashes, full disks, overload, stops and Schemathesis.
+# Crashes, full disks, overload, stops, keys, earlier homes and Schemathesis.
 test-faults: .venv/dev.installed
 	$(PYTEST) $(OF_FAULTS) $(ARGS)
 
