@@ -5,7 +5,7 @@ import lzma
 import resource
 import zipfile
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +95,39 @@ def test_sas_transport_keeps_last_rows_with_blank_text(load, tmp_path):
     assert load(transport).values == {"x": [1, 2, 3, 4], "note": ["eight ch", None, None, None]}
 
 
+@pytest.mark.parametrize("version", [114, 118])
+def test_stata_values_may_share_a_label_or_have_none(load, version):
+    frame = pd.DataFrame({"vote": [1, 8, 9, 2, None], "age": [30.5, 41, 99, 52, 63]})
+    labels = {"vote": {1: "yes", 2: "no", 8: "unsure", 9: "unsure"}, "age": {99: "refused"}}
+    loaded = load(written(frame.to_stata, write_index=False, version=version, value_labels=labels))
+    assert loaded.values == {"vote": ["yes", "unsure", "unsure", "no", None], "age": [30.5, 41, None, 52, 63]}
+
+
+def test_sas_transport_dates_are_dates(load, tmp_path):
+    frame = pd.DataFrame({"day": [date(2024, 1, 5), date(1950, 1, 1), None], "at": [datetime(2024, 1, 5, 1, 2, 3)] * 3})
+    pyreadstat.write_xport(frame, transport := tmp_path / "t.xpt", file_format_version=5)
+    assert load(transport).values == {"day": ["2024-01-05", "1950-01-01", None], "at": ["2024-01-05T01:02:03"] * 3}
+
+
+def test_a_zip_file_that_is_empty_or_packed_by_deflate64_is_refused_as_such(load):
+    with pytest.raises(Invalid, match="archive is empty"):
+        load(archive({}))
+    packed = bytearray(archive({"t.csv": CSV}))
+    packed[8] = packed[packed.index(b"PK\x01\x02") + 10] = 9  # the method, in both of the file's headers
+    with pytest.raises(Invalid, match="Deflate64"):
+        load(bytes(packed))
+
+
+@pytest.mark.parametrize("time", ["13:00 AM", "10:00+99:00", "10:00+01:75"])
+def test_a_time_that_no_clock_shows_is_refused(load, time):
+    with pytest.raises(Invalid, match="not a date"):
+        load(f"at,n\n2024-01-05 {time},1\n")
+
+
+def test_arff_keeps_what_looks_like_a_character_reference(load):
+    assert load(ARFF.replace(b"sand", b"a&#55296;")).values["soil"] == ["clay", "a&#55296;", "clay"]
+
+
 def test_arff_quotes_and_comments_may_come_in_any_row(load):
     content = r"""@relation plots
 @attribute "plot size" real % in acres
@@ -134,6 +167,9 @@ def test_libsvm_has_zeros_where_an_index_is_absent(load):
         (b"SQLite format 3\0", "an SQLite database"),
         (b"%PDF-1.7", "a PDF document"),
         (ARFF + b"2,sand,{5}\n", "line 9 has more values"),
+        (b"@relation r\n@attribute a real\n@attribute b real\n@data\n1\t2\n3\t4\t5\n", "line 6 has more values"),
+        (ARFF + b"2\n", "fewer values"),
+        (ARFF + b"2,'wet sand'\n", "wet sand"),
         (ARFF.replace(b"{clay,sand}", b"string"), "String attributes"),
     ],
     ids=short,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -93,10 +94,8 @@ def short_years(dates: pa.Array, yearfirst: bool) -> set[int]:
 
 def to_dates(text: pa.Array, dayfirst: bool, yearfirst: bool = False) -> pa.Array:
     """Timestamps, in UTC where there is an offset, with null for any cell that is no real date."""
-    try:
+    with suppress(pa.ArrowInvalid):
         return text.cast(pa.timestamp("us"))
-    except pa.ArrowInvalid:
-        pass
     stamps = np.zeros(len(text), np.int64)
     found = np.zeros(len(text), bool)
     for spelling in day_spellings(yearfirst) + PERIODS:
@@ -151,6 +150,7 @@ def _assemble(parts: pa.StructArray, swap: bool) -> tuple[np.ndarray, np.ndarray
     hour, minute, second = number("hour"), number("minute"), number("second")
     real = (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
     real &= (hour < 24) & (minute < 60) & (second < 61)
+    real &= (number("zone_hour") < 24) & (number("zone_minute") < 60) & ~(equals("half", "am") & (hour > 12))
     hour = np.where(equals("half", ""), hour, hour % 12 + np.where(equals("half", "pm"), 12, 0))
     offset = (number("zone_hour") * 60 + number("zone_minute")) * np.where(equals("sign", "-"), -1, 1)
     clock = np.rint(((hour * 60 + minute - offset) * 60 + second) * 1e6).astype(np.int64)

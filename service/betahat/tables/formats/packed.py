@@ -25,7 +25,7 @@ SIGNATURES: dict[Compression, bytes] = {
     "gzip": rb"\x1f\x8b",
     "bzip2": rb"BZh[1-9]1AY&SY",
     "xz": rb"\xfd7zXZ\x00",
-    "zip": rb"PK\x03\x04",
+    "zip": rb"PK\x03\x04|PK\x05\x06",
 }
 OPENERS: dict[Compression, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
 # A zip with one of these parts is a workbook or another office document, and not an archive.
@@ -70,7 +70,7 @@ class Body:
             except DAMAGE as error:
                 if not self.compression:
                     raise
-                raise self._damaged() from error
+                raise self._damaged(error) from error
             yield b""
 
     def whole(self) -> pa.Buffer:
@@ -103,7 +103,7 @@ class Body:
             with zipfile.ZipFile(pa.BufferReader(self._mapped())) as archive:
                 names = archive.namelist()
         except DAMAGE as error:
-            raise self._damaged() from error
+            raise self._damaged(error) from error
         if OFFICE_PARTS.intersection(names):
             return None
         files = [name for name in names if not name.endswith("/") and not PurePosixPath(name).name.startswith(".")]
@@ -125,7 +125,10 @@ class Body:
             self.reading.warnings.append(Notice(code="other_members", message=message))
         return tables[0]
 
-    def _damaged(self) -> Invalid:
+    def _damaged(self, error: Exception) -> Invalid:
+        if isinstance(error, NotImplementedError):
+            detail = "The zip file uses a method that cannot be unpacked, such as the Deflate64 of Windows."
+            return Invalid("unreadable_file", f"{detail} Compress the table with gzip, or send it as it is.")
         locked = ", or locked by a password" if self.compression == "zip" else ""
         detail = f"The {self.compression} file is damaged or cut off{locked}. Send it again, or send its table."
         return Invalid("unreadable_file", detail)

@@ -6,16 +6,17 @@ Each is read whole by a library, which is imported only when such a file comes.
 import math
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from io import BytesIO, StringIO
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from betahat.errors import Invalid
-from betahat.tables.cells import text_of
+from betahat.tables.cells import as_text, is_number
 from betahat.tables.formats.source import Reading, Source, TableSource
 from betahat.tables.formats.text import Text
 from betahat.tables.schema import ReadAs
@@ -24,20 +25,34 @@ BYTES_A_NUMBER = 8
 # pandas reads the zero of a SAS transport file as the smallest number that the format has.
 TRANSPORT_ZERO = 16.0**-65
 TRANSPORT_CARD_BYTES = 80
+SAS_EPOCH = "1960-01-01"
 TRANSPORT_MEMBER = b"HEADER RECORD*******MEMBER  HEADER RECORD!!!!!!!"
 # A comment, or a name or value in quotes.
 ARFF_TOKEN = re.compile(r"""(?<![^\s,{])(?:%.*|(['"])((?:\\.|\1\1|(?!\1)[^\\\n])*+)\1(?![^\s,{}]))""")
 ARFF_DATE = re.compile(r"(?im)^([ \t]*@attribute\s+\S+\s+date)\b[ \t]*(.*)")
+PADDED_COMMA = re.compile(r"(?<![ \t])[ \t]*+,[ \t]*+")
 ARFF_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 # What the libraries raise for a file that is not as its format says.
-DAMAGE = (ValueError, LookupError, ArithmeticError, TypeError, OSError, RuntimeError, StopIteration, struct.error)
+DAMAGE = (
+    ValueError,
+    LookupError,
+    ArithmeticError,
+    TypeError,
+    OSError,
+    RuntimeError,
+    StopIteration,
+    struct.error,
+    AttributeError,
+    AssertionError,
+    MemoryError,
+)
 
 
 @contextmanager
 def _refusing_damage(format_name: str) -> Iterator[None]:
     try:
         yield
-    except (*DAMAGE, AttributeError, AssertionError, MemoryError) as error:
+    except DAMAGE as error:
         reason = str(error).strip().partition("\n")[0][:200] or "it ends too soon"
         detail = f"The {format_name} file cannot be read ({reason}). Save its table as CSV, and send that."
         raise Invalid("unreadable_file", detail) from error
@@ -50,9 +65,14 @@ def read_arff(text: Text, reading: Reading) -> Source:
     with _refusing_damage("ARFF"):
         if re.search(r"^[ \t]*\{", document, re.MULTILINE):
             raise ValueError("its rows are sparse")
-        rows, attributes = loadarff(StringIO(document))
+        try:
+            rows, attributes = loadarff(StringIO(document))
+        except IndexError as error:
+            raise ValueError("a row has fewer values than there are attributes") from error
+        except ValueError as error:
+            raise ValueError(_with_letters(str(error))) from error
         # SciPy drops whatever follows a row's last attribute, such as its weight.
-        too_long = rf"(?m)^(?![ \t]*@)(?:[^,\n]*+,){{{len(attributes.names())}}}[^,\s]"
+        too_long = rf"(?m)^[ \t]*+(?!@)(?:[^,\t\n]*+[,\t]){{{len(attributes.names())}}}[^,\s]"
         if row := re.search(too_long, document):
             line = document.count("\n", 0, row.start()) + 1
             raise ValueError(f"line {line} has more values than there are attributes")
@@ -72,14 +92,16 @@ def _without_quotes(document: str) -> str:
         if not (mark := token[1]):
             return ""
         text = re.sub(rf"\\(.)|{mark}{mark}", lambda pair: ARFF_ESCAPES.get(pair[1], pair[1] or mark), token[2])
-        return re.sub(r"""[\s,'"{}@&]""", lambda found: f"&#{ord(found[0]):03};", text)
+        return re.sub(r"""[\s,'"{}@]""", lambda found: f"&#{ord(found[0]):03};", text)
 
     def with_date_format(date: re.Match[str]) -> str:
         # Java quotes the literal letters of a format, and ARFF's default is ISO 8601.
         return f"{date[1]} {date[2].replace('&#039;', '') or 'yyyy-MM-ddTHH:mm:ss'}"
 
-    document = ARFF_TOKEN.sub(unquote, re.sub(r"\r\n?", "\n", document))
-    document = ARFF_DATE.sub(with_date_format, re.sub(r"(?<![ \t])[ \t]*+,[ \t]*+", ",", document))
+    document = re.sub(r"\r\n?", "\n", document).replace("&", "&#038;")
+    document = ARFF_TOKEN.sub(unquote, document)
+    document = PADDED_COMMA.sub(",", document)
+    document = ARFF_DATE.sub(with_date_format, document)
     return document.encode("ascii", "xmlcharrefreplace").decode()
 
 
@@ -96,7 +118,7 @@ def _arff_column(values: np.ndarray) -> pa.Array:
 
 
 def _with_letters(text: str) -> str:
-    return re.sub("&#([0-9]{3,6});", lambda reference: chr(int(reference[1])), text)
+    return re.sub("&#([0-9]{3,7});", lambda reference: chr(int(reference[1])), text)
 
 
 def read_libsvm(text: Text, reading: Reading) -> Source:
@@ -121,9 +143,27 @@ def read_stata(data: pa.Buffer, reading: Reading) -> Source:
     import pandas as pd
 
     reading.check_document(data.size)
-    with _refusing_damage("Stata"):
-        table = _frame_as_table(pd.read_stata(BytesIO(data)))
-    return TableSource(table, ReadAs(format="stata"), reading)
+    # pandas would apply the value labels itself, but refuses one that several values share.
+    with _refusing_damage("Stata"), pd.read_stata(BytesIO(data), convert_categoricals=False, iterator=True) as file:
+        table = _frame_as_table(file.read())
+        label_sets = file.value_labels()
+        columns = [
+            _labelled(values, label_sets.get(set_name, {}))
+            for values, set_name in zip(table.columns, file._lbllist, strict=True)
+        ]
+    return TableSource(pa.table(columns, names=table.column_names), ReadAs(format="stata"), reading)
+
+
+def _labelled(values: pa.ChunkedArray, labels: Mapping[int, str]) -> pa.ChunkedArray:
+    """Each value as its label, or else as its own text.
+
+    Stata may label only some values, such as 99 for "refused", so the usual rules choose the column's kind.
+    """
+    if not labels or not is_number(values.type):
+        return values
+    places = pc.index_in(values.cast(pa.float64()), pa.array(map(float, labels), pa.float64()))
+    words = pa.array([label or None for label in labels.values()], pa.string())
+    return pc.coalesce(words.take(places), as_text(values.combine_chunks()))
 
 
 def read_sas(data: pa.Buffer, reading: Reading) -> Source:
@@ -153,8 +193,22 @@ def read_sas_transport(data: pa.Buffer, reading: Reading) -> Source:
         if content.count(TRANSPORT_MEMBER) > 1:
             raise ValueError("it holds several tables")
         file.nobs = _transport_rows(content, file.record_start, file.record_length)
-        table = _frame_as_table(file.read().replace(TRANSPORT_ZERO, 0.0))
-    return TableSource(table, ReadAs(format="sas"), reading)
+        frame = file.read().replace(TRANSPORT_ZERO, 0.0)
+        # pandas converts dates only in SAS's own files.
+        for name, field in zip(frame.columns, file.fields, strict=True):
+            if field["ntype"] == "numeric" and (unit := _unit_of_time(field["nform"].decode())):
+                frame[name] = pd.to_datetime(frame[name], unit=unit, origin=SAS_EPOCH)
+        table = _frame_as_table(frame)
+    return TableSource(table, ReadAs(format="sas", encoding=encoding), reading)
+
+
+def _unit_of_time(sas_format: str) -> str | None:
+    """Whether a column of this display format counts days or seconds, if it holds dates."""
+    from pandas.io.sas.sas_constants import sas_date_formats, sas_datetime_formats
+
+    if sas_format.upper() in sas_date_formats:
+        return "D"
+    return "s" if sas_format.upper() in sas_datetime_formats else None
 
 
 def _transport_rows(content: bytes, start: int, row_bytes: int) -> int:
@@ -164,13 +218,4 @@ def _transport_rows(content: bytes, start: int, row_bytes: int) -> int:
 
 
 def _frame_as_table(frame: Any) -> pa.Table:
-    return pa.table([_series_as_array(series) for _, series in frame.items()], names=list(frame.columns))
-
-
-def _series_as_array(series: Any) -> pa.Array:
-    if series.dtype != "category":
-        return pa.array(series, from_pandas=True)
-    # Stata may label only some values, such as 99 for "refused", so the usual rules choose the column's kind.
-    labels = pa.array([text_of(label) for label in series.cat.categories.tolist()], pa.string())
-    codes = series.cat.codes.to_numpy()
-    return labels.take(pa.array(codes, mask=codes < 0))
+    return pa.table([pa.array(series, from_pandas=True) for _, series in frame.items()], names=list(frame.columns))
