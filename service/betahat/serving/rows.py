@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from betahat.errors import Invalid, did_you_mean, listing, quote
+from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
 from betahat.settings import Settings
 from betahat.store.datasets import StoredDataset
 from betahat.tables.inputs import Expected, Inputs, read_cells, read_inputs, read_stored_inputs
@@ -75,8 +75,14 @@ def places_in(columns: list[str], names: Mapping[str, Any]) -> dict[str, int]:
     return {name: places[found[name]] for name in names}
 
 
-def typed_table(cells: dict[str, list[Any]], rows: int, expected: Mapping[str, Expected], read_as: ReadAs) -> pa.Table:
-    arrays = {name: read_cells(name, cells[name], wanted, read_as) for name, wanted in expected.items()}
+def typed_table(
+    cells: dict[str, list[Any]],
+    rows: int,
+    expected: Mapping[str, Expected],
+    read_as: ReadAs,
+    warnings: list[Notice] | None = None,
+) -> pa.Table:
+    arrays = {name: read_cells(name, cells[name], wanted, read_as, warnings) for name, wanted in expected.items()}
     # A model with no inputs still needs the number of rows.
     return pa.table(arrays or {"": pa.nulls(rows)})
 

@@ -83,7 +83,8 @@ class CellSource(Source):
             cells[weights] = [row.get(weights) for row in self._rows]
         kept = {name: cells[name] for name in keep}
         _refuse_nested(kept)
-        return Rows(typed_table(cells, length, expected, scorer.read_as), length, kept)
+        warnings: list[Notice] = []
+        return Rows(typed_table(cells, length, expected, scorer.read_as, warnings), length, kept, warnings)
 
 
 def _refuse_nested(kept: Mapping[str, list[Any]]) -> None:

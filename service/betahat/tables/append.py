@@ -20,9 +20,9 @@ from betahat.tables.inputs import Expected, read_column, reading_like, settle_co
 from betahat.tables.merged_levels import MergedLevels
 from betahat.tables.read import info_of, level_bytes_each, spare_columns
 from betahat.tables.schema import Column, ReadAs, ReadOptions, TableInfo
-from betahat.tables.signs import warn_of_changed_signs
+from betahat.tables.signs import warn_of_lost_signs
 from betahat.tables.staging import in_blocks, stage, write_blocks
-from betahat.tables.stored import StoredTable
+from betahat.tables.stored import StoredTable, in_stored_form
 from betahat.tables.totals import refuse_totals
 
 
@@ -43,7 +43,7 @@ def append_table(
     unread = [name for name in expected if added.schema.field(name).type != pa.float64()]
     rules = settle_column_rules({name: pa.chunked_array(added.chunks(name)) for name in unread}, expected, file)
     levels = _merge_levels(base, added, rules, file)
-    warn_of_changed_signs(base_info.read_as, file.read_as, partial(_has_values, added), file.reading.warnings)
+    warn_of_lost_signs(base_info.read_as, file.read_as, partial(_has_values, added), file.reading.warnings)
 
     def batches() -> Iterator[pa.RecordBatch]:
         names = list(expected)
@@ -60,7 +60,7 @@ def append_table(
             return cells
         column = pa.chunked_array([cells])
         values = read_column(name, column, expected[name], rules[name], lambda row: file.place(start + row)).chunk(0)
-        return pa.array(values.to_numpy(zero_copy_only=False)) if expected[name].kind == "numeric" else values
+        return in_stored_form(values)
 
     # The staged blocks outlive their file's name, through the memory map.
     destination.unlink()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,11 @@ from betahat.tables.levels import KnownLevels, LevelMatcher
 from betahat.tables.memory import release_free_memory
 from betahat.tables.numbers import PLAIN_NUMBER
 from betahat.tables.schema import ReadAs, ReadOptions
-from betahat.tables.signs import record_signs
+from betahat.tables.signs import record_signs, warn_of_mixed_signs, with_earlier_signs
 from betahat.tables.stored import Kind, StoredTable
 from betahat.tables.survey import SAMPLE, Survey, settle_dayfirst, settle_decimal, settle_yearfirst
 from betahat.tables.years import ambiguous_year, warn_of_future_years
 
-NONE = type(None)
 MANY_INPUTS = 10_000
 
 
@@ -135,9 +135,11 @@ def settle_column_rules(
     return {name: replace(rules, missing_words=marked[name].some_words) if name in marked else rules for name in raw}
 
 
-def read_cells(name: str, cells: Sequence[object], expected: Expected, trained_as: ReadAs) -> pa.Array:
-    """One column of values from JSON, typed as `read_inputs` types it."""
-    types = set(map(type, cells)) - {NONE}
+def read_cells(
+    name: str, cells: Sequence[object], expected: Expected, trained_as: ReadAs, warnings: list[Notice] | None = None
+) -> pa.Array:
+    """One column of values from JSON, typed as `read_inputs` types it. Its warnings are added to `warnings`."""
+    types = set(map(type, cells)) - {NoneType}
     if not types <= {bool, int, float, str}:
         row = next(row for row, cell in enumerate(cells) if not isinstance(cell, bool | int | float | str | None))
         raise Invalid("invalid_value", f"Column {quote(name)} has a list or an object at {_row(row)}. Send one value.")
@@ -166,7 +168,7 @@ def read_cells(name: str, cells: Sequence[object], expected: Expected, trained_a
     read_as, surveys = ReadAs(format="json"), _survey({name: column}, {name: expected}, options, trained_as)
     _refuse_doubtful_years(surveys, trained_as)
     _refuse_mixed_percent([name], surveys, read_as, trained_as)
-    rules = _settle(surveys, {name: expected}, options, read_as, trained_as, [])
+    rules = _settle(surveys, {name: expected}, options, read_as, trained_as, [] if warnings is None else warnings)
     return read_column(name, column, expected, rules, _row).chunk(0)
 
 
@@ -249,7 +251,9 @@ def _settle(
     if options.dayfirst is None:
         read_as.dayfirst = settle_dayfirst(of_kind("datetime"), trained_as.dayfirst)
     read_as.missing = options.missing or None
-    record_signs({name: survey.signs for name, survey in surveys.items()}, read_as, warnings)
+    signs = {name: survey.signs for name, survey in surveys.items()}
+    record_signs(signs, read_as)
+    warn_of_mixed_signs(with_earlier_signs(signs, trained_as), warnings)
     return Rules.of(read_as, trained_as.missing_words)
 
 

@@ -19,9 +19,9 @@ from betahat.tables.kinds import choose_kind, warn_of_numbers_as_text, words_as_
 from betahat.tables.levels import Levels
 from betahat.tables.parallel import ordered_map
 from betahat.tables.schema import Column, ReadOptions, TableInfo
-from betahat.tables.signs import record_signs
+from betahat.tables.signs import record_signs, warn_of_mixed_signs
 from betahat.tables.staging import stage, write_blocks
-from betahat.tables.stored import Kind, StoredTable, kind_of
+from betahat.tables.stored import Kind, StoredTable, in_stored_form, kind_of
 from betahat.tables.survey import SAMPLE, Survey, guess_dayfirst, settle_dayfirst, settle_decimal, settle_yearfirst
 from betahat.tables.totals import refuse_totals
 from betahat.tables.years import warn_of_future_years
@@ -138,7 +138,9 @@ def _settle_rules(file: Source, numbers: dict[str, Survey], dates: dict[str, Sur
     # A column that is given a kind may have more words than a survey lists. The first is then refused by name.
     with_few_words = {name: survey for name, survey in (numbers | dates).items() if len(survey.some_words) < SAMPLE}
     read_as.missing_words = words_as_missing(with_few_words, warnings) or None
-    record_signs({name: survey.signs for name, survey in numbers.items()}, read_as, warnings)
+    signs = {name: survey.signs for name, survey in numbers.items()}
+    record_signs(signs, read_as)
+    warn_of_mixed_signs(signs, warnings)
     read_as.decimal = options.decimal or settle_decimal(numbers, read_as, None, warnings)
     read_as.yearfirst = settle_yearfirst(dates, options, None, warnings)
     warn_of_future_years({name: survey.years for name, survey in dates.items()}, warnings)
@@ -164,8 +166,7 @@ def _convert(file: Source, name: str, kind: Kind, rules: Rules, cells: pa.Array,
             remedy += " If that row belongs to the header, set `header_rows=2`."
         return wrong_value(name, file.place(start + row), value, kind, remedy)
 
-    values = convert(cells, kind, rules, refuse)
-    return pa.array(values.to_numpy(zero_copy_only=False)) if kind == "numeric" else values
+    return in_stored_form(convert(cells, kind, rules, refuse))
 
 
 def _finish_block(table: StoredTable, names: list[str], converters: dict[str, Converter], index: int) -> pa.RecordBatch:

@@ -6,20 +6,23 @@ from betahat.errors import Notice, listing
 from betahat.tables.schema import ReadAs
 
 
-def record_signs(signs: Mapping[str, set[str]], read_as: ReadAs, warnings: list[Notice]) -> None:
+def record_signs(signs: Mapping[str, set[str]], read_as: ReadAs) -> None:
     """`signs` has each column's, with "" for a bare number."""
     read_as.percent = [name for name, found in signs.items() if "%" in found] or None
     read_as.currencies = {name: sorted(own) for name, found in signs.items() if (own := found - {"", "%"})} or None
-    _warn_if_mixed(signs, warnings)
 
 
-def warn_of_changed_signs(
-    base: ReadAs, added: ReadAs, has_values: Callable[[str], bool], warnings: list[Notice]
-) -> None:
-    """Warn where appended rows are in other units than the dataset's. `has_values` is asked of the new rows."""
-    before, now = _recorded(base), _recorded(added)
-    changed = [name for name in before | now if before.get(name) != now.get(name) and has_values(name)]
-    _warn_if_mixed({name: before.get(name, {""}) | now.get(name, {""}) for name in changed}, warnings)
+def with_earlier_signs(signs: Mapping[str, set[str]], earlier: ReadAs) -> dict[str, set[str]]:
+    """The columns of later rows that have a sign, each with the signs that it had in the earlier file too."""
+    before = _recorded(earlier)
+    return {name: found | before.get(name, {""}) for name, found in signs.items() if found - {""}}
+
+
+def warn_of_lost_signs(base: ReadAs, added: ReadAs, has_values: Callable[[str], bool], warnings: list[Notice]) -> None:
+    """Warn where appended rows have bare numbers in a column of percentages. `has_values` is asked of the new rows."""
+    signed = _recorded(added)
+    bare = [name for name in base.percent or () if name not in signed and has_values(name)]
+    warn_of_mixed_signs({name: {"%", ""} for name in bare}, warnings)
 
 
 def _recorded(read_as: ReadAs) -> dict[str, set[str]]:
@@ -29,7 +32,7 @@ def _recorded(read_as: ReadAs) -> dict[str, set[str]]:
     return signs
 
 
-def _warn_if_mixed(signs: Mapping[str, set[str]], warnings: list[Notice]) -> None:
+def warn_of_mixed_signs(signs: Mapping[str, set[str]], warnings: list[Notice]) -> None:
     # A bare number beside $15 is in dollars, but beside 15% it may be a fraction.
     mixed = {name: found for name, found in signs.items() if len(found if "%" in found else found - {""}) > 1}
     if mixed:

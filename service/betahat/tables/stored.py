@@ -41,6 +41,11 @@ def as_numbers(column: pa.Array) -> np.ndarray:
     return column.to_numpy(zero_copy_only=False)
 
 
+def in_stored_form(values: pa.Array) -> pa.Array:
+    """Numbers with NaN in place of null. Values of other kinds are stored as they are."""
+    return pa.array(as_numbers(values)) if pa.types.is_floating(values.type) else values
+
+
 class StoredTable:
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -238,9 +238,10 @@ def settle_yearfirst(
     for name, survey in doubtful.items():
         if survey.years.seem_first and options.dayfirst is None and survey.dayfirst_of_series is None:
             raise ambiguous_year(name, survey.years)
+    example = next(iter(doubtful.values())).years.example
     message = (
-        f"The dates in {listing(doubtful)}, such as {quote(next(iter(doubtful.values())).years.example)}, were read "
-        "with the year last. If it comes first, set `yearfirst=true`."
+        f"The dates in {listing(doubtful)}, such as {quote(example)}, were read "
+        "with the year last. If it comes first, write dates as 2024-01-31 or, for a file, set `yearfirst=true`."
     )
     warnings.append(Notice(code="guessed_year", message=message, columns=list(doubtful)))
     return False

@@ -156,8 +156,9 @@ class RowFinder:
     def of_json(self, rows: list, columns: list[str] | None) -> EvaluatedRows:
         expected = self._expected(columns or (rows[0] if isinstance(rows[0], dict) else ()))
         cells = json_columns(rows, columns, expected)
-        table = typed_table(cells, len(rows), expected, self._scorer.read_as)
-        return self._warned_if_seen(self._scored(table, "rows"))
+        warnings: list[Notice] = []
+        evaluated = self._scored(typed_table(cells, len(rows), expected, self._scorer.read_as, warnings), "rows")
+        return self._warned_if_seen(replace(evaluated, warnings=[*warnings, *evaluated.warnings]))
 
     def _expected(self, available: Collection[str]) -> dict[str, Expected]:
         model = self._scorer.model
