@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from betahat.errors import BetahatError
 from betahat.names import key_fingerprint
+from betahat.processes import tune_memory
 
 if TYPE_CHECKING:
     from betahat.settings import Settings
@@ -70,6 +71,8 @@ def _settings(overrides: dict[str, Any]) -> "Settings":
 
 
 def _serve(**overrides: Any) -> None:
+    # Before the imports, whose objects live for good and are not worth collecting among.
+    tune_memory()
     from betahat.server import serve
 
     serve(_settings(overrides))

@@ -19,15 +19,14 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from betahat.errors import Unavailable
+from betahat.jobs.launch import supervising
 from betahat.jobs.notifier import JobNotifier
-from betahat.jobs.supervisor import supervising
 from betahat.logs import configure_logs, log
 from betahat.processes import START_METHOD, end_with_parent, tune_memory
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.home import Home
 from betahat.workflows.ingest import load_samples
-from betahat.workflows.train import train
 
 KEY_FILE = "api-key"
 PRELOAD = ["betahat.workflows.preload"]
@@ -42,10 +41,16 @@ def serve(settings: Settings) -> None:
         listener = stack.enter_context(_listen(settings))
         # Migrating and reading the samples load libraries that an idle server should not keep in memory.
         with ProcessPoolExecutor(1, get_context(START_METHOD), initializer=end_with_parent) as apart:
-            apart.submit(_prepare_home, settings).result()
+            preparing = apart.submit(_prepare_home, settings)
+            # This import takes about as long as a new home does, so the two go side by side.
+            from betahat.workflows.train import train
+
+            preparing.result()
         home = Home(settings.home)
         settings = with_a_key_if_needed(settings, home, listener.getsockname()[0])
-        notifier = None if settings.role == "api" else stack.enter_context(supervising(settings, train, PRELOAD))
+        notifier = None
+        if settings.role != "api":
+            notifier = stack.enter_context(supervising(settings, train, PRELOAD, START_METHOD, withheld=[listener]))
         metrics_folder = stack.enter_context(home.workspace()) if settings.workers > 1 else None
         _run_api(settings, listener, partial(_start_worker, settings, notifier, metrics_folder))
 

@@ -6,8 +6,8 @@ import psutil
 import pytest
 
 from betahat.errors import BetahatError, Conflict, Invalid, Unavailable
+from betahat.jobs.launch import supervising
 from betahat.jobs.notifier import POLL_SECONDS
-from betahat.jobs.supervisor import supervising
 from betahat.jobs.waiting import model_of
 from betahat.settings import Settings
 from betahat.store import Store

@@ -66,8 +66,11 @@ class Attempt:
         self._started = time.monotonic()
         self._process, self._messages = process, process.messages
         with ExitStack() as cleanup:
-            cleanup.callback(process.end)
-            workspace = cleanup.enter_context(store.home.workspace())
+            try:
+                workspace = cleanup.enter_context(store.home.workspace())
+            finally:
+                # Last in, first out: the process must be gone before its workspace is.
+                cleanup.callback(process.end)
             # If the process has died, `receive` says so.
             with suppress(ConnectionError):
                 self._messages.send((claim, workspace))
@@ -94,8 +97,6 @@ class Attempt:
         return message
 
     def end(self) -> None:
-        # The process must be gone before its workspace is.
-        self._process.end()
         self._cleanup.close()
 
 

@@ -11,28 +11,23 @@ go to the newest job first, which is why a backlog of long jobs does not delay a
 
 import gc
 import logging
-import multiprocessing
-import signal
 import socket
-import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from betahat.errors import BetahatError, Invalid, Unavailable
 from betahat.jobs.attempt import Attempt, AttemptResult, JobProcess, Train
 from betahat.jobs.notifier import POLL_SECONDS, JobNotifier
-from betahat.logs import configure_logs, log
+from betahat.logs import log
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.faults import disk_faults
 from betahat.store.jobs import Claim, LeaseLost
 
 HOUSEKEEPING_SECONDS = 60
-RESTART_SECONDS = 1
 # One training is usually followed by another, so for this long after each a process stands ready.
 SPARE_SECONDS = 300
 # While any slot holds a job younger than this, the queue is moving and needs no trials.
@@ -42,52 +37,11 @@ TRIAL_SECONDS = 5
 WAIT_BEFORE_TRIAL_SECONDS = 2 * POLL_SECONDS
 
 
-@contextmanager
-def supervising(settings: Settings, train: Train, preload: Sequence[str]) -> Iterator[JobNotifier]:
-    """Run jobs for the length of the block. A supervisor that dies is replaced."""
-    notifier = JobNotifier()
-    # The supervisor stops when this pipe closes, which it also does if this process is killed.
-    lifeline, our_end = multiprocessing.Pipe(duplex=False)
-
-    def keep_running() -> None:
-        while True:
-            process = multiprocessing.get_context("spawn").Process(
-                target=_supervise, args=(settings, train, preload, notifier, lifeline)
-            )
-            process.start()
-            process.join()
-            if lifeline.poll(RESTART_SECONDS):
-                return
-            log(logging.ERROR, "supervisor_restarted", exit_code=process.exitcode)
-
-    keeper = threading.Thread(target=keep_running)
-    keeper.start()
-    try:
-        yield notifier
-    finally:
-        our_end.close()
-        keeper.join()
-        lifeline.close()
-        notifier.close()
-
-
-def _supervise(
-    settings: Settings, train: Train, preload: Sequence[str], notifier: JobNotifier, lifeline: Connection
-) -> None:
-    # Terminals and service managers signal the whole group, but jobs must go on while requests drain.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.SIG_IGN)
-    configure_logs(settings.log_level)
-    for module in preload:
-        import_module(module)
-    Supervisor(settings, train, notifier).run(lifeline)
-
-
 class Supervisor:
     def __init__(self, settings: Settings, train: Train, notifier: JobNotifier) -> None:
         self._settings = settings
         self._train = train
-        self._bell = notifier
+        self._notifier = notifier
         self._store = Store(settings)
         self._attempts: list[Attempt] = []
         # The one of `_attempts` that runs ahead of its turn, without a slot.
@@ -105,7 +59,7 @@ class Supervisor:
         # Collecting in a child would touch, and so copy, every page that it shares with this process.
         gc.freeze()
         while True:
-            sources: list[Any] = [lifeline, self._bell, *self._attempts, *self._waiters]
+            sources: list[Any] = [lifeline, self._notifier, *self._attempts, *self._waiters]
             ready = wait(sources, max(0, self._renewal_due - time.monotonic()))
             if lifeline in ready:
                 break
@@ -126,8 +80,8 @@ class Supervisor:
         # A report of progress is no reason to look at the queue.
         check_queue = False
         for source in ready:
-            if source is self._bell:
-                job_id, waiters = self._bell.hear()
+            if source is self._notifier:
+                job_id, waiters = self._notifier.hear()
                 self._waiters |= dict.fromkeys(waiters, job_id)
                 check_queue = True
             elif isinstance(source, Attempt):

@@ -5,6 +5,7 @@ from contextlib import suppress
 import betahat.workflows.train  # noqa: F401
 from betahat.errors import Unavailable
 from betahat.models.trees import BoostingUnavailable, import_lightgbm
+from betahat.tables.memory import release_free_memory
 from betahat.workflows.rehearsal import rehearse
 
 # It needs a temporary folder, and jobs are only slower without it.
@@ -14,3 +15,5 @@ with suppress(OSError, Unavailable):
 # Without an OpenMP runtime only boosting should fail.
 with suppress(BoostingUnavailable):
     import_lightgbm()
+
+release_free_memory()
