@@ -12,9 +12,8 @@ from betahat.settings import Settings
 from betahat.tables.read import read_table
 from betahat.tables.schema import ReadOptions
 from betahat.tables.stored import StoredTable
-from betahat.training.context import Context, Progress
-from betahat.training.requests import REQUEST
-from betahat.training.train import Dataset, train
+from betahat.training.train import Dataset
+from betahat.workflows.rehearsal import train_here
 
 SETTINGS = Settings(threads=1)
 
@@ -39,8 +38,7 @@ def stored(table):
 
 def fit(table, algorithm, target="y", **options):
     dataset = table if isinstance(table, Dataset) else stored(table)
-    request = REQUEST.validate_python({"dataset": dataset.id, "algorithm": algorithm, "target": target, **options})
-    return Fitted(train(dataset, request, None, Context(SETTINGS, Progress.silent())))
+    return Fitted(train_here(dataset, algorithm=algorithm, target=target, **options))
 
 
 def column(model, field="estimate"):

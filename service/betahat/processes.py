@@ -7,6 +7,12 @@ import os
 import platform
 import sys
 import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 # A forked process starts with its parent's libraries loaded. On macOS it can crash in the system's own, which NumPy's
 # linear algebra and PostgreSQL's client call, so there a process starts afresh.
@@ -23,6 +29,13 @@ def end_with_parent() -> None:
             os._exit(1)
 
         threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def in_another_process(call: Callable[..., Result], *args: Any) -> Iterator[Future[Result]]:
+    """Make a call while the block runs, in a process that takes the call's libraries and memory with it."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context(START_METHOD), initializer=end_with_parent) as pool:
+        yield pool.submit(call, *args)
 
 
 def tune_memory() -> None:

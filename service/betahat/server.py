@@ -7,29 +7,26 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from ipaddress import ip_address
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
-
-import uvicorn
-from uvicorn.supervisors import Multiprocess
 
 from betahat.errors import Unavailable
 from betahat.jobs.launch import supervising
 from betahat.jobs.notifier import JobNotifier
 from betahat.logs import configure_logs, log
-from betahat.processes import START_METHOD, end_with_parent, tune_memory
+from betahat.processes import START_METHOD, end_with_parent, in_another_process, tune_memory
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.home import Home
+from betahat.tables.memory import release_free_memory
 from betahat.workflows.ingest import load_samples
 
 KEY_FILE = "api-key"
-PRELOAD = ["betahat.workflows.preload"]
+# A job that is spawned inherits nothing from its supervisor.
+PRELOAD = ["betahat.workflows.preload"] if START_METHOD == "fork" else []
 
 
 def serve(settings: Settings) -> None:
@@ -40,8 +37,7 @@ def serve(settings: Settings) -> None:
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(settings))
         # Migrating and reading the samples load libraries that an idle server should not keep in memory.
-        with ProcessPoolExecutor(1, get_context(START_METHOD), initializer=end_with_parent) as apart:
-            preparing = apart.submit(_prepare_home, settings)
+        with in_another_process(_prepare_home, settings) as preparing:
             # This import takes about as long as a new home does, so the two go side by side.
             from betahat.workflows.train import train
 
@@ -91,6 +87,10 @@ def with_a_key_if_needed(settings: Settings, home: Home, address: str) -> Settin
 
 
 def _run_api(settings: Settings, listener: socket.socket, start_worker: Callable[[], Any]) -> None:
+    # Imported here so that the supervisor, which has been forked by now, does without it.
+    import uvicorn
+    from uvicorn.supervisors import Multiprocess
+
     config = uvicorn.Config(
         start_worker,
         factory=True,
@@ -126,6 +126,7 @@ def _start_worker(settings: Settings, notifier: JobNotifier | None, metrics_fold
     tune_memory()
     configure_logs(settings.log_level)
     app = create_app(settings, notifier, metrics_folder)
+    release_free_memory()
     # What exists now lives for good; leaving it out keeps each collection, and so each pause, short.
     gc.freeze()
     # A thread that reads an upload holds the interpreter this long while a prediction waits for it.

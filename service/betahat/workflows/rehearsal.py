@@ -6,11 +6,12 @@ the jobs has done already, no job does again, which is a sixth of a small traini
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from betahat.models.artifact import to_artifact
+from betahat.processes import in_another_process
 from betahat.settings import Settings
 from betahat.store.model_files import NewModel, stage
 from betahat.tables.read import read_table
@@ -18,27 +19,27 @@ from betahat.tables.schema import ReadOptions
 from betahat.tables.stored import StoredTable
 from betahat.training.context import Context, Progress
 from betahat.training.requests import REQUEST
-from betahat.training.train import Dataset, train
+from betahat.training.train import Dataset, Trained, train
 
-ROWS = 60
+# No thread may be left running in a process that forks.
+ONE_THREAD = Settings.model_construct(threads=1)
+
+_CSV = "x,g,y,z\n" + "".join(f"{row * 7 % 11 / 4},{'abc'[row % 3]},{row * 5 % 13 / 2},{row % 2}\n" for row in range(60))
 
 
 def rehearse() -> None:
-    # No thread may be left running in a process that forks.
-    settings = Settings.model_construct(threads=1)
-    rows, content = np.arange(ROWS), pa.BufferOutputStream()
-    table = pa.table(
-        {"x": rows * 7 % 11 / 4, "g": ["a", "b", "c"] * (ROWS // 3), "y": rows * 5 % 13 / 2, "z": rows % 2}
-    )
-    with pa.ipc.new_stream(content, table.schema) as writer:
-        writer.write_table(table)
     with TemporaryDirectory() as folder:
         file = Path(folder, "table.arrow")
-        info = read_table(content.getvalue(), file, ReadOptions(), settings)
-        dataset = Dataset("", info, StoredTable(file))
+        # No job reads a file, so the reader's memory should not stay with this process.
+        with in_another_process(read_table, pa.py_buffer(_CSV.encode()), file, ReadOptions(), ONE_THREAD) as reading:
+            dataset = Dataset("rehearsal", reading.result(), StoredTable(file))
         for algorithm, target in (("ols", "y"), ("logistic", "z")):
-            request = REQUEST.validate_python({"dataset": "rehearsal", "algorithm": algorithm, "target": target})
-            model, row_results, description = train(dataset, request, None, Context(settings, Progress.silent()))
-            stage(
-                NewModel(None, "", description, description, to_artifact(model), to_artifact(row_results)), file.parent
-            )
+            model, row_results, description = train_here(dataset, algorithm=algorithm, target=target)
+            new_model = NewModel(None, "", description, description, to_artifact(model), to_artifact(row_results))
+            stage(new_model, file.parent)
+
+
+def train_here(dataset: Dataset, **fields: Any) -> Trained:
+    """Train on this thread, with no job and no store. `fields` are those of a request to /train."""
+    request = REQUEST.validate_python({"dataset": dataset.id, **fields})
+    return train(dataset, request, None, Context(ONE_THREAD, Progress.silent()))
