@@ -92,7 +92,10 @@ class Select(Options):
     """How to choose among the candidates. Ties go to the simpler model."""
 
     by: By | None = None
-    """`cv` by default, or `aic` for stepwise and best subset. `p_value` is for stepwise."""
+    """`cv` by default, or `aic` for stepwise and best subset unless there is a group or sampling weights.
+
+    `p_value` is for stepwise.
+    """
     metric: Metric | None = None
     """For `cv` and `holdout`: `mse` by default, `log_loss` for probabilities, or `deviance` with a `family`."""
     rule: SelectionRule = "best"

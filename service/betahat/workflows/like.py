@@ -21,6 +21,8 @@ Fields = dict[str, Any]
 
 # Several algorithms have these, but each with a scale or choices of its own.
 NOT_TRANSFERABLE = ("alpha", "l1_ratio", "penalty", "select")
+# A request takes one of these, so either overrides both.
+SET_THE_THRESHOLD = ("threshold", "costs")
 
 OPTIONS_OF: dict[str, type[TrainOptions]] = {
     algorithm: options
@@ -83,6 +85,8 @@ def request_like(store: Store, settings: Settings, request: Likeness) -> Fields:
         inherited = _without(inherited, ("formula",)) | next((r for r in tried if "formula" not in r), tried[0])
     if given.keys() & {"formula", "target", "features"}:
         inherited.pop("formula", None)
+    if any(given.get(name) is not None for name in SET_THE_THRESHOLD):
+        inherited = _without(inherited, SET_THE_THRESHOLD)
 
     if given.get("formula"):
         inherited = _without(inherited, SAID_BY_A_FORMULA)

@@ -100,9 +100,10 @@ def _of_numbers(plan: ColumnPlan, table: StoredTable, wants_glm: bool) -> Iterat
     target, curved = spelt(plan.target.name), _right_side(plan, table, with_splines=True)
     if curved:
         yield {"algorithm": "ridge", "formula": f"{target} ~ {curved}"}
-    if plan.terms is not None or not isinstance(least := plan.target.min, int | float) or least < 0:
+    if plan.left_side.logarithm or not isinstance(least := plan.target.min, int | float) or least < 0:
         return
-    if not wants_glm and not _is_skewed(_sample(table, plan.target.name)):
+    # An offset is nearly always the logarithm of an exposure, which means nothing without a log link.
+    if not (wants_glm or plan.offset or (plan.terms is None and _is_skewed(_sample(table, plan.target.name)))):
         return
     # Amounts and counts: what acts on them tends to multiply.
     family = "poisson" if plan.target.integer and least <= 1 else "gamma" if least > 0 else "tweedie"

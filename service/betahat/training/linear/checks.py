@@ -88,12 +88,13 @@ def check_size(options: LinearOptions, rows: TrainingRows, settings: Settings) -
     return _check_memory(options, rows.plan, terms, levels, rows.family, len(rows.partition.splits), settings)
 
 
-def selection_rule(options: LinearOptions, plan: ColumnPlan, family: Family) -> Rule:
+def selection_rule(options: LinearOptions, plan: ColumnPlan, family: Family, is_survey: bool = False) -> Rule:
     """The request's `select` with its defaults filled in."""
     select, ways = options.select or Select(), plan.traits.selects_by
-    # AIC takes each row for new evidence, so among rows in groups it keeps features that only tell the groups apart.
-    has_groups = options.cv is not None and options.cv.group is not None
-    by = select.by or ("cv" if select.metric or select.rule == "1se" or has_groups else ways[0])
+    # AIC takes each row for new evidence, in proportion to its weight. So it keeps features that only tell groups
+    # apart, or that only fit a survey's heaviest rows.
+    aic_overfits = options.cv is not None and ("group" in plan.dividers or is_survey)
+    by = select.by or ("cv" if select.metric or select.rule == "1se" or aic_overfits else ways[0])
     rule = Rule(by, select.metric or family.metric, select.rule == "1se")
     has_classes = plan.classification or plan.zero_or_one
     leave_one_out = by == "cv" and options.cv is not None and options.cv.folds == "loo"

@@ -60,7 +60,7 @@ class LinearAlgorithm(Generic[O]):
 
 def train_linear(algorithm: LinearAlgorithm[O], options: O, rows: TrainingRows, context: Context) -> Fit:
     progress, degrees = context.progress, as_list(options.degree)
-    rule = selection_rule(options, rows.plan, rows.family)
+    rule = selection_rule(options, rows.plan, rows.family, is_survey=rows.weights_are == "sampling")
     absorbs = check_size(options, rows, context.settings)
 
     # Fit every candidate of every degree on every fold.
