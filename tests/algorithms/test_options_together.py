@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.calls import FEATURES, answer, by_term, houses, train, upload
+from tests.calls import FEATURES, answer, by_term, evaluate, houses, train, upload, warned
 
 
 @pytest.mark.parametrize(
@@ -37,3 +37,10 @@ def test_like_takes_a_threshold_in_place_of_costs_and_the_reverse(client):
     second = answer(client.post("/train", json={"like": first["id"], "threshold": 0.7}), 201)
     third = answer(client.post("/train", json={"like": second["id"], "costs": costs}), 201)
     assert first["threshold"] == third["threshold"] < second["threshold"] == 0.7
+
+
+@pytest.mark.parametrize(("cv", "columns"), [({"group": "street"}, ["street"]), (5, None)])
+def test_a_comparison_warns_that_it_ignores_groups(client, cv, columns):
+    dataset = upload(client, houses().assign(street=np.arange(120) // 4))
+    first, second = (train(client, dataset, "ols", features=[feature], cv=cv) for feature in ("area", "age"))
+    assert warned(evaluate(client, first, compare=second["id"]), "dependent_rows") == columns

@@ -170,6 +170,7 @@ class Evaluator:
         if len(common) < len(evaluated.positions):
             message = f"The comparison is on the {len(common)} of these rows that model {rival.id} also has."
             warnings.append(Notice(code="fewer_rows", message=message))
+        warnings += _dependent_rows(self.store.models.get(scorer.id)["request"])
         first, second = evaluated.scored.take(ours), other.scored.take(theirs)
         by_auc = len(scorer.classes or rival.classes or ()) == 2 and not first.alone
         test = compare_auc if by_auc else compare_squared_errors
@@ -193,6 +194,18 @@ def _unknown_overlap(model_id: str) -> Notice:
         "too much alike or are not on this server. If it was, the comparison favours it. Use rows newer than its own."
     )
     return Notice(code="overlap_unknown", message=message)
+
+
+def _dependent_rows(request: dict[str, Any]) -> list[Notice]:
+    """The warning for a model whose request names a group, since the paired tests take each row for new evidence."""
+    groups = (split.get("group") for split in (request["cv"], request["holdout"]) if split)
+    if (group := next(filter(None, groups), None)) is None:
+        return []
+    message = (
+        f"The comparison treats rows as independent, but they come in groups by {quote(group)}, so its interval may be "
+        "far too narrow and its p-value too small. Use `by` to see whether the difference holds across the groups."
+    )
+    return [Notice(code="dependent_rows", message=message, columns=[group])]
 
 
 def _given(option: Any) -> Any:
