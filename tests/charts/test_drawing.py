@@ -14,6 +14,7 @@ from scipy import stats
 from betahat.charts import distributions, heatmaps, relations, terms, tuning
 from betahat.charts.canvas import Chart
 from betahat.charts.lettering import FAMILIES, fitted, width_of
+from betahat.charts.ruler import Ruler
 from betahat.charts.variable import Variable
 from tests.charts.reading import prose, texts
 
@@ -97,7 +98,7 @@ def test_a_constant_of_any_size_is_one_bar(value):
 def test_whiskers_and_outliers_are_tukeys():
     values = np.exp(normal(100))
     [expected] = boxplot_stats(values)
-    box = distributions.Box.of(values, np.quantile(values, [0.25, 0.5, 0.75]), 1.5)
+    box = distributions.Box.of(np.sort(values), 1.5)
     assert_allclose(box.marks, [expected[key] for key in ("whislo", "q1", "med", "q3", "whishi")])
     assert_allclose(box.outliers, np.sort(expected["fliers"]))
 
@@ -162,3 +163,22 @@ def test_each_panel_is_a_picture_of_its_own_with_its_own_dots():
     panels = relations.scatters(columns, [""] * 5, Variable("y", normal()), "").render_panels()
     assert [set(texts(panel)) & set("abcde") for panel in panels] == [{name} for name in "abcde"]
     assert [panel.count("<image") for panel in panels] == [1] * 5
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: distributions.qq_plots([Variable("large", 1e13 * normal())], None, ""),
+        lambda: histogram_of("narrow", 1e9 + normal()),
+        lambda: heatmaps.confusion(["a long name of a class", "b", "c"], np.eye(3), ""),
+    ],
+    ids=["factor", "offset", "slanted"],
+)
+def test_a_ruler_draws_the_pixels_that_matplotlibs_own_axis_would(draw):
+    ours, plain = draw(), draw()
+    [axes] = plain.axes
+    for ruler in axes.findobj(Ruler):
+        ruler.remove()
+    axes.xaxis.set_visible(True)
+    axes.yaxis.set_visible(True)
+    assert ours.render("png") == plain.render("png")

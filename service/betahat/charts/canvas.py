@@ -20,6 +20,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from betahat.charts.kinds import Format
 from betahat.charts.lettering import FAMILIES, SIZE, fitted, in_two_lines, width_of, wrapped
+from betahat.charts.ruler import Ruler, tick_labels
 from betahat.charts.svg import Window, embeddable, pieces
 from betahat.charts.ticks import Ticks, short
 
@@ -61,6 +62,8 @@ matplotlib.rcParams.update(
         "lines.markeredgewidth": 0,
         "xtick.color": MUTED,
         "ytick.color": MUTED,
+        "xtick.bottom": False,
+        "ytick.left": False,
         "xtick.major.size": 0,
         "ytick.major.size": 0,
         "xtick.major.pad": 5,
@@ -136,6 +139,7 @@ class Chart:
             for axis, inches in ((axes.xaxis, self.panel_width / 0.5), (axes.yaxis, height / 0.33)):
                 axis.set_major_locator(MaxNLocator(min(int(inches), 7), steps=[1, 2, 5, 10], min_n_ticks=3))
                 axis.set_major_formatter(Ticks())
+                axes.add_artist(Ruler(axis))
 
     def _write(self, down: float, text: str, **style: Any) -> None:
         self.figure.text(EDGE / self.width, 1 - down / self.height, text, **style)
@@ -195,7 +199,8 @@ class Chart:
         left, top = box.x0 * self.width - self._left, (1 - box.y1) * self.height - CAPTION
         if len(self.axes) == 1:
             return Window(left, top, self.width, CAPTION + self.panel_height + self._below)
-        is_deep = any(label.get_rotation() or "\n" in label.get_text() for label in axes.get_xticklabels())
+        is_slanted = axes.xaxis.majorTicks[0].label1.get_rotation()
+        is_deep = is_slanted or any("\n" in label for label in tick_labels(axes.xaxis).values())
         below = self._below if is_deep else BELOW
         return Window(left, top, self._left + self.panel_width + EDGE, CAPTION + self.panel_height + below)
 

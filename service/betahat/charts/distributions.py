@@ -12,6 +12,7 @@ from scipy.special import ndtr, ndtri
 from betahat.charts.canvas import BLUE, GUIDE, INK, MUTED, Chart, levels_and_room, listed_chart
 from betahat.charts.lettering import fitted
 from betahat.charts.variable import Variable, colours_of, keys_of, mark_axis, split, titled
+from betahat.metrics.quantiles import quartiles_of
 
 MOST_BINS = 40
 MOST_OUTLIERS = 20
@@ -98,12 +99,19 @@ class Box(NamedTuple):
     outliers: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, quartiles: Sequence[float], whisker: float) -> "Box":
-        q1, _, q3 = quartiles
-        outside = (values < q1 - whisker * (q3 - q1)) | (values > q3 + whisker * (q3 - q1))
-        inside, outliers = values[~outside], np.unique(values[outside])
+    def of(cls, ordered: np.ndarray, whisker: float) -> "Box":
+        """Of sorted values. A whisker reaches at most `whisker` times the box's length beyond it."""
+        q1, median, q3 = _quartiles(ordered)
+        reach = whisker * (q3 - q1)
+        start, stop = ordered.searchsorted(q1 - reach), ordered.searchsorted(q3 + reach, "right")
+        inside, outliers = ordered[start:stop], np.unique(np.r_[ordered[:start], ordered[stop:]])
+        marks = np.array([min([q1, *inside[:1]]), q1, median, q3, max([q3, *inside[-1:]])])
         spaced = np.linspace(0, len(outliers) - 1, min(len(outliers), MOST_OUTLIERS)).round().astype(int)
-        return cls(np.array([inside.min(initial=q1), *quartiles, inside.max(initial=q3)]), outliers[spaced])
+        return cls(marks, outliers[spaced])
+
+
+def _quartiles(ordered: np.ndarray) -> np.ndarray:
+    return quartiles_of(len(ordered), ordered.take)
 
 
 def boxes(named: dict[str, Box], unit: str, note: str) -> Chart:
@@ -161,6 +169,6 @@ def quantiles(axes: Axes, values: np.ndarray, colour: str = BLUE) -> None:
         # Evenly spaced along the axis, so that the tails keep their points.
         ranks = np.unique((ndtr(np.linspace(-reach, reach, MOST_QUANTILES)) * count).astype(int))
     axes.plot(ndtri((ranks + 0.5) / count), ordered[ranks], "o", color=colour, markersize=3.2)
-    q1, q3 = np.quantile(ordered, [0.25, 0.75])
+    q1, _, q3 = _quartiles(ordered)
     ends = np.array([-reach, reach])
     axes.plot(ends, (q1 + q3) / 2 + ends * (q3 - q1) / (2 * ndtri(0.75)), **GUIDE)

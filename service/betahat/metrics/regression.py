@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.metrics.quantiles import quartiles_of
 from betahat.metrics.scored import Scored, ratio
 
 HISTOGRAM_BINS = 30
@@ -58,12 +59,10 @@ def residual_summary(scored: Scored) -> dict[str, Any]:
     residuals.sort()
     rows_before = None if counts is None else np.r_[0, np.cumsum(counts)]
 
-    def at_rank(ranks: np.ndarray) -> np.ndarray:
-        return residuals[ranks.astype(int) if rows_before is None else np.searchsorted(rows_before, ranks, "right") - 1]
+    def at_ranks(ranks: np.ndarray) -> np.ndarray:
+        return residuals[ranks if rows_before is None else np.searchsorted(rows_before, ranks, "right") - 1]
 
-    ranks = np.array([0.25, 0.5, 0.75]) * (rows - 1)
-    low, high = at_rank(np.floor(ranks)), at_rank(np.ceil(ranks))
-    q1, median, q3 = low + (high - low) * (ranks % 1)
+    q1, median, q3 = quartiles_of(rows, at_ranks)
     edges = np.linspace(residuals[0], residuals[-1], min(HISTOGRAM_BINS, int(np.ceil(np.sqrt(rows)))) + 1)
     bounds = np.r_[np.searchsorted(residuals, edges[:-1]), len(residuals)]
     counts = np.diff(bounds if rows_before is None else rows_before[bounds].round().astype(int))

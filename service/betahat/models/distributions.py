@@ -11,7 +11,7 @@ from betahat.models.fitted import RowResults
 from betahat.models.samples import read_at, spread_sample
 from betahat.models.scorer import Scorer
 from betahat.models.variables import MISSING, UNSEEN, Values
-from betahat.tables.stored import StoredTable, as_numbers
+from betahat.tables.stored import StoredTable
 
 # Only a model's first inputs are watched, which bounds what is kept of a very wide one.
 MOST_INPUTS = 1000
@@ -141,7 +141,7 @@ def _repeats(scorer: Scorer, table: StoredTable, positions: np.ndarray) -> np.nd
     spec = scorer.model.spec
     if spec.weights is None or spec.weights_are != "frequency":
         return None
-    return np.fmax(np.concatenate([as_numbers(chunk) for chunk in table.chunks(spec.weights)])[positions], 0)
+    return np.fmax(table.numbers(spec.weights)[positions], 0)
 
 
 def tally(

@@ -19,7 +19,7 @@ from betahat.models.trees import TreePredictor
 from betahat.models.variables import BatchReader, Values, Variable, VariableLayout
 from betahat.tables.inputs import Expected
 from betahat.tables.schema import ReadAs
-from betahat.tables.stored import as_numbers
+from betahat.tables.stored import joined_numbers
 
 # Python's objects for one variable, level or term, roughly.
 BYTES_AN_ENTRY = 600
@@ -147,7 +147,7 @@ class Scorer:
         usual = (self.model.mean_weight or 1.0) if column else 1.0
         if table is None or column not in table.column_names:
             return np.broadcast_to(usual, MOST_ROWS)
-        weights = np.concatenate([as_numbers(chunk) for chunk in table.column(column).chunks])
+        weights = joined_numbers(table.column(column).chunks)
         if (wrong := weights <= 0).any():
             detail = f"An interval needs a positive weight, but {quote(column)} is not in row {wrong.argmax()}."
             raise Invalid("invalid_weights", detail)

@@ -11,6 +11,7 @@
 Without bitmaps, neighbouring numeric columns of a block lie at one stride and form a matrix in place.
 """
 
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -46,6 +47,11 @@ def in_stored_form(values: pa.Array) -> pa.Array:
     return pa.array(as_numbers(values)) if pa.types.is_floating(values.type) else values
 
 
+def joined_numbers(chunks: Iterable[pa.Array]) -> np.ndarray:
+    """A column's chunks as one new array, as `as_numbers` gives them."""
+    return np.concatenate([as_numbers(cells) for cells in chunks])
+
+
 class StoredTable:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -67,7 +73,7 @@ class StoredTable:
 
     def numbers(self, name: str) -> np.ndarray:
         """A whole column, as `as_numbers` gives it."""
-        return np.concatenate([as_numbers(cells) for cells in self.chunks(name)])
+        return joined_numbers(self.chunks(name))
 
 
 def slice_rows(table: StoredTable, offset: int, limit: int) -> list[pa.RecordBatch]:

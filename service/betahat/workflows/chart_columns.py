@@ -13,7 +13,7 @@ from betahat.errors import Invalid, quote
 from betahat.metrics.plain import label_text
 from betahat.tables.correlations import MOST_LEVELS
 from betahat.tables.schema import Column, find_column
-from betahat.tables.stored import StoredTable
+from betahat.tables.stored import StoredTable, joined_numbers
 
 MOST_NAMED = 60
 # Left to choose, a chart reads no more cells than this, so that it stays quick however long the table is.
@@ -68,15 +68,24 @@ def range_of(column: Column) -> np.ndarray:
     return np.array([column.min, column.max], float)
 
 
-def read_variable(table: StoredTable, column: Column) -> Variable:
+def blocks_at(table: StoredTable, names: list[str], rows: np.ndarray) -> list[pa.RecordBatch]:
+    """Those columns of each block, at the sorted `rows` that lie in it."""
+    names, by_block = list(dict.fromkeys(names)), np.split(rows, np.searchsorted(rows, table.starts[1:-1]))
+    return [
+        block.select(names).take(own - start)
+        for block, start, own in zip(table.blocks, table.starts, by_block, strict=False)
+    ]
+
+
+def read_variable(blocks: list[pa.RecordBatch], column: Column) -> Variable:
+    chunks = [block.column(column.name) for block in blocks]
     if column.kind == "boolean":
-        return Variable(column.name, table.numbers(column.name), ["false", "true"])
+        return Variable(column.name, joined_numbers(chunks), ["false", "true"])
     if column.kind != "categorical":
-        return Variable(column.name, table.numbers(column.name), dates=column.kind == "datetime")
+        return Variable(column.name, joined_numbers(chunks), dates=column.kind == "datetime")
     # There is a colour for each of the commonest levels, and one for all the rest.
     room = len(PALETTE) - ((column.distinct or 0) > len(PALETTE))
     levels = sorted(label_text(level.value) for level in (column.levels or [])[:room])
-    chunks = table.chunks(column.name)
     places = pc.index_in(chunks[0].dictionary, pa.array(levels)).fill_null(len(levels)).cast(pa.float64())
     codes = np.concatenate([places.take(cells.indices).to_numpy(zero_copy_only=False) for cells in chunks])
     rest = (column.distinct or 0) - len(levels)

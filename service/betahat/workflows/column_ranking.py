@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from betahat.charts.canvas import sample_rows
 from betahat.tables.correlations import explained_share, relate
 from betahat.tables.schema import Column, Relation
 from betahat.tables.stored import StoredTable
-from betahat.workflows.chart_columns import USUAL_CELLS, is_relatable
+from betahat.workflows.chart_columns import USUAL_CELLS, blocks_at, is_relatable
 
 FEWEST_SAMPLED = 2000
 
@@ -32,7 +31,7 @@ def rank_columns(table: StoredTable, columns: Sequence[Column], target: Column, 
     blocks = table.blocks
     if sampled:
         rows = np.sort(rows[sample_rows(len(rows), most)])
-        blocks = _taken(table, list(dict.fromkeys([target.name, *known])), rows)
+        blocks = blocks_at(table, [target.name, *known], rows)
 
     def strength(relation: Relation) -> float:
         column = known[relation.column]
@@ -40,12 +39,3 @@ def rank_columns(table: StoredTable, columns: Sequence[Column], target: Column, 
 
     relations = sorted(relate(blocks, target, list(known.values())), key=strength, reverse=True)
     return Ranking({relation.column: relation for relation in relations}, sampled)
-
-
-def _taken(table: StoredTable, names: list[str], rows: np.ndarray) -> list[pa.RecordBatch]:
-    """Those columns of each block, at the sorted `rows` that lie in it."""
-    by_block = np.split(rows, np.searchsorted(rows, table.starts[1:-1]))
-    return [
-        block.select(names).take(own - start)
-        for block, start, own in zip(table.blocks, table.starts, by_block, strict=False)
-    ]

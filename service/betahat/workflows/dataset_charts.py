@@ -14,10 +14,11 @@ from betahat.errors import Invalid, listing, quote
 from betahat.store.datasets import StoredDataset
 from betahat.tables.correlations import correlate, relate
 from betahat.tables.schema import Column
-from betahat.tables.summary import QUARTILES, WHISKER, summarise
+from betahat.tables.summary import WHISKER
 from betahat.workflows.chart_columns import (
     MOST_NAMED,
     USUAL_CELLS,
+    blocks_at,
     flaw_of,
     is_relatable,
     named_columns,
@@ -87,7 +88,7 @@ class DatasetCharts:
     def _rows(self) -> np.ndarray:
         """The rows that are drawn: with a target, those that have one."""
         if self.target and self.target.missing:
-            return np.flatnonzero(~np.isnan(read_variable(self.table, self.target).values))
+            return np.flatnonzero(~np.isnan(read_variable(self.table.blocks, self.target).values))
         return np.arange(self.info.rows)
 
     def _affordable(self, columns: list[Column], most: int) -> list[Column]:
@@ -117,15 +118,19 @@ class DatasetCharts:
         return rows_note(counts, self.info.rows)
 
     def _read(self, column: Column) -> Variable:
-        variable = read_variable(self.table, column)
+        variable = read_variable(self.table.blocks, column)
         return variable if len(self._rows) == self.info.rows else variable.take(self._rows)
 
     def _groups(self) -> Variable | None:
         return self._read(self.target).grouped() if self.target else None
 
     def _sample(self, columns: list[Column], most: int) -> tuple[np.ndarray, list[Variable], str]:
-        rows = sample_rows(len(self._rows), most)
-        return rows, [self._read(column).take(rows) for column in columns], sample_note(len(self._rows), most)
+        """The sample's places among the rows that are drawn, the columns' values there, and a note on it."""
+        places = sample_rows(len(self._rows), most)
+        rising, drawn_order = np.unique(self._rows[places], return_inverse=True)
+        blocks = blocks_at(self.table, [column.name for column in columns], rising)
+        variables = [read_variable(blocks, column).take(drawn_order) for column in columns]
+        return places, variables, sample_note(len(self._rows), most)
 
     def _histogram(self) -> Chart:
         columns, left_out = self._choose("histogram", USUAL_PANELS)
@@ -155,9 +160,12 @@ class DatasetCharts:
         unlike = np.ptp(ranges) > UNLIKE_RANGES * np.median(np.ptp(ranges, axis=1))
         standardize = unlike if self.standardize is None else self.standardize
         boxes = {}
-        for own in summarise(self.table, self.info.model_copy(update={"columns": columns})).columns:
-            box = Box.of(self._read(own).present(), [getattr(own, name) for name in QUARTILES], WHISKER)
-            boxes[own.name] = _standardized(box, own) if standardize else box
+        for column in columns:
+            values = self.table.numbers(column.name)
+            # Missing values go last.
+            values.sort()
+            box = Box.of(values[: self.info.rows - column.missing], WHISKER)
+            boxes[column.name] = _standardized(box, column) if standardize else box
         return distributions.boxes(boxes, "SDs from the mean" if standardize else "Value", note)
 
     def _boxes_by_group(self, columns: list[Column], groups: Variable, note: str) -> Chart:
@@ -167,7 +175,7 @@ class DatasetCharts:
         for column, variable in zip(columns, variables, strict=True):
             for code, values in enumerate(split(variable.values, groups)):
                 if len(values):
-                    box = Box.of(values, np.quantile(values, list(QUARTILES.values())).tolist(), WHISKER)
+                    box = Box.of(np.sort(values), WHISKER)
                     panels[column.name][code] = _standardized(box, column) if self.standardize else box
         note += " In SDs from the mean." if self.standardize else ""
         return distributions.grouped_boxes(panels, groups, note + sampled)

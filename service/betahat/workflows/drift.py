@@ -18,7 +18,7 @@ from betahat.store.datasets import StoredDataset
 from betahat.store.models import ModelIdentity
 from betahat.tables.inputs import Expected
 from betahat.tables.schema import ReadOptions
-from betahat.tables.stored import as_numbers
+from betahat.tables.stored import joined_numbers
 
 DEFAULT_DAYS = 7
 SAMPLE_ROWS, FEWEST_SAMPLE_ROWS, SAMPLE_CELLS = 100_000, 500, 10_000_000
@@ -81,7 +81,7 @@ def _of_dataset(
         expected = expected | {spec.weights: Expected("numeric")}
     table = file_inputs(dataset, expected, [], ReadOptions(), scorer.read_as, models.settings).values
     if spec.weights and is_counted:
-        repeats = _repeats(spec.weights, np.concatenate([as_numbers(part) for part in table[spec.weights].chunks]))
+        repeats = _repeats(spec.weights, joined_numbers(table[spec.weights].chunks))
     rows = dataset.info.rows if repeats is None else round(repeats.sum())
     if not rows:
         return measure_drift(distributions, None), []

@@ -25,7 +25,7 @@ from betahat.serving.rows import file_inputs, json_columns, typed_table
 from betahat.store.datasets import StoredDataset
 from betahat.tables.inputs import Expected, Inputs
 from betahat.tables.schema import ReadOptions
-from betahat.tables.stored import as_numbers
+from betahat.tables.stored import joined_numbers
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ class RowFinder:
             message = f"Left out {(~usable).sum()} rows with no {quote(target.name)}."
             warnings.append(Notice(code="missing_target", message=message, columns=[target.name]))
         if spec.weights in table.column_names:
-            weights = np.concatenate([as_numbers(chunk) for chunk in table.column(spec.weights).chunks])
+            weights = joined_numbers(table.column(spec.weights).chunks)
             if positions is None and (wrong := usable & ~(weights >= 0)).any():
                 detail = f"Weights must be 0 or more, but {quote(spec.weights)} is not in row {wrong.argmax()}."
                 raise Invalid("invalid_weights", detail)

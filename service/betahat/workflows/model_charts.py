@@ -23,7 +23,7 @@ from betahat.models.variables import Values
 from betahat.serving.cache import ModelCache
 from betahat.serving.rows import file_inputs
 from betahat.tables.schema import ReadOptions
-from betahat.tables.stored import as_numbers
+from betahat.tables.stored import joined_numbers
 from betahat.workflows.details import coefficient_path
 from betahat.workflows.effect_charts import effects_chart
 from betahat.workflows.evaluate import EvaluateRequest, Evaluator
@@ -178,7 +178,7 @@ class ModelCharts:
             # A curve is best evaluated over the rows that shaped it.
             request = request.model_copy(update={"on": request.on or "train"})
         evaluated = evaluator.find_rows(scorer, request)
-        values = np.concatenate([as_numbers(chunk) for chunk in self._input_table().column(0).chunks])
+        values = joined_numbers(self._input_table().column(0).chunks)
         [column] = scorer.inputs
         x = Variable(column.name, values[evaluated.positions], dates=column.kind == "datetime")
         classes = list(map(label_text, scorer.classes)) if scorer.classes else None
