@@ -19,6 +19,9 @@ FORMULAS = {
     "shapes": ("ols", f"y ~ ns(age, 3) * garden + poly(area, 3) + cut(age, c(-1, 9, 30, Inf)) + {_TOWN}:noise", {}),
     "classes": ("logistic", "grade ~ ns(area, 2) + factor(fold) + I(fold >= 1):noise", {"C": 1}),
     "poisson": ("glm", f"count ~ age + relevel({_TOWN}, ref = '城市')", {"family": "poisson", "exposure": "area"}),
+    "probit": ("glm", "sold ~ area + sqrt(age) + lift", {"family": "binomial", "link": "probit"}),
+    "whole logarithms": ("ols", "y ~ area + I(log10(10^(count - 3)) >= 3) + factor(log2(2^(count * 29)))", {}),
+    "long sum": ("ols", f"y ~ I({' + '.join(f'{place} * noise' for place in range(20))})", {}),
     "cloglog": ("glm", "share ~ log(area) + lift", {"family": "binomial", "link": "cloglog"}),
 }
 _VARIABLES = [

@@ -2,6 +2,8 @@
 
 import io
 import operator
+import sqlite3
+from contextlib import closing
 
 import duckdb
 import joblib
@@ -12,8 +14,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
-from tests.calls import answer, numbers_of, predict, refusal, train, upload
-from tests.models.exported import FRAME, TABLE, assert_sql_agrees_on_sqlite_and_duckdb, export_sql
+from tests.calls import answer, by_term, numbers_of, predict, refusal, train, try_predict, upload
+from tests.models.exported import FRAME, TABLE, assert_agrees, assert_sql_agrees_on_sqlite_and_duckdb, export_sql
 from tests.models.formulas import FORMULAS, fit
 
 
@@ -39,6 +41,26 @@ def test_sql_gives_null_outside_a_functions_domain(client, models):
     assert selected.prediction.isna().tolist() == [True, False]
 
 
+@pytest.mark.parametrize(("case", "column"), [("probit", "probability"), ("poisson", "prediction")])
+def test_sql_keeps_its_digits_far_out_and_gives_null_at_an_overflow(client, models, case, column):
+    model, far = models[case], "area" if case == "probit" else "age"
+    slope = abs(by_term(model)[far])
+    rows = FRAME.iloc[[0] * 6].assign(**{far: np.array([-25, -6, 0, 650, -650, 800]) / slope})
+    with duckdb.connect() as database:
+        database.register(TABLE, rows)
+        selected = database.sql(export_sql(client, model, "duckdb")).df()[column]
+    answers = [try_predict(client, model, rows[place : place + 1]) for place in range(len(rows))]
+    expected = [numbers_of(own.json()).flat[-1] if own.is_success else np.nan for own in answers]
+    assert_allclose(selected, expected, rtol=1e-9, atol=1e-250)
+
+
+def test_a_table_may_have_the_name_of_a_step(client, models):
+    query = client.get(f"/models/{models['poisson']['id']}/export/sql", params={"dialect": "sqlite", "table": "Step_1"})
+    with closing(sqlite3.connect(":memory:")) as database:
+        FRAME.to_sql("Step_1", database)
+        assert_agrees(client, models["poisson"], pd.read_sql(query.text, database))
+
+
 def _date(days):
     return pd.to_datetime(days, unit="D").dt
 
@@ -53,7 +75,7 @@ FUNCTIONS = {
     **{"year": lambda days: _date(days).year, "month": lambda days: _date(days).month},
 }
 INVERSE_LINKS = {"identity": lambda x: x, "logit": special.expit, "softmax": lambda x: special.softmax(x, axis=1)}
-INVERSE_LINKS |= {"log": np.exp, "log1p": np.exp, "cloglog": lambda x: 1 - np.exp(-np.exp(x))}
+INVERSE_LINKS |= {"probit": special.ndtr, "log": np.exp, "log1p": np.exp, "cloglog": lambda x: 1 - np.exp(-np.exp(x))}
 
 
 def computed(node, columns):

@@ -52,6 +52,12 @@ class Variable(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     def positions(self) -> dict[Any, int]:
         return {level: position for position, level in enumerate(self.levels or ())}
 
+    @cached_property
+    def level_numbers(self) -> np.ndarray:
+        """Each level as a number: its own value, or for text its position."""
+        levels = self.levels or ()
+        return np.array(range(len(levels)) if self.kind == "categorical" else levels, float)
+
     def read(self, column: pa.Array) -> np.ndarray:
         """Numbers, with NaN where one is missing; or a category's codes."""
         if not self.is_category:
@@ -78,7 +84,7 @@ class Variable(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
         return np.array([*codes, MISSING], np.int32)[indices]
 
     def codes_of_numbers(self, numbers: np.ndarray) -> np.ndarray:
-        levels = self._numbers
+        levels = self.level_numbers
         if len(levels) <= MOST_COMPARED_LEVELS:
             # A search or a mask would branch on every row.
             few = np.where(np.isnan(numbers), np.int8(MISSING), np.int8(UNSEEN))
@@ -91,13 +97,9 @@ class Variable(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
         return codes
 
     @cached_property
-    def _numbers(self) -> np.ndarray:
-        return np.array(self.levels, float)
-
-    @cached_property
     def _nearest_codes(self) -> Callable[[np.ndarray], np.ndarray]:
         """A function that gives a code for each number, which is right wherever the number is a level."""
-        levels = self._numbers
+        levels = self.level_numbers
         if (places := places_in_range(levels)) is None:
             order = np.argsort(levels)
             return partial(_searched, levels[order], order)

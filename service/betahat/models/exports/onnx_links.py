@@ -2,29 +2,16 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
-from numpy.polynomial import chebyshev
-from scipy import special
-
+from betahat.models.exports.normal_tail import tail_coefficients
 from betahat.models.exports.onnx_graph import Tensor
 from betahat.models.fitted import FittedModel
 
-TAIL_DEGREE = 24
-
 
 def _probit(linear: Tensor) -> Tensor:
-    """ONNX Runtime's Erf is float32 only. With t = 2 / (2 + z), log(erfc(z) / t) + z^2 is nearly a polynomial in t."""
-
-    def smooth_part(centred: Any) -> Any:
-        t = (centred + 1) / 2
-        return np.log(special.erfcx(2 / t - 2) / t)
-
-    coefficients = chebyshev.cheb2poly(chebyshev.chebinterpolate(smooth_part, TAIL_DEGREE))[::-1].tolist()
     z = abs(linear) / math.sqrt(2)
     t = 2 / (z + 2)
-    tail = t * ((t * 2 - 1).polynomial(coefficients) - z * z).exp() / 2
+    tail = t * ((t * 2 - 1).polynomial(tail_coefficients()) - z * z).exp() / 2
     return (linear < 0).choose(tail, 1 - tail)
 
 

@@ -72,7 +72,7 @@ class Variables:
         return self._slots_of_numbers(variable, self._read_numbers([index]))
 
     def _slots_of_numbers(self, variable: Variable, numbers: Tensor) -> Tensor:
-        codes = {float(number): code for code, number in enumerate(_numbers_of_levels(variable))}
+        codes = {float(number): code for code, number in enumerate(variable.level_numbers)}
         slots = numbers.look_up(codes, _slot(variable, UNSEEN))
         return numbers.is_nan().choose(np.array(_slot(variable, MISSING)), slots)
 
@@ -81,10 +81,5 @@ class Variables:
         index = self._layout.index_of_input[name]
         variable = self._layout.variables[index]
         if variable.is_category:
-            return self.slots[index].pick(np.r_[_numbers_of_levels(variable), np.nan, np.nan])
+            return self.slots[index].pick(np.r_[variable.level_numbers, np.nan, np.nan])
         return self._numbers[0].columns([self._layout.row_of[index]])
-
-
-def _numbers_of_levels(variable: Variable) -> np.ndarray:
-    levels = variable.levels or ()
-    return np.array(range(len(levels)) if variable.kind == "categorical" else levels, float)

@@ -1,15 +1,17 @@
 """A linear model as one SELECT. A row that /predict would refuse gives NULL."""
 
+import math
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from betahat.metrics.plain import label_text
 from betahat.models.exports.dialects import DIALECTS, Dialect, Sql, as_text, identifier, number
 from betahat.models.exports.errors import not_exportable
 from betahat.models.exports.markers import missing_among_values, missing_numbers, missing_words
-from betahat.models.exports.sql_expressions import ExpressionWriter
+from betahat.models.exports.normal_tail import tail_coefficients
+from betahat.models.exports.sql_expressions import ExpressionWriter, polynomial
 from betahat.models.fitted import FittedModel
 from betahat.models.linear import GroupTable, LinearPredictor
 from betahat.models.scorer import Scorer
@@ -25,6 +27,8 @@ __all__ = ["Dialect", "to_sql"]
 MOST_NAMED_VARIABLES = 200
 # An overflow gives infinity, or fails the whole query. This leaves room for a term's coefficient.
 LARGEST_TERM = 1e200
+# Past this, exp() overflows and /predict refuses the row.
+LOG_OF_LARGEST = 709.78
 
 
 def _exp(power: str) -> str:
@@ -39,35 +43,32 @@ def _total(parts: Sequence[str]) -> str:
     return "\n    + ".join(parts)
 
 
-INVERSE_LINKS: dict[str, Callable[[str], str]] = {
-    "identity": lambda score: score,
-    "logit": lambda score: f"1 / (1 + {_exp('-' + score)})",
-    "log": _exp,
-    "log1p": _exp,
-    "cloglog": lambda score: f"1 - {_exp('-' + _exp(score))}",
-}
-
-
 class _Query:
-    """A SELECT built in steps, each of which can use the columns that earlier ones named."""
+    """A SELECT built in steps, each of which can use the columns that earlier ones named.
 
-    def __init__(self, source: str, keep: Sequence[str], fence: str) -> None:
-        self._from = f"{source} AS source"
+    The steps are listed in a WITH, since SQLite's parser may overflow at some fifteen nested subqueries.
+    """
+
+    def __init__(self, table: Sequence[str], keep: Sequence[str], fence: str) -> None:
+        self._from = f"{'.'.join(map(identifier, table))} AS source"
         self._fence = fence
-        self.kept = {name: f"kept_{place}" for place, name in enumerate(keep)}
-        self._passed_on = [f"{_source_column(name)} AS {alias}" for name, alias in self.kept.items()]
-        self._steps = 0
+        # A step would hide a table of the same name.
+        self._prefix = "stage" if table[-1].lower().startswith("step") else "step"
+        self._kept = {name: f"kept_{place}" for place, name in enumerate(keep)}
+        self._passed_on = [f"{_source_column(name)} AS {alias}" for name, alias in self._kept.items()]
+        self._steps: dict[str, str] = {}
 
     def step(self, columns: dict[str, str]) -> None:
         selected = ",\n  ".join([*self._passed_on, *(f"{value} AS {name}" for name, value in columns.items())])
-        self._steps += 1
-        self._from = f"(SELECT\n  {selected}\nFROM {self._from}{self._fence}) AS step_{self._steps}"
-        self._passed_on = ["*"]
+        step = f"{self._prefix}_{len(self._steps) + 1}"
+        self._steps[step] = f"SELECT\n  {selected}\nFROM {self._from}{self._fence}"
+        self._from, self._passed_on = step, ["*"]
 
     def select(self, columns: dict[str, str]) -> str:
-        named = [*columns.items(), *self.kept.items()]
+        named = [*columns.items(), *self._kept.items()]
         selected = ",\n  ".join(f"{value} AS {identifier(name)}" for name, value in named)
-        return f"SELECT\n  {selected}\nFROM {self._from}\n"
+        steps = ",\n".join(f"{step} AS ({text})" for step, text in self._steps.items())
+        return f"SELECT\n  {selected}\nFROM (WITH\n{steps}\nSELECT * FROM {self._from}) AS scored\n"
 
 
 def _source_column(name: str) -> str:
@@ -102,7 +103,7 @@ def _level_keys(variable: Variable, sql: Sql) -> list[str]:
     """What the variable's value is compared with, for each level."""
     levels = variable.levels or ()
     if variable.expression is not None:
-        return [number(float(level)) for level in (range(len(levels)) if variable.kind == "categorical" else levels)]
+        return list(map(number, variable.level_numbers))
     if variable.kind != "categorical":
         return [sql.literal(level) for level in levels]
     alike = _alike_but_for_case(variable)
@@ -219,13 +220,35 @@ def _derived(layout: VariableLayout, inputs: list[_Reading], query: _Query, sql:
     return readings
 
 
-def _one_output(model: FittedModel, sql: Sql) -> dict[str, str]:
-    link = model.link.name
-    if link not in INVERSE_LINKS:
-        raise not_exportable("SQL", f"the {link} link", "/export/json")
-    mean = INVERSE_LINKS[link]("score_0")
-    if model.spec.logarithm:
-        mean = f"{number(model.smearing)} * {mean}" + (" - 1" if link == "log1p" else "")
+def _probit(score: str, query: _Query) -> str:
+    # The limits keep PostgreSQL from an underflow or an overflow, and change no digit of a chance above 1e-250.
+    size = f"abs({score})"
+    query.step({"z": f"CASE WHEN {size} < 1e-20 THEN 0 WHEN {size} > 34 THEN 34 ELSE {size} END / {number(2**0.5)}"})
+    query.step({"t": "2 / (z + 2)", "centred": "4 / (z + 2) - 1"})
+    query.step({"tail": f"t * exp({polynomial('centred', tail_coefficients())} - z * z) / 2"})
+    return f"CASE WHEN {score} < 0 THEN tail ELSE 1 - tail END"
+
+
+def _mean(model: FittedModel, score: str, query: _Query) -> str:
+    """The inverse link, in the target's own units."""
+    match model.link.name:
+        case "identity":
+            return score
+        case "logit":
+            return f"1 / (1 + {_exp('-' + score)})"
+        case "probit":
+            return _probit(score, query)
+        case "cloglog":
+            return f"1 - {_exp('-' + _exp(score))}"
+        case "log" | "log1p" as link:
+            power = f"({score} + {number(math.log(model.smearing))})" if model.spec.logarithm else score
+            mean = f"CASE WHEN {power} < -700 THEN 0 WHEN {power} < {LOG_OF_LARGEST} THEN exp({power}) END"
+            return f"{mean} - 1" if link == "log1p" else mean
+    raise not_exportable("SQL", f"the {model.link.name} link", "/export/json")
+
+
+def _one_output(model: FittedModel, query: _Query, sql: Sql) -> dict[str, str]:
+    mean = _mean(model, "score_0", query)
     if model.classes is None:
         return {"prediction": mean}
     negative, positive = map(sql.literal, model.classes)
@@ -248,7 +271,8 @@ def to_sql(scorer: Scorer, predictor: LinearPredictor, dialect: Dialect, table: 
     model, sql = scorer.model, DIALECTS[dialect]
     variables, outputs, derives = scorer.inputs, model.family.outputs, bool(scorer.layout.derived)
     # A fence also keeps an outer WHERE from reaching the table, so it is used only where scores would be copied often.
-    query = _Query(".".join(map(identifier, table)), keep, sql.fence if outputs > 1 or derives else "")
+    is_fenced = outputs > 1 or derives or model.link.name == "probit"
+    query = _Query(table, keep, sql.fence if is_fenced else "")
     largest = _largest_input(predictor)
     readings = [_read(variable, scorer.read_as, largest, sql) for variable in variables]
     if 0 < len(variables) <= MOST_NAMED_VARIABLES or derives:
@@ -256,7 +280,7 @@ def to_sql(scorer: Scorer, predictor: LinearPredictor, dialect: Dialect, table: 
         readings += _derived(scorer.layout, readings, query, sql)
     scores = _Scores(predictor, readings, sql)
     query.step({f"score_{output}": scores.score(output) for output in range(outputs)})
-    text = query.select(_one_output(model, sql) if outputs == 1 else _softmax(model.classes or [], query, sql))
+    text = query.select(_one_output(model, query, sql) if outputs == 1 else _softmax(model.classes or [], query, sql))
     if "\0" in text:
         raise not_exportable("SQL", "a name or level that holds a NUL", "/export/json")
     return text

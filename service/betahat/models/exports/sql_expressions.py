@@ -1,5 +1,6 @@
 """A formula's expressions in SQL. Outside a function's domain they give NULL, where a database might fail."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from betahat.formula.expressions import Among, Apply, Bin, Column, Expression, Number, Piecewise, arguments_of
@@ -11,8 +12,15 @@ def _truth(condition: str) -> str:
     return f"CASE {condition} WHEN TRUE THEN 1e0 WHEN FALSE THEN 0e0 END"
 
 
-def _logarithm(x: str, base: str = "") -> str:
-    return f"CASE WHEN {x} > 0 THEN ln({x}){f' / ln({base})' if base else ''} END"
+def _logarithm(x: str) -> str:
+    return f"CASE WHEN {x} > 0 THEN ln({x}) END"
+
+
+def _logarithm_to(base: int, x: str) -> str:
+    """Exact at whole powers of the base, where a comparison or a level could turn on the last bit."""
+    quotient = f"ln({x}) / {number(math.log(base))}"
+    whole = f"floor({quotient} + 0.5e0)"
+    return f"CASE WHEN {x} <= 0 THEN NULL WHEN power({base}, {whole}) = {x} THEN {whole} ELSE {quotient} END"
 
 
 def _power(x: str, y: str) -> str:
@@ -33,8 +41,8 @@ FUNCTIONS: dict[str, Callable[..., str]] = {
     "^": _power,
     "neg": "0 - {}".format,
     "log": _logarithm,
-    "log2": lambda x: _logarithm(x, "2e0"),
-    "log10": lambda x: _logarithm(x, "10e0"),
+    "log2": lambda x: _logarithm_to(2, x),
+    "log10": lambda x: _logarithm_to(10, x),
     # The series keeps the digits that adding 1 would lose.
     "log1p": lambda x: f"CASE WHEN abs({x}) < 1e-5 THEN {x} * (1 - {x} / 2) ELSE {_logarithm(f'(1 + {x})')} END",
     "exp": lambda x: f"CASE WHEN {x} < -460 THEN 0 WHEN {x} < 460 THEN exp({x}) END",
@@ -51,10 +59,11 @@ def _by_run(x: str, comparison: str, breaks: Sequence[float], results: Sequence[
     return f"CASE {' '.join(cases)} WHEN {x} IS NOT NULL THEN {results[-1]} END"
 
 
-def _polynomial(x: str, origin: float, coefficients: Sequence[float]) -> str:
+def polynomial(x: str, coefficients: Sequence[float]) -> str:
+    """By Horner's rule, highest power first."""
     total = number(coefficients[0])
     for coefficient in coefficients[1:]:
-        total = f"({total}) * ({x} - ({number(origin)})) + {number(coefficient)}"
+        total = f"({total}) * {x} + {number(coefficient)}"
     return total
 
 
@@ -101,6 +110,7 @@ class ExpressionWriter:
                 ends = [f"{x} {sign} {number(end)}" for sign, end in ((">", low), ("<=", high)) if end is not None]
                 return f"CASE WHEN {' AND '.join(ends) or 'TRUE'} THEN {_by_run(x, '<=', inner_breaks, bins)} END"
             case Piecewise(_, breaks, origins, coefficients):
-                pieces = [_polynomial(arguments[0], *piece) for piece in zip(origins, coefficients, strict=True)]
+                distances = [f"({arguments[0]} - ({number(origin)}))" for origin in origins]
+                pieces = list(map(polynomial, distances, coefficients))
                 return _by_run(arguments[0], "<", breaks, pieces)
         raise not_exportable("SQL", "one of this formula's functions", "/export/json")
