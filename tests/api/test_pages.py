@@ -94,7 +94,7 @@ def test_an_exact_fit_shows_zeros_and_not_rounding_error(client):
     x = np.arange(40) / 7
     text = words(report(client, train(client, {"x": x, "z": np.sin(x), "y": 2 * x}, "ols")))
     assert "typical error is 0," in text and "Half lie between 0 and 0" in text
-    assert "e−" not in text.partition("Predict with it")[0]
+    assert "e−" not in text and "e+" not in text and "sigma 0 " in text
 
 
 def test_users_text_stays_text_on_pages_and_in_the_shell(client, tmp_path):

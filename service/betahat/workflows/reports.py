@@ -28,6 +28,9 @@ MODEL_ORDER: list[ModelKind] = [
     *("fit", "predicted", "deciles", "roc", "confusion", "coefficients", "bootstrap", "effects", "residuals"),
     *("precision_recall", "calibration", "lift", "tuning", "path"),
 ]
+# In an exact fit these statistics are 0, and those that divide by them or take their logarithm mean nothing.
+SIZES_OF_NOISE = ("sigma", "deviance", "dispersion")
+RELATIVE_TO_NOISE = ("f", "f_p_value", "log_likelihood", "aic", "bic")
 
 
 class Picture(NamedTuple):
@@ -93,14 +96,14 @@ def model_report(models: ModelCache, ref: str, on: On | None, dataset: str | Non
             raise
         evaluation, rows = _as_recorded(model)
     return {
-        "model": model,
+        "model": _without_noise_statistics(model) if _is_exact(model) else model,
         "trained_on": trained_on,
         "evaluation": evaluation,
         "rows": rows,
         "coefficients": _without_rounding_error(_largest(model["coefficients"], "standardized")),
         "filled": {field for term in model["coefficients"] for field in term if term[field] is not None},
         "baselines": _baselines(model, charts.scorer),
-        "tests": (model.get("tests") or [])[:MOST_TABLE_ROWS],
+        "tests": [] if _is_exact(model) else (model.get("tests") or [])[:MOST_TABLE_ROWS],
         "logarithm": charts.scorer.model.spec.logarithm,
         "importances": _largest(model["importances"] or [], "importance"),
         "example": {"model": model["id"], "rows": [typical_row(charts.scorer)]},
@@ -120,6 +123,22 @@ def _largest(rows: list[dict[str, Any]], size: str) -> list[dict[str, Any]]:
     if len(rows) <= MOST_TABLE_ROWS:
         return rows
     return sorted(rows, key=lambda row: -abs(row.get(size, math.inf) or 0))[:MOST_TABLE_ROWS]
+
+
+def _is_exact(model: dict[str, Any]) -> bool:
+    """Whether the fit estimates its noise, and found nothing but rounding error."""
+    statistics = model["statistics"]
+    estimates_noise = "deviance" in statistics and statistics.get("dispersion") != 1
+    return estimates_noise and model["metrics"]["train"].get("r2") == 1
+
+
+def _without_noise_statistics(model: dict[str, Any]) -> dict[str, Any]:
+    statistics = {
+        name: 0.0 if name in SIZES_OF_NOISE else value
+        for name, value in model["statistics"].items()
+        if name not in RELATIVE_TO_NOISE
+    }
+    return model | {"statistics": statistics}
 
 
 def _without_rounding_error(terms: list[dict[str, Any]]) -> list[dict[str, Any]]:
