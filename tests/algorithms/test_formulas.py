@@ -8,7 +8,19 @@ from formulaic import model_matrix
 from numpy.testing import assert_allclose
 
 from betahat.errors import Invalid
-from tests.calls import answer, by_term, evaluate, houses, numbers_of, predict, refusal, try_predict, upload, warned
+from tests.calls import (
+    answer,
+    by_term,
+    evaluate,
+    houses,
+    numbers_of,
+    predict,
+    refusal,
+    train,
+    try_predict,
+    upload,
+    warned,
+)
 from tests.in_process import fit, stored
 
 FRAME = houses(200).assign(rooms=np.arange(200) % 4 + 1, day=pd.date_range("2023-01-01", periods=200, freq="5D"))
@@ -110,6 +122,29 @@ def test_where_picks_rows_and_shields_a_function_from_the_rest(client, dataset):
     detail = refusal(try_predict(client, model, [{"noise": 1}, {"noise": -1}]), "outside_domain")
     assert "log(noise)" in detail
     assert "row 1" in detail
+
+
+@pytest.mark.parametrize(("algorithm", "options"), [("ols", {}), ("gradient_boosting", {"trees": 3})])
+def test_skip_gives_a_null_for_just_the_rows_outside_a_domain(client, dataset, algorithm, options):
+    formula = "y ~ log(area) + cut(age, c(-1, 20, 50))"
+    model = train(client, dataset, algorithm, None, formula=formula, cv=None, **options)
+    rows = FRAME[["area", "age"]][:4].assign(area=[90, 0, 110, 100], age=[5, 5, 30, 51])
+    result = predict(client, model, rows, on_unknown="skip", explain=True)
+    first, third = predict(client, model, rows[::2])["predictions"]
+    assert result["predictions"] == [first, None, third, None]
+    assert [(warning["code"], warning["rows"]) for warning in result["warnings"]] == [("outside_domain", [1, 3])]
+    assert warned(result, "outside_domain") == ["log(area)", "cut(age, c(-1, 20, 50))"]
+    assert "row 1" in refusal(try_predict(client, model, rows, on_unknown="average"), "outside_domain")
+
+
+def test_effects_follow_a_number_through_its_range_or_its_levels(client):
+    share, dose = np.linspace(0, 1, 60), np.tile([0.5, 1, 2], 20)
+    table = {"share": share, "dose": dose, "y": share + (share > 0.5) + dose**2 + share * dose}
+    model = train(client, table, "ols", None, formula="y ~ share + I(share > 0.5) + factor(dose) + share:dose", cv=None)
+    of_share, of_dose = answer(client.get(f"/models/{model['id']}/effects"))["effects"]
+    assert_allclose(of_share["values"], share)
+    assert of_dose["values"] == [0.5, 1, 2]
+    assert_allclose(of_dose["predictions"], 0.5 + dose[:3] ** 2 + 0.5 * dose[:3])
 
 
 def test_a_target_may_be_an_expression(client, dataset):

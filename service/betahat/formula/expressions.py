@@ -58,14 +58,6 @@ Expression = Column | Number | Apply | Among | Bin | Piecewise
 OfRow = Callable[[Sequence[Any]], float]
 
 
-class OutsideDomain(Exception):
-    """A function has no finite value for what a row gives it."""
-
-    def __init__(self, row: int) -> None:
-        super().__init__(row)
-        self.row = row
-
-
 def _comparison(compare: Callable[..., Any]) -> Callable[..., Any]:
     return lambda left, right: np.where(np.isnan(left) | np.isnan(right), np.nan, compare(left, right))
 
@@ -139,24 +131,25 @@ def columns_in(node: Expression) -> list[str]:
 
 
 class Evaluator:
-    """Evaluates expressions on one run of rows, each shared part once. `column` gives a column's values by name."""
+    """Evaluates expressions on one run of rows, each shared part once. `column` gives a column's values by name.
 
-    def __init__(self, column: Callable[[str], np.ndarray], rows: int, checks_domains: bool = True) -> None:
+    Outside a function's domain it gives NaN, and marks the row in `outside`.
+    """
+
+    def __init__(self, column: Callable[[str], np.ndarray], rows: int) -> None:
         self._column = column
         self._rows = rows
-        self._checks_domains = checks_domains
+        self.outside = np.zeros(rows, bool)
         self._known: dict[Expression, np.ndarray] = {}
 
     def __call__(self, node: Expression) -> np.ndarray:
-        """Shape (rows,). Outside a function's domain it raises OutsideDomain or, if it does not check, gives NaN."""
+        """Shape (rows,)."""
         if node not in self._known:
             arguments = [self(argument) for argument in arguments_of(node)]
             with np.errstate(all="ignore"):
                 values = self._compute(node, arguments)
             if arguments and not (finite := np.isfinite(values)).all():
-                outside = ~finite & ~np.isnan(arguments).any(axis=0)
-                if self._checks_domains and outside.any():
-                    raise OutsideDomain(int(outside.argmax()))
+                self.outside |= ~finite & ~np.isnan(arguments).any(axis=0)
                 values = np.where(finite, values, np.nan)
             self._known[node] = values
         return self._known[node]

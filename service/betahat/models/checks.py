@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
+from betahat.models.derived import outside_domain
 from betahat.models.fitted import Profile
-from betahat.models.variables import MISSING, UNSEEN, Values, VariableLayout
+from betahat.models.variables import MISSING, UNSEEN, Values, Variable, VariableLayout
 
 OnUnknown = Literal["refuse", "average", "skip"]
 
@@ -52,6 +53,12 @@ class InputChecker:
         self._check_categories(values.codes)
         self.rows += values.rows
         return any_missing
+
+    def check_outside(self, variable: Variable, outside: np.ndarray) -> None:
+        """Rows of the next tile for which a formula's variable has no value. No average can stand in for that."""
+        if self._on_unknown != "skip":
+            raise outside_domain(variable, self.rows + int(outside.argmax()))
+        self._note("outside_domain", self._variables.index(variable), outside)
 
     def _check_numbers(self, numbers: np.ndarray) -> bool:
         ordinary, any_missing = self._ordinary, False
@@ -107,13 +114,16 @@ class InputChecker:
         return np.unique(np.concatenate(parts)) if parts else np.empty(0, int)
 
     def skipped(self) -> np.ndarray:
-        return self._rows("unknown_level", "missing_values") if self._on_unknown == "skip" else np.empty(0, int)
+        if self._on_unknown != "skip":
+            return np.empty(0, int)
+        return self._rows("unknown_level", "missing_values", "outside_domain")
 
     def warnings(self) -> list[Notice]:
         treated = "They have no prediction." if self._on_unknown == "skip" else "The training average stood in."
         causes = {
             "unknown_level": f"a level that the fit had no rows for. {treated}",
             "missing_values": f"a missing value, where the fit had none. {treated}",
+            "outside_domain": f"no finite value. {treated}",
             "out_of_range": "a value beyond the training range by more than its width.",
         }
         warnings = []

@@ -47,10 +47,7 @@ def check_model(model: FittedModel, most_bytes: int) -> None:
     except ValidationError:
         raise bad_bundle("its `read_as` is not valid") from None
     _check_spec(spec)
-    classes = len(spec.target.levels or ())
-    expected = (classes if classes > 2 else 1) if classes != 1 else None
-    require(outputs == expected and (classes or not model.family.gives_probabilities), "its family and classes differ")
-    require(model.family.gives_probabilities or outputs == 1, "its family and classes differ")
+    require(_suits_its_classes(model), "its family and classes differ")
     require(model.smearing > 0 and (model.mean_weight is None or model.mean_weight > 0), "a scale is not positive")
     _check_array("constant", model.constant, () if outputs == 1 else (outputs,))
     _check_profile(model)
@@ -62,6 +59,14 @@ def check_model(model: FittedModel, most_bytes: int) -> None:
         check_trees(model.predictor.text, len(features), outputs)
     else:
         _check_coefficients(model, model.predictor, most_bytes)
+
+
+def _suits_its_classes(model: FittedModel) -> bool:
+    """Past two classes, each has an output. Scores that are not probabilities are for a number, or for two classes."""
+    classes, family = len(model.classes or ()), model.family
+    if family.gives_probabilities:
+        return classes >= 2 and family.outputs == (classes if classes > 2 else 1)
+    return classes in (0, 2) and family.outputs == 1
 
 
 def _check_array(name: str, array: np.ndarray, shape: tuple[int, ...], kinds: str = "f", finite: bool = True) -> None:
@@ -102,7 +107,7 @@ def _check_variable(variable: Variable, columns: set[str]) -> None:
     if variable.expression is not None:
         require(_is_expression(variable.expression, columns, MOST_DEPTH), f"the expression of {name} is not valid")
         try:
-            Evaluator(lambda _: np.ones(2), 2, checks_domains=False)(variable.expression)
+            Evaluator(lambda _: np.ones(2), 2)(variable.expression)
         except (LookupError, TypeError, ValueError):
             raise bad_bundle(f"the expression of {name} cannot be evaluated") from None
 

@@ -6,26 +6,35 @@ import numpy as np
 import pyarrow as pa
 
 from betahat.errors import Invalid
-from betahat.formula.expressions import Evaluator, OutsideDomain
+from betahat.formula.expressions import Evaluator
 from betahat.models.variables import MISSING, BatchReader, Values, Variable, VariableLayout
+
+# What to do about the rows, given as a mask, that lie outside the domain of a variable's functions.
+OnOutside = Callable[[Variable, np.ndarray], None]
 
 
 def as_numbers_of(variable: Variable, values: np.ndarray) -> np.ndarray:
     """An input as expressions take it. A category's codes stay codes, with NaN where there is no known level."""
-    if not variable.is_category:
-        return values
-    by_code = np.arange(len(variable.levels or ())) if variable.kind == "categorical" else np.array(variable.levels)
-    return np.r_[by_code, np.nan, np.nan][values]
+    return np.r_[variable.level_numbers, np.nan, np.nan][values] if variable.is_category else values
 
 
-def evaluate(variable: Variable, evaluator: Evaluator, place_of_row: Callable[[int], int]) -> np.ndarray:
-    """A derived variable's numbers or codes. `place_of_row` gives a row's number in what the caller sent."""
+def outside_domain(variable: Variable, row: int) -> Invalid:
+    detail = f"{variable.name} has no finite value in row {row}. Correct that row, or leave it out."
+    return Invalid("outside_domain", detail)
+
+
+def refuse_outside(variable: Variable, outside: np.ndarray) -> None:
+    raise outside_domain(variable, int(outside.argmax()))
+
+
+def derive(variable: Variable, evaluator: Evaluator, on_outside: OnOutside = refuse_outside) -> np.ndarray:
+    """A derived variable's numbers or codes."""
     assert variable.expression is not None
-    try:
-        numbers = evaluator(variable.expression)
-    except OutsideDomain as outside:
-        detail = f"{variable.name} has no finite value in row {place_of_row(outside.row)}."
-        raise Invalid("outside_domain", f"{detail} Correct that row, or leave it out.") from None
+    numbers = evaluator(variable.expression)
+    if evaluator.outside.any():
+        on_outside(variable, evaluator.outside)
+        # The next variable answers for its own rows alone.
+        evaluator.outside = np.zeros(len(numbers), bool)
     if not variable.is_category:
         return numbers
     if variable.kind == "categorical":
@@ -33,22 +42,19 @@ def evaluate(variable: Variable, evaluator: Evaluator, place_of_row: Callable[[i
     return variable.codes_of_numbers(numbers)
 
 
-def evaluator_of(layout: VariableLayout, inputs: Values) -> Evaluator:
+def with_derived(layout: VariableLayout, inputs: Values, on_outside: OnOutside = refuse_outside) -> Values:
+    """The values of all the layout's variables, from those of its inputs."""
+    if not layout.derived:
+        return inputs
+
     def column(name: str) -> np.ndarray:
         index = layout.index_of_input[name]
         variable = layout.variables[index]
         return as_numbers_of(variable, (inputs.codes if variable.is_category else inputs.numbers)[layout.row_of[index]])
 
-    return Evaluator(column, inputs.rows)
-
-
-def with_derived(layout: VariableLayout, inputs: Values, place_of_row: Callable[[int], int] = int) -> Values:
-    """The values of all the layout's variables, from those of its inputs."""
-    if not layout.derived:
-        return inputs
-    evaluator, numbers, codes = evaluator_of(layout, inputs), [inputs.numbers], [inputs.codes]
+    evaluator, numbers, codes = Evaluator(column, inputs.rows), [inputs.numbers], [inputs.codes]
     for variable in layout.derived:
-        (codes if variable.is_category else numbers).append(evaluate(variable, evaluator, place_of_row)[None])
+        (codes if variable.is_category else numbers).append(derive(variable, evaluator, on_outside)[None])
     return Values(np.vstack(numbers), np.vstack(codes))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from betahat.errors import Invalid, did_you_mean, quote
+from betahat.formula.expressions import Column
 from betahat.models.scorer import Interval, Scorer
 from betahat.models.variables import UNSEEN, Values
 from betahat.tables.dates import iso
@@ -22,19 +23,29 @@ def effects(scorer: Scorer, names: list[str] | None = None) -> dict[str, Any]:
         if name not in index_of:
             detail = f"{quote(name)} is not an input of this model.{did_you_mean(name, list(index_of)[:2000])}"
             raise Invalid("unknown_column", detail)
-    found = [effect_of(scorer, index_of[name]) for name in names or list(index_of)[:MOST_EFFECTS]]
+    found = [_effect_of(scorer, index_of[name]) for name in names or list(index_of)[:MOST_EFFECTS]]
     return {"model": scorer.id, "classes": scorer.classes, "effects": found}
 
 
-def effect_of(scorer: Scorer, index: int) -> dict[str, Any]:
+def number_grid(scorer: Scorer, index: int, points: int) -> np.ndarray:
+    """Values across the training range of the numeric input with that index, at which the model has a prediction."""
+    profile, name = scorer.model.profile, scorer.inputs[index].name
+    grid = np.unique(np.linspace(profile.lows[index], profile.highs[index], points))
+    factors = [derived for derived in scorer.layout.derived if derived.levels and derived.kind == "numeric"]
+    for factor in factors:
+        if factor.expression == Column(name):
+            return np.sort(factor.level_numbers[:MOST_LEVELS])
+    # Between whole numbers, a factor() that is computed from them may have no level.
+    if any(name in factor.columns for factor in factors) and grid[0].is_integer() and grid[-1].is_integer():
+        return np.unique(grid.round())
+    return grid
+
+
+def _effect_of(scorer: Scorer, index: int) -> dict[str, Any]:
     """For the input with that index: over its training range, or at its commonest levels."""
     profile, layout, variable = scorer.model.profile, scorer.input_layout, scorer.inputs[index]
     if variable.levels is None:
-        grid = np.unique(np.linspace(profile.lows[index], profile.highs[index], GRID_POINTS))
-        # Between whole numbers, factor() of them has no level.
-        has_levels = any(derived.levels and variable.name in derived.columns for derived in scorer.layout.derived)
-        if has_levels and grid[0].is_integer() and grid[-1].is_integer():
-            grid = np.unique(grid.round())
+        grid = number_grid(scorer, index, GRID_POINTS)
         values = [iso(round(day * 86_400) * 10**6) for day in grid] if variable.kind == "datetime" else grid.tolist()
     else:
         shares = profile.shares[index][:UNSEEN]

@@ -8,7 +8,7 @@ import pyarrow as pa
 from betahat.formula.expressions import FUNCTIONS
 from betahat.metrics.scored import Scored
 from betahat.models.linear import LinearPredictor
-from betahat.models.scorer import TILE_VALUES, Scorer
+from betahat.models.scorer import Scorer, rows_a_tile
 from betahat.models.terms import Factor, Term, expanded
 
 
@@ -61,7 +61,7 @@ def influence_of(scorer: Scorer, table: pa.Table, scored: Scored) -> Influence |
     uncertainty = predictor.uncertainty if predictor else None
     if predictor is None or uncertainty is None or uncertainty.is_posterior or model.family.outputs > 1:
         return None
-    tiles = list(scorer.tiles(table, max(16, TILE_VALUES // (predictor.values_for_interval + 1))))
+    tiles = list(scorer.tiles(table, rows_a_tile(predictor.values_for_interval + 1)))
     linear = np.hstack([predictor.linear_predictors(values, any_missing=True) for values in tiles])
     spreads = np.concatenate([predictor.spreads(values) for values in tiles])
     weights: np.ndarray | float = 1.0

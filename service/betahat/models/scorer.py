@@ -11,7 +11,7 @@ from betahat.cancellation import checkpoint
 from betahat.errors import Invalid, Notice, quote
 from betahat.families.links import Link, from_logarithm
 from betahat.models.checks import MOST_LISTED_ROWS, InputChecker, OnUnknown, OrdinaryValues
-from betahat.models.derived import shares_of_inputs, with_derived
+from betahat.models.derived import OnOutside, refuse_outside, shares_of_inputs, with_derived
 from betahat.models.fitted import Coefficients, FittedModel
 from betahat.models.linear import LinearPredictor
 from betahat.models.records import RecordReader
@@ -49,6 +49,10 @@ class Interval(NamedTuple):
     of_mean: bool
     # Whether an unknown level asks for the average over all levels. Otherwise it hides the row's own value.
     of_average_row: bool = False
+
+
+def rows_a_tile(values_a_row: int) -> int:
+    return max(FEWEST_TILE_ROWS, TILE_VALUES // values_a_row)
 
 
 def expectation(variable: Variable, zero_to_one: bool) -> Expected:
@@ -102,7 +106,7 @@ class Scorer:
         predicted, bounds, baselines, contributions = [], [], [], []
         # Finite inputs can still overflow; that is refused below.
         with np.errstate(over="ignore", invalid="ignore"):
-            for values in self.tiles(rows, max(FEWEST_TILE_ROWS, TILE_VALUES // values_a_row)):
+            for values in self.tiles(rows, rows_a_tile(values_a_row), checker.check_outside):
                 checkpoint()
                 linear = self.predictor.linear_predictors(values, any_missing=checker.check(values))
                 means = self.link.inverse(linear)
@@ -153,12 +157,11 @@ class Scorer:
             raise Invalid("invalid_weights", detail)
         return np.where(np.isnan(weights), usual, weights)
 
-    def tiles(self, rows: pa.Table | Iterable[Values], tile_rows: int) -> Iterator[Values]:
-        """The values of all the variables, a few rows at a time."""
-        first_row = 0
-        for inputs in self._input_tiles(rows, tile_rows):
-            yield with_derived(self.layout, inputs, first_row.__add__)
-            first_row += inputs.rows
+    def tiles(
+        self, rows: pa.Table | Iterable[Values], tile_rows: int, on_outside: OnOutside = refuse_outside
+    ) -> Iterator[Values]:
+        """The values of all the variables, a few rows at a time. `on_outside` gets the rows of one tile."""
+        return (with_derived(self.layout, inputs, on_outside) for inputs in self._input_tiles(rows, tile_rows))
 
     def _input_tiles(self, rows: pa.Table | Iterable[Values], tile_rows: int) -> Iterator[Values]:
         if isinstance(rows, pa.Table):

@@ -32,7 +32,10 @@ class PredictOptions(Options):
     keep: list[ColumnName] = Field([], max_length=1000)
     """Columns to pass through, such as an id."""
     on_unknown: OnUnknown = "refuse"
-    """For an unseen level, or a null that the model cannot impute: a 422, the training average, or a null."""
+    """For an unseen level, or a null that the model cannot impute: a 422, the training average, or a null.
+
+    `skip` also gives a null where a formula has no finite value.
+    """
     drift: bool = True
     """`false` keeps these rows out of the model's drift, as for a what-if or a probe."""
 

@@ -13,7 +13,7 @@ from betahat.formula.expressions import Evaluator
 from betahat.metrics.fingerprints import fingerprints, share_seen
 from betahat.metrics.scored import Scored
 from betahat.models.artifact import load_row_results
-from betahat.models.derived import as_numbers_of, evaluate
+from betahat.models.derived import as_numbers_of, derive
 from betahat.models.fitted import On, RowResults
 from betahat.models.inference import Influence, influence_of
 from betahat.models.labels import find_label
@@ -97,8 +97,8 @@ class RowFinder:
 
     def of(self, source: RowSource) -> EvaluatedRows:
         if isinstance(source, GivenRows):
-            return self.of_json(*source)
-        return self._of_file(source) if isinstance(source, GivenFile) else self.of_dataset(source)
+            return self._of_json(*source)
+        return self._of_file(source) if isinstance(source, GivenFile) else self._of_dataset(source)
 
     def like(self, theirs: EvaluatedRows, dataset: StoredDataset) -> EvaluatedRows:
         """Another model's rows of its `dataset`, with this model's predictions."""
@@ -122,7 +122,7 @@ class RowFinder:
         evaluated = self._scored(inputs.values, "file")
         return self._warned_if_seen(replace(evaluated, warnings=[*inputs.warnings, *evaluated.warnings]))
 
-    def of_dataset(self, dataset: StoredDataset) -> EvaluatedRows:
+    def _of_dataset(self, dataset: StoredDataset) -> EvaluatedRows:
         evaluated = self._scored(self._table(dataset), "dataset")
         if dataset.id != self._scorer.model.dataset:
             return self._warned_if_seen(evaluated)
@@ -153,7 +153,7 @@ class RowFinder:
         table = self._table(self.training_dataset()).take(evaluated.positions[page])
         return influence_of(self._scorer, table, evaluated.scored.take(page)) if len(table) else None
 
-    def of_json(self, rows: list, columns: list[str] | None) -> EvaluatedRows:
+    def _of_json(self, rows: list, columns: list[str] | None) -> EvaluatedRows:
         expected = self._expected(columns or (rows[0] if isinstance(rows[0], dict) else ()))
         cells = json_columns(rows, columns, expected)
         warnings: list[Notice] = []
@@ -216,7 +216,7 @@ class RowFinder:
 def _computed_target(spec: ModelSpec, table: pa.Table) -> np.ndarray:
     inputs = {variable.name: variable for variable in spec.target_inputs}
     evaluator = Evaluator(lambda name: as_numbers_of(inputs[name], _read_target(inputs[name], table)), len(table))
-    return evaluate(spec.target, evaluator, int)
+    return derive(spec.target, evaluator)
 
 
 def _read_target(target: Variable, table: pa.Table) -> np.ndarray:

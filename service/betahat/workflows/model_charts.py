@@ -19,6 +19,7 @@ from betahat.charts.words import METRICS, ROUNDING, SIDES, counted, model_name, 
 from betahat.errors import Invalid, listing, quote
 from betahat.metrics.diagnostics import by_decile, deviance_residuals
 from betahat.metrics.plain import label_text
+from betahat.models.effects import number_grid
 from betahat.models.variables import Values
 from betahat.serving.cache import ModelCache
 from betahat.serving.rows import file_inputs
@@ -184,17 +185,16 @@ class ModelCharts:
         classes = list(map(label_text, scorer.classes)) if scorer.classes else None
         y = Variable(scorer.model.spec.target.name, evaluated.scored.actual.astype(float), classes)
         note = f"{self.rows_of(evaluated)}."
-        if gaps := np.count_nonzero(np.isnan(x.values)):
-            note += f" The {gaps:,} with no {fitted(column.name, 2)} are not drawn."
+        if missing := np.count_nonzero(np.isnan(x.values)):
+            note += f" The {missing:,} with no {fitted(column.name, 2)} are not drawn."
         return regression.fit(x, y, self._fitted_curves(), note)
 
     def _fitted_curves(self) -> list[Curve]:
         # Stored curves are on the fitted scale, which for a logarithm is not that of the rows.
         if (stored := self.scorer.model.curves) and not self.scorer.model.spec.logarithm:
             return [Curve(f"degree {curve.degree}", curve.chosen, curve.x, curve.y) for curve in stored]
-        profile = self.scorer.model.profile
-        grid = np.linspace(profile.lows[0], profile.highs[0], GRID_POINTS)
-        scores = self.scorer.score([Values(grid[None].copy(), np.empty((0, GRID_POINTS), np.intp))], "average")
+        grid = number_grid(self.scorer, 0, GRID_POINTS)
+        scores = self.scorer.score([Values(grid[None].copy(), np.empty((0, len(grid)), np.intp))], "average")
         return [Curve("model", True, grid, scores.predicted)]
 
     def _confusion(self) -> Chart:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from betahat.errors import Invalid
 from betahat.formula.expressions import Column, Evaluator, Expression, columns_in
-from betahat.models.derived import as_numbers_of, evaluate
+from betahat.models.derived import as_numbers_of, derive, outside_domain
 from betahat.models.labels import as_label
 from betahat.models.variables import Variable
 from betahat.tables.stored import StoredTable
@@ -32,17 +32,20 @@ class ComputedColumns:
         kind = self._table.kinds[name]
         return as_category(self._table, name) if kind == "categorical" else Variable(name, kind)
 
-    def _evaluator(self, positions: np.ndarray | None, checks_domains: bool) -> Evaluator:
+    def _evaluator(self, positions: np.ndarray | None) -> Evaluator:
         def column(name: str) -> np.ndarray:
             values = as_numbers_of(self._variable(name), read_column(self._table, self._variable(name)))
             return values if positions is None else values[positions]
 
-        return Evaluator(column, self._table.rows if positions is None else len(positions), checks_domains)
+        return Evaluator(column, self._table.rows if positions is None else len(positions))
 
     def values(self, name: str, expression: Expression, positions: np.ndarray) -> np.ndarray:
         """Its value in each of those rows. One outside a function's domain is refused."""
-        variable = Variable(name, "numeric", expression=expression)
-        return evaluate(variable, self._evaluator(positions, checks_domains=True), lambda row: int(positions[row]))
+
+        def refuse(variable: Variable, outside: np.ndarray) -> None:
+            raise outside_domain(variable, int(positions[outside.argmax()]))
+
+        return derive(Variable(name, "numeric", expression=expression), self._evaluator(positions), refuse)
 
     def at(self, positions: np.ndarray) -> Compute:
         return partial(self.values, positions=positions)
@@ -51,7 +54,7 @@ class ComputedColumns:
         """For each row of the table, whether `where` is true there."""
         if (where := self._expressions.where()) is None:
             return np.ones(self._table.rows, bool)
-        selected = self._evaluator(None, checks_domains=False)(where) == 1
+        selected = self._evaluator(None)(where) == 1
         if not selected.any():
             raise Invalid("too_few_rows", f"`where` is true for none of the {self._table.rows:,} rows.", "/where")
         return selected
