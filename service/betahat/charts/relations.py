@@ -82,8 +82,8 @@ def jittered(variable: Variable, seed: int) -> np.ndarray:
 
 
 def _fitted_line(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
-    if (gaps := np.isnan(x + y)).any():
-        x, y = x[~gaps], y[~gaps]
+    if (missing := np.isnan(x + y)).any():
+        x, y = x[~missing], y[~missing]
     if len(x) and (span := np.ptp(x)):
         centred = (x - x.mean()) / span
         slope = centred @ (y - y.mean()) / (centred @ centred)

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 
 from betahat.charts.canvas import BLUE, FAINT, GUIDE, MUTED, PALETTE, Chart, Key, listed_chart
 from betahat.charts.lettering import fitted
-from betahat.charts.tuning import PARAMETERS, along
-from betahat.charts.words import ratio_text
+from betahat.charts.tuning import along
+from betahat.charts.words import PARAMETERS, ratio_text
 from betahat.metrics.plain import label_text
 
 # An entry of a model's `coefficients` or `importances`, or of its path.
@@ -30,7 +30,7 @@ def coefficients(terms: Sequence[Term], most: int, scale: str = "") -> Chart:
     if has_ratios:
         note += f" At the right is the {'odds ratio' if 'odds_ratio' in terms[0] else 'ratio'} for one more unit."
     intervals = [term.get("interval") for term in terms]
-    chart, rows = _effects("Coefficients", note, terms, intervals, most, right=0.85 if has_ratios else 0.3)
+    chart, rows = _terms_chart("Coefficients", note, terms, intervals, most, right=0.85 if has_ratios else 0.3)
     if has_ratios:
         _write_beside(chart, rows, {term["term"]: f"× {ratio_text(term.get('ratio'))}" for term in terms})
     return chart
@@ -48,13 +48,13 @@ def bootstrap(terms: Sequence[Term], resamples: int, most: int) -> Chart:
     sometimes_zero = "class" not in terms[0] and any(term["bootstrap"]["selected"] < 1 for term in terms)
     if sometimes_zero:
         note += " At the right is the share of resamples that kept the term."
-    chart, rows = _effects("Bootstrap", note, terms, intervals, most, right=0.7 if sometimes_zero else 0.3)
+    chart, rows = _terms_chart("Bootstrap", note, terms, intervals, most, right=0.7 if sometimes_zero else 0.3)
     if sometimes_zero:
         _write_beside(chart, rows, {term["term"]: f"{term['bootstrap']['selected']:.0%}" for term in terms})
     return chart
 
 
-def _effects(
+def _terms_chart(
     title: str, note: str, terms: Sequence[Term], intervals: Sequence[Any], most: int, right: float = 0.3
 ) -> tuple[Chart, dict[str, int]]:
     """The chart, and the row of each term that it has room for."""
@@ -130,6 +130,6 @@ def _draw_paths(axes: Axes, x: np.ndarray, paths: list[np.ndarray]) -> None:
     for own, colour in zip(paths[:NAMED_PATHS], PALETTE, strict=False):
         axes.plot(x[order], own[order], color=colour, zorder=3)
     if rest := paths[NAMED_PATHS:]:
-        # One line, broken by gaps, costs far less than a line each.
+        # One line, broken by NaN, costs far less than a line each.
         broken = np.concatenate([np.r_[own[order], np.nan] for own in rest])
         axes.plot(np.tile(np.r_[x[order], np.nan], len(rest)), broken, color=FAINT, linewidth=0.8)

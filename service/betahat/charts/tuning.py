@@ -10,18 +10,8 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from betahat.charts.canvas import BLUE, GUIDE, INK, MUTED, PALETTE, Chart, Key
 from betahat.charts.ticks import short
-from betahat.charts.words import METRICS, number
+from betahat.charts.words import METRICS, PARAMETERS, number
 
-# What sets candidates apart. The first of these that varies goes along the axis.
-PARAMETERS = {
-    "step": "Step",
-    "size": "Number of features",
-    "trees": "Trees",
-    "alpha": "Penalty (alpha)",
-    "C": "C (larger is a weaker penalty)",
-    "degree": "Degree",
-    "l1_ratio": "l1_ratio",
-}
 # Each value of these has a search of its own, and so a line.
 SEARCHES = ("degree", "l1_ratio")
 SCORED = {"cv": "Cross-validated {}", "holdout": "Holdout {}"}

@@ -15,7 +15,7 @@ from betahat.charts.words import datum
 
 @dataclass(frozen=True)
 class Variable:
-    """`values` are numbers, days since 1970 for `dates`, or positions in `levels`. NaN is a gap."""
+    """`values` are numbers, days since 1970 for `dates`, or positions in `levels`. NaN is missing."""
 
     name: str
     values: np.ndarray
@@ -49,7 +49,7 @@ class Variable:
 
 
 def split(values: np.ndarray, groups: Variable | None) -> list[np.ndarray]:
-    """Each group's values, without gaps."""
+    """Each group's values, without the missing ones."""
     known = ~np.isnan(values)
     if groups is None:
         return [values[known]]

@@ -24,6 +24,16 @@ METRICS = {
     "aic": "AIC",
     "bic": "BIC",
 }
+# What sets tuned candidates apart, and what a path runs along. A chart's axis has the first of these that varies.
+PARAMETERS = {
+    "step": "Step",
+    "size": "Number of features",
+    "trees": "Trees",
+    "alpha": "Penalty (alpha)",
+    "C": "C (larger is a weaker penalty)",
+    "degree": "Degree",
+    "l1_ratio": "l1_ratio",
+}
 IN_UNITS = ("rmse", "mse", "mae", "deviance")
 SIDES = {"holdout": "holdout", "cv": "out-of-fold", "train": "training"}
 MEASURES = {"pearson": "Pearson's r", "correlation_ratio": "correlation ratio", "cramers_v": "Cramér's V"}

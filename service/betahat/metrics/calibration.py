@@ -14,21 +14,16 @@ UNDEFINED = {"slope": np.nan, "intercept": np.nan}
 def calibration_line(ranking: Ranking) -> dict[str, float]:
     """A calibrated model has the slope 1 and the intercept 0. Both are NaN unless the classes' scores overlap."""
     positives, negatives = ranking.positives, ranking.negatives
-    if (
-        not ranking.defined
-        or positives.scores[0] >= negatives.scores[-1]
-        or negatives.scores[0] >= positives.scores[-1]
-    ):
+    if not ranking.defined:
         return UNDEFINED
-    (of_positives, positive_weights), (of_negatives, negative_weights) = (
-        side.summarised(MOST_POINTS) for side in (positives, negatives)
-    )
+    if positives.scores[0] >= negatives.scores[-1] or negatives.scores[0] >= positives.scores[-1]:
+        return UNDEFINED
+    of_positives, positive_weights = positives.summarised(MOST_POINTS)
+    of_negatives, negative_weights = negatives.summarised(MOST_POINTS)
     tiny = np.finfo(float).eps
     log_odds = special.logit(np.clip(np.r_[of_positives, of_negatives], tiny, 1 - tiny))
-    weights, signs = (
-        np.r_[positive_weights, negative_weights],
-        np.repeat([1, -1], [len(of_positives), len(of_negatives)]),
-    )
+    weights = np.r_[positive_weights, negative_weights]
+    signs = np.repeat([1, -1], [len(of_positives), len(of_negatives)])
     terms = np.array([signs, signs * log_odds])
 
     def loss(line: np.ndarray) -> float:

@@ -40,7 +40,10 @@ def evaluate(scored: Scored, outcome: Outcome, threshold: float, max_points: int
         return {
             "metrics": several.metrics(),
             "confusion_matrix": {"labels": labels, "counts": several.counts},
-            "per_class": [{"class": label, "metrics": m, **b.curves(max_points)} for label, m, b in classes],
+            "per_class": [
+                {"class": label, "metrics": own, **against_rest.curves(max_points)}
+                for label, own, against_rest in classes
+            ],
         }
     result: dict[str, Any] = {"metrics": {}}
     if outcome.numeric:

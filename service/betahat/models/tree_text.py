@@ -72,7 +72,8 @@ def _is_sound(tree: re.Match[str], features: int) -> bool:
         return False
     if leaves == 1:
         return sets == 0
-    if leaves > MOST_LEAVES or any(len(array) != leaves - ("leaf" not in name) for name, array in arrays.items()):
+    lengths = {name: leaves if name.startswith("leaf") else leaves - 1 for name in arrays}
+    if leaves > MOST_LEAVES or any(len(array) != lengths[name] for name, array in arrays.items()):
         return False
     # A child is a later node, or the complement of a leaf's number. Every leaf and node but the root is a child once.
     children = np.array([arrays["left_child"], arrays["right_child"]])

@@ -84,7 +84,7 @@ def read_variable(blocks: list[pa.RecordBatch], column: Column) -> Variable:
     if column.kind != "categorical":
         return Variable(column.name, joined_numbers(chunks), dates=column.kind == "datetime")
     # There is a colour for each of the commonest levels, and one for all the rest.
-    room = len(PALETTE) - ((column.distinct or 0) > len(PALETTE))
+    room = len(PALETTE) if (column.distinct or 0) <= len(PALETTE) else len(PALETTE) - 1
     levels = sorted(label_text(level.value) for level in (column.levels or [])[:room])
     places = pc.index_in(chunks[0].dictionary, pa.array(levels)).fill_null(len(levels)).cast(pa.float64())
     codes = np.concatenate([places.take(cells.indices).to_numpy(zero_copy_only=False) for cells in chunks])

@@ -72,7 +72,8 @@ class DatasetCharts:
         if any(column.kind not in TAKES[kind] for column in columns):
             return False
         with_target = bool(self.target and self.target not in self.named and self.target.kind in TAKES[kind])
-        needed = {"scatter": 2 - with_target, "correlation": 2 - with_target, "parallel": 2}
+        for_a_pair = 1 if with_target else 2
+        needed = {"scatter": for_a_pair, "correlation": for_a_pair, "parallel": 2}
         return len(columns) >= needed.get(kind, 1)
 
     def draw(self, kind: DatasetKind) -> Chart:

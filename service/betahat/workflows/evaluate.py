@@ -25,6 +25,9 @@ from betahat.workflows.evaluated_groups import grouping_by
 from betahat.workflows.evaluated_rows import EvaluatedRows, GivenFile, GivenRows, RowFinder, RowSource
 
 MOST_RIVALS = 20
+# The sets of fields that can say what to evaluate.
+WITHOUT_A_MODEL = ({"actual", "scores"}, {"actual", "scores", "positive_class"}, {"actual", "predictions"})
+SOURCES_OF_ROWS = (set[str](), {"on"}, {"dataset"}, {"rows"}, {"rows", "columns"})
 
 Numbers = Annotated[list[Annotated[float, Field(ge=-LARGEST, le=LARGEST)]], Field(min_length=1)]
 
@@ -62,20 +65,10 @@ class EvaluateRequest(Options):
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         given = self.given() - {"threshold", "costs", "max_points"}
-        if self.model is None:
-            if given not in (
-                {"actual", "scores"},
-                {"actual", "scores", "positive_class"},
-                {"actual", "predictions"},
-            ):
-                raise ValueError("give `model`, or `actual` with `scores` (and `positive_class`) or `predictions`")
-        elif (sources := given - {"model", "compare", "by"}) not in (
-            set(),
-            {"on"},
-            {"dataset"},
-            {"rows"},
-            {"rows", "columns"},
-        ):
+        sources = given - {"model", "compare", "by"}
+        if self.model is None and given not in WITHOUT_A_MODEL:
+            raise ValueError("give `model`, or `actual` with `scores` (and `positive_class`) or `predictions`")
+        if self.model is not None and sources not in SOURCES_OF_ROWS:
             named = ", ".join(f"`{name}`" for name in sorted(sources))
             raise ValueError(f"`model` goes with at most one of `on`, `dataset` and `rows`, but this has {named}")
         return self
@@ -114,10 +107,10 @@ class Evaluator:
         result = _measure(
             evaluated.scored, scorer.outcome, model.constant, model.threshold, request, warnings, grouping
         )
-        if comparisons:
-            result |= (
-                {"comparison": comparisons[0]} if isinstance(request.compare, str) else {"comparisons": comparisons}
-            )
+        if isinstance(request.compare, str):
+            [result["comparison"]] = comparisons
+        elif comparisons:
+            result["comparisons"] = comparisons
         return {"model": scorer.id, "on": evaluated.on, **result}
 
     def _source(self, request: EvaluateRequest) -> RowSource | None:

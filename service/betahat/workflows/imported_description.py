@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from pydantic import TypeAdapter, ValidationError
 
-from betahat.charts.words import METRICS
+from betahat.charts.words import METRICS, PARAMETERS
 from betahat.errors import quote
 from betahat.models.bundle import bad_bundle
 from betahat.models.consistency import require
@@ -14,8 +14,6 @@ from betahat.models.fitted import FittedModel
 from betahat.names import Tags
 from betahat.workflows.like import OPTIONS_OF
 
-# What sets tuned candidates apart, and what a path runs along.
-PARAMETERS = {"step", "size", "trees", "alpha", "C", "degree", "l1_ratio"}
 MOST_DEPTH = 20
 
 _TAGS: TypeAdapter[dict[str, str]] = TypeAdapter(Tags)
@@ -89,7 +87,7 @@ def _can_be_charted(term: Coefficient) -> bool:
 
 def _is_search(tuning: Tuning) -> bool:
     values = [candidate.model_extra or {} for candidate in tuning.candidates]
-    parameters = [{name: own[name] for name in PARAMETERS & own.keys()} for own in values]
+    parameters = [{name: own[name] for name in PARAMETERS.keys() & own.keys()} for own in values]
     return (
         tuning.metric in METRICS
         and 0 <= tuning.chosen < len(values)
