@@ -13,7 +13,7 @@ from betahat.solvers.branch_and_bound import Features, SubsetTree
 from betahat.solvers.factor import factor_columns, factor_cross
 from betahat.solvers.least_angle import least_angle_path
 from betahat.solvers.newton import EXACT, maximise, minimise, together, visit
-from betahat.solvers.penalty import Penalty
+from betahat.solvers.penalty import Bounds, Penalty
 from betahat.solvers.spectrum import weighted_spectrum
 
 seeds = pytest.mark.parametrize("seed", range(8))
@@ -30,14 +30,14 @@ def mixed_penalty(seed, terms):
     random = np.random.default_rng([seed, 1])
     bounds = np.array([[-np.inf, np.inf]] * 3 + [[0, np.inf], [-np.inf, 0], [-0.2, 0.1], [0.1, 0.3], [-0.1, -0.1]])
     factors = random.choice([0, 0.5, 1, 3], terms, p=[0.05, 0.3, 0.35, 0.3])
-    return Penalty(factors, factors * (seed % 2), *random.choice(bounds, terms).T)
+    return Penalty(factors, factors * (seed % 2), Bounds(*random.choice(bounds, terms).T))
 
 
 def assert_optimal(w, gradient, penalty):
     """At the minimum of a convex objective, a proximal gradient step goes nowhere."""
     moved = w - gradient - penalty.l2 * w
     shrunk = np.sign(moved) * np.maximum(abs(moved) - penalty.l1, 0)
-    assert_allclose(np.clip(shrunk, penalty.lower, penalty.upper), w, atol=1e-7)
+    assert_allclose(np.clip(shrunk, penalty.bounds.lower, penalty.bounds.upper), w, atol=1e-7)
 
 
 class LogLoss:

@@ -6,7 +6,7 @@ and Hanson's does for non-negative least squares. The objective falls at each st
 descent, correlation does not slow it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,8 @@ from betahat.solvers.factor import SubsetSolver, not_converged
 from betahat.solvers.penalty import Penalty
 
 TOLERANCE = 1e-12
+# A Newton step leaves to the next any slope that it causes below this share of the steepest that it began with.
+STEP_TOLERANCE = 1e-4
 # A wide path solves this many penalties on a working set, then checks them all in one product.
 PENALTIES_A_CHECK = 9
 FEWEST_SPARE_TERMS, SPARE_SHARE = 80, 0.4
@@ -22,43 +24,54 @@ FEWEST_SPARE_TERMS, SPARE_SHARE = 80, 0.4
 
 def solve_l1(solver: SubsetSolver, linear: np.ndarray, penalty: Penalty, start: np.ndarray) -> np.ndarray:
     """G is the solver's matrix, and must already hold the penalty's L2 part. b is `linear`."""
-    gram, l1, bounded = solver.gram, penalty.l1, penalty.is_bounded
-    w = penalty.clip(start) if bounded else start
-    lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    w, lengths = penalty.clip(start), solver.lengths
     scale = (abs(linear) / lengths).max(initial=0)
-    has_kink = l1 > 0
-    for _ in range(100 + 10 * len(w)):
-        downhill = linear - gram @ w
-        signs = np.sign(np.where(w == 0, downhill, w))
-        excess = downhill - l1 * signs
-        tolerance = lengths * (TOLERANCE * (scale + lengths @ abs(w)))
-        free = (w != 0) | (excess * signs > tolerance)
-        if bounded:
-            free &= ((w > penalty.lower) | (excess > tolerance)) & ((w < penalty.upper) | (excess < -tolerance))
-        if not (free & (abs(excess) > tolerance)).any():
-            return w
-        floors = np.where(has_kink & (signs > 0), np.maximum(penalty.lower, 0), penalty.lower)
-        ceilings = np.where(has_kink & (signs < 0), np.minimum(penalty.upper, 0), penalty.upper)
-        w = _descend(solver, free, excess, w, floors, ceilings, lengths)
+    for _ in _rounds(len(w)):
+        unmet = penalty.unmet(w, solver.gram.dot(w) - linear)
+        breaking = abs(unmet) > lengths * (TOLERANCE * (scale + lengths.dot(abs(w))))
+        if not np.count_nonzero(breaking):
+            break
+        w = _descend(solver, w, unmet, breaking, penalty)
+    return w
+
+
+def l1_step(solver: SubsetSolver, start: np.ndarray, slope: np.ndarray, penalty: Penalty) -> np.ndarray:
+    """The minimiser of the quadratic that has this `slope` at the `start`, closely enough for a Newton step."""
+    w, unmet = start, penalty.unmet(start, slope)
+    steepness = abs(unmet)
+    breaking, tolerance = steepness > TOLERANCE * penalty.l1, STEP_TOLERANCE * steepness.max(initial=0)
+    for _ in _rounds(len(w)):
+        w = _descend(solver, w, unmet, breaking, penalty)
+        unmet = penalty.unmet(w, slope + solver.gram.dot(w - start))
+        breaking = abs(unmet) > tolerance
+        # What the solve left of a free coefficient's slope is rounding, which the next Newton step takes up.
+        if not np.count_nonzero(breaking & ~_is_free(w, penalty)):
+            break
+    return w
+
+
+def _rounds(terms: int) -> Iterator[int]:
+    yield from range(100 + 10 * terms)
     raise not_converged("L1 solver")
 
 
+def _is_free(w: np.ndarray, penalty: Penalty) -> np.ndarray:
+    return (w != 0) & penalty.is_inside(w) if penalty.bounds.exist else w != 0
+
+
 def _descend(
-    solver: SubsetSolver,
-    free: np.ndarray,
-    excess: np.ndarray,
-    w: np.ndarray,
-    floors: np.ndarray,
-    ceilings: np.ndarray,
-    lengths: np.ndarray,
+    solver: SubsetSolver, w: np.ndarray, unmet: np.ndarray, breaking: np.ndarray, penalty: Penalty
 ) -> np.ndarray:
-    """Descend from `w`, where minus the gradient is `excess`, holding each coefficient that reaches its limit."""
-    while free.any():
-        step = solver.solve(free, excess, abs(w) * lengths)
+    """Free the coefficients that are `breaking` the conditions, and descend, holding each that reaches a limit."""
+    free, excess = breaking | _is_free(w, penalty), -unmet
+    # The side of zero that each must stay on, or zero where the penalty has no kink.
+    sides = np.copysign(np.sign(penalty.l1), np.where(w, w, excess))
+    while np.count_nonzero(free):
+        step = solver.solve(free, excess, w)
         aim = w + step
-        stopped = np.minimum(np.maximum(aim, floors), ceilings)
+        stopped = penalty.clip(np.where(aim * sides < 0, 0.0, aim))
         crossing = stopped != aim
-        if not crossing.any():
+        if not np.count_nonzero(crossing):
             return aim
         # Stopping all of them at once saves solves, if it goes downhill. Otherwise stop at the first.
         change = solver.gram @ (stopped - w)
@@ -111,7 +124,7 @@ class WideColumns(NamedTuple):
 def wide_l1_path(columns: WideColumns, unit: Penalty, strengths: np.ndarray) -> np.ndarray:
     """`l1_path` on a working set of terms, which grows until no other term would enter."""
     path = np.zeros((len(strengths), len(columns.xy)))
-    always = np.flatnonzero((unit.l1 == 0) | (unit.lower > 0) | (unit.upper < 0))
+    always = np.flatnonzero(unit.never_zeroed)
     hold = np.where(unit.l1 > 0, unit.l1, np.inf)
     # Each term's pull towards entering, as a share of the penalty that holds it back.
     pull = abs(columns.xy) / (hold * strengths[0])

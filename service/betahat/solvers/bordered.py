@@ -95,7 +95,7 @@ def plus_diagonal(matrix: Any, values: np.ndarray) -> Any:
         corner = plus_diagonal(matrix.corner, values[matrix.others])
         return replace(matrix, of_levels=matrix.of_levels + values[matrix.span], corner=corner)
     matrix = matrix.copy()
-    matrix.flat[:: len(matrix) + 1] += values
+    matrix.ravel()[:: len(matrix) + 1] += values
     return matrix
 
 

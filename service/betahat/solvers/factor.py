@@ -101,7 +101,7 @@ def damped_cholesky(matrix: np.ndarray, diagonal: np.ndarray, least: float = 1e-
     """The lower factor of a semi-definite matrix plus as slight a share of `diagonal` as rounding allows."""
     for damping in (least, 1e-11, 1e-8, 1e-4, 1.0):
         damped = matrix.copy()
-        damped.flat[:: len(matrix) + 1] += damping * diagonal + 1e-300
+        damped.ravel()[:: len(matrix) + 1] += damping * diagonal + 1e-300
         lower, failed = lapack.dpotrf(damped.T, lower=True, overwrite_a=True)
         if not failed:
             return lower
@@ -122,23 +122,29 @@ class SubsetSolver:
 
     def __init__(self, gram: np.ndarray) -> None:
         self.gram = gram
-        self._order = np.empty(0, np.intp)
-        self._lower = np.empty((0, 0))
+        self.lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+        self._order, self._lower = np.empty(0, np.intp), np.empty((0, 0))
 
-    def solve(self, members: np.ndarray, right: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """`members` is a mask. It, `right`, `sizes` and the answer cover the whole matrix."""
+    def solve(self, members: np.ndarray, right: np.ndarray, w: np.ndarray) -> np.ndarray:
+        """`members` is a mask. It, `right`, the present coefficients `w` and the answer cover the whole matrix."""
+        if len(wanted := members.nonzero()[0]) < FEWEST_KEPT:
+            self._extend(0, wanted)
+        else:
+            self._update(members, w)
+        answer = np.zeros(len(right))
+        answer[self._order] = lapack.dpotrs(self._lower, right[self._order], lower=True)[0]
+        return answer
+
+    def _update(self, members: np.ndarray, w: np.ndarray) -> None:
         stays = members[self._order]
         kept = len(stays) if stays.all() else int(stays.argmin())
         if kept < FEWEST_KEPT:
             kept = 0
         rest = members.copy()
         rest[self._order[:kept]] = False
-        tail = np.flatnonzero(rest)
+        tail = rest.nonzero()[0]
         if len(tail) or kept < len(stays):
-            self._extend(kept, tail[np.argsort(-sizes[tail])])
-        answer = np.zeros(len(right))
-        answer[self._order] = lapack.dpotrs(self._lower, right[self._order], lower=True)[0]
-        return answer
+            self._extend(kept, tail[(-abs(w[tail]) * self.lengths[tail]).argsort()])
 
     def _extend(self, kept: int, tail: np.ndarray) -> None:
         rows = self.gram.take(tail, axis=0)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from betahat.solvers.active_set import solve_l1
+from betahat.solvers.active_set import l1_step
 from betahat.solvers.bordered import plus_diagonal
 from betahat.solvers.factor import SubsetSolver
 from betahat.solvers.penalty import Penalty
@@ -104,6 +104,7 @@ def minimise(
     hessian, rough = steering_by(hessian), objective.has_rough_hessian
     patience = max(patience, 2) if rough else patience
     last_error, hessian_age, stumbled = np.inf, max(patience, 2), False
+    before = loss + penalty.value(w)
     for _ in range(MOST_STEPS):
         slope = gradient + penalty.l2 * w
         error = (abs(slope if smooth else penalty.unmet(w, slope)) / sizes).max(initial=0) / scale
@@ -123,20 +124,19 @@ def minimise(
         if error <= tolerance.gradient and length <= tolerance.step * max(1, largest):
             return Point(aim, loss, gradient, hessian, True)
 
-        before = loss + penalty.value(w)
-        promised = slope @ step + penalty.l1 @ (abs(aim) - abs(w))
+        promised = slope.dot(step) + penalty.l1.dot(abs(aim) - abs(w))
         reach = min(1.0, max(LONGEST_STEP, largest) / length) if length else 1.0
         for _ in range(MOST_HALVINGS):
             trial = aim if reach == 1 else w + reach * step
             new_loss, new_gradient = yield objective, trial
             allowed = before + 1e-4 * reach * promised + LOSS_ROUNDING * (abs(before) + 0.1 * scale)
-            if new_loss + penalty.value(trial) <= allowed:
+            if (after := new_loss + penalty.value(trial)) <= allowed:
                 break
             reach /= 3
         else:
             break
         hessian = corrected(hessian, trial - w, new_gradient - gradient)
-        w, loss, gradient = trial, new_loss, new_gradient
+        w, loss, gradient, before = trial, new_loss, new_gradient, after
         last_error, hessian_age, stumbled = error, hessian_age + 1, reach < 1
     return Point(w, loss, gradient, hessian, error <= tolerance.gradient)
 
@@ -145,8 +145,8 @@ def _minimum_of_quadratic(hessian: np.ndarray, slope: np.ndarray, w: np.ndarray,
     """With an L1 penalty or bounds."""
     curvature = plus_diagonal(hessian, penalty.l2)
     # A little more curvature keeps the L1 problem bounded when the Hessian is singular.
-    curvature.flat[:: len(w) + 1] *= 1 + 1e-9
-    return solve_l1(SubsetSolver(curvature), curvature @ w - slope, penalty, w)
+    curvature.ravel()[:: len(w) + 1] *= 1 + 1e-9
+    return l1_step(SubsetSolver(curvature), w, slope, penalty)
 
 
 class Maximum(NamedTuple):

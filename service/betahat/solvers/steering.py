@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from betahat.solvers.bordered import Bordered, BorderedFactor, plus_diagonal
 from betahat.solvers.factor import solve_damped
@@ -59,13 +59,13 @@ def corrected(hessian: Any, moved: np.ndarray, change: np.ndarray) -> Any:
     if isinstance(hessian, CorrectedBordered):
         hessian.correct(moved, change)
         return hessian
-    expected = hessian @ moved
-    found, foreseen = moved @ change, moved @ expected
+    expected = hessian.dot(moved)
+    found, foreseen = moved.dot(change), moved.dot(expected)
     # Along a direction that is flat to rounding, the update would be noise.
-    if foreseen <= 1e-10 * (moved**2 @ hessian.diagonal()) or found <= 1e-6 * foreseen:
+    if foreseen <= 1e-10 * (moved * moved).dot(hessian.diagonal()) or found <= 1e-6 * foreseen:
         return hessian
-    both = np.array([change, expected])
-    return hessian + both.T @ (both / [[found], [-foreseen]])
+    added = blas.dger(1 / found, change, change, a=hessian.T)
+    return blas.dger(-1 / foreseen, expected, expected, a=added, overwrite_a=True).T
 
 
 def exact_step(hessian: np.ndarray | Bordered, l2: np.ndarray, slope: np.ndarray) -> np.ndarray | None:

@@ -87,7 +87,7 @@ class LeastSquaresFit(FinalFit):
         factored = self.squares.factored if is_whole else self.squares.factor_of(self.subset)
         listed, kept = map(self.squares.positions_of, (self.subset, self.subset[factored.kept]))
         slopes, bounds = self.full_fit[0, kept], self.problem.penalty(self.problem.full_fit, 0.0).take(kept)
-        if ((slopes > bounds.lower) & (slopes < bounds.upper)).all():
+        if bounds.is_inside(slopes).all():
             return least_squares_report(self.squares, self.subset, factored, self.full_fit)
         # The usual tests do not hold for an estimate at its limit.
         beyond_least = factored.upper[:, factored.kept] @ slopes - factored.upper[:, -1]

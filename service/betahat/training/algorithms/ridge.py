@@ -67,7 +67,7 @@ def ridge_path(squares: LeastSquaresProblem, alphas: np.ndarray) -> Path:
     else:
         spectrum = squares.spectrum(alphas.min())
     slopes = spectrum.ridge(alphas)
-    if unit.is_bounded:
+    if unit.bounds.exist:
         order = np.argsort(-alphas)
         slopes[order] = l1_path(squares.gram, squares.xy, unit, alphas[order])
     hat = None

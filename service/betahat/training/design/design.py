@@ -23,8 +23,8 @@ from betahat.training.design.coded import CodedTerms, Packing
 from betahat.training.design.features import Feature
 from betahat.training.design.levels import TermList, widest_lone_category
 
-# Up to this many dummies, one dense product beats counting codes.
-MOST_DENSE_DUMMIES = 32
+# Up to this many dummies, or this many values of them, one dense product beats counting codes.
+MOST_DENSE_DUMMIES, MOST_DENSE_VALUES = 32, 1 << 16
 # A term is shifted to its median when that is this many times its spread from zero.
 FAR_FROM_ZERO = 8
 MOST_NAMED = 8
@@ -52,7 +52,7 @@ class Design:
             self.size += width
         self.groups_with_levels = [group for group in raw if layout.categories and categories_of(group, variables)]
         dummies = sum(len(self.spans[group]) for group in self.groups_with_levels)
-        self._coded = self.groups_with_levels if dummies > MOST_DENSE_DUMMIES else []
+        self._coded = self.groups_with_levels if dummies > max(MOST_DENSE_DUMMIES, MOST_DENSE_VALUES // rows) else []
         plain = [(Factor(index),) for index in layout.numbers]
         placed = {*plain, *self._coded}
         # The absorbed category, if there is one, and the positions of its levels.

@@ -14,7 +14,7 @@ from scipy import sparse
 from betahat.errors import Invalid, quote
 from betahat.families import AnyFamily, Totals
 from betahat.solvers.bordered import in_basis
-from betahat.solvers.penalty import Penalty
+from betahat.solvers.penalty import Bounds, Penalty
 from betahat.tables.parallel import ordered_map
 from betahat.training.context import Context
 from betahat.training.design.centring import centres_for, expansion
@@ -163,7 +163,7 @@ class TrainingProblem:
     def penalty(self, fold: Fold, l1_ratio: float) -> Penalty:
         """A penalty of strength 1 on the fold's scaled terms, by position. The intercept has none."""
         factors, lower, upper = self.rules
-        return Penalty(l1_ratio * factors, (1 - l1_ratio) * factors, lower * fold.scales, upper * fold.scales)
+        return Penalty(l1_ratio * factors, (1 - l1_ratio) * factors, Bounds(lower * fold.scales, upper * fold.scales))
 
     def _expansion(self, sign: int) -> sparse.csr_array:
         offsets = {variable: sign * centre for variable, centre in self.design.centres.items()}

@@ -230,7 +230,7 @@ class WidePath:
         return abs(gradients).max(axis=0) / np.where(unit.l1[1:] > 0, unit.l1[1:], np.inf)
 
     def _on_working_sets(self, unit: Penalty) -> list[np.ndarray]:
-        always = np.flatnonzero(((unit.l1 == 0) | (unit.lower > 0) | (unit.upper < 0))[1:])
+        always = np.flatnonzero(unit.never_zeroed[1:])
         current, path = np.zeros((self._family.outputs, len(self._positions))), []
         pulls = self._pulls(current, always, unit)
         for strength in self._strengths:
