@@ -9,7 +9,7 @@ from scipy import special
 from sklearn.linear_model import Ridge
 
 from betahat.settings import Settings
-from betahat.training.design import levels
+from betahat.training.design import design, levels
 from tests import in_process
 from tests.in_process import column, fit, stored
 
@@ -22,6 +22,7 @@ def absorb_few_levels(monkeypatch):
     """Then references can afford the dummies."""
     monkeypatch.setattr(levels, "MOST_UNABSORBED_LEVELS", 10)
     monkeypatch.setattr(levels, "LEVELS_AN_OTHER_TERM", 1)
+    monkeypatch.setattr(design, "MOST_DENSE_VALUES", 0)
 
 
 def _frame():

@@ -1,7 +1,7 @@
 """Stored blocks to chunks: runs of rows small enough to stay in the processor's cache."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -32,7 +32,7 @@ class Chunk:
     offsets: np.ndarray | None = None
 
     def _arrays(self) -> list[np.ndarray | None]:
-        return [getattr(self, field.name) for field in fields(self)[1:]]
+        return [self.y, self.segments, self.weights, self.clusters, self.offsets]
 
     @classmethod
     def join(cls, chunks: Sequence["Chunk"]) -> "Chunk":
@@ -101,12 +101,12 @@ def most_rows(design: Design) -> int:
 
 
 class ChunkReader:
-    """Makes the chunks of one stored block."""
+    """Makes the chunks of one stored block. It opens the block among the `readers` only then, on a pass's thread."""
 
-    def __init__(self, design: Design, values: DerivingReader, rows: BlockRows) -> None:
+    def __init__(self, design: Design, readers: Mapping[int, DerivingReader], rows: BlockRows) -> None:
         self._design = design
         self._rows = rows
-        self._values = values
+        self._readers = readers
         count = rows.rows
         edges = np.linspace(0, count, -(-count // most_rows(design)) + 1).astype(int).tolist()
         self.runs = [slice(start, stop) for start, stop in pairwise(edges)]
@@ -115,7 +115,7 @@ class ChunkReader:
         rows = self._rows
         places = run if rows.places is None else rows.places[run]
         arrays = [None if array is None else array[run] for array in rows.arrays]
-        return Chunk(self._design.block(self._values[places]), *arrays)  # type: ignore[arg-type]
+        return Chunk(self._design.block(self._readers[rows.block][places]), *arrays)  # type: ignore[arg-type]
 
 
 def chunk_sources(design: Design, readers: Sequence[ChunkReader]) -> list[Callable[[], Chunk]]:

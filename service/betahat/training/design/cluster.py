@@ -62,7 +62,8 @@ def _run_block(recipe: _Parcel, rows: _Parcel, work: _Parcel) -> Any:
     [block_rows] = rows.contents
     task, arguments, merge = work.contents
     # Mapped for this task alone, as Dask counts mapped pages against a worker's memory limit.
-    reader = ChunkReader(design, DerivingReader(design.layout, read_block(path, block_rows.block)), block_rows)
+    values = DerivingReader(design.layout, read_block(path, block_rows.block))
+    reader = ChunkReader(design, {block_rows.block: values}, block_rows)
     return reduce(merge, (task(reader.chunk(run), *arguments) for run in reader.runs))
 
 

@@ -110,6 +110,12 @@ class Design:
         """The number of raw terms that are not absorbed."""
         return self.size - self.absorbed_levels
 
+    @cached_property
+    def every_level(self) -> dict[TermGroup, frozenset[int]]:
+        """The categories that have no baseline, for each group that has any such."""
+        whole = (feature for feature in self.features if feature.every_level)
+        return {group: feature.every_level for feature in whole for group in feature.groups}
+
     def position_of(self, factor: Factor) -> int:
         """The position of a plain number, or of its indicator of missing values."""
         return self.spans[(factor,)].start

@@ -86,11 +86,10 @@ class Fold:
         """The terms in which a category is at its baseline."""
         design = self.design
         baselines = np.zeros(design.size, bool)
-        every_level = {group: feature.every_level for feature in design.features for group in feature.groups}
         for group in design.groups_with_levels:
             grid = np.zeros(design.widths_of(group), bool)
             for axis, category in enumerate(categories_of(group, design.variables)):
-                if category not in every_level.get(group, ()):
+                if category not in design.every_level.get(group, ()):
                     np.moveaxis(grid, axis, 0)[self.imputation.baseline_of(category)] = True
             baselines[design.positions([group])] = grid.ravel()
         return baselines

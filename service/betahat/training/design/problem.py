@@ -108,7 +108,7 @@ class TrainingProblem:
             from betahat.training.design.cluster import ClusterPasses
 
             return ClusterPasses(settings.dask_scheduler, rows.table.path, self.design, blocks, progress)
-        readers = [ChunkReader(self.design, rows.readers[part.block], part) for part in blocks]
+        readers = [ChunkReader(self.design, rows.readers, part) for part in blocks]
         sources = chunk_sources(self.design, readers)
         return LocalPasses(sources, settings.threads, progress, min(KEPT_BYTES, settings.max_training_bytes // 8))
 
@@ -220,10 +220,11 @@ def _by_block(rows: TrainingRows) -> list[BlockRows]:
     blocks = []
     for block, (first, last) in enumerate(pairwise(np.searchsorted(rows.positions, starts).tolist())):
         if last > first:
-            places = rows.positions[first:last] - starts[block]
-            is_whole = np.array_equal(places, np.arange(starts[block + 1] - starts[block]))
+            # Only counted rows repeat a position.
+            is_whole = last - first == starts[block + 1] - starts[block] and rows.partition.repeats is None
+            places = None if is_whole else rows.positions[first:last] - starts[block]
             of_block = [None if array is None else array[first:last] for array in arrays]
-            blocks.append(BlockRows(block, None if is_whole else places, of_block, last - first))
+            blocks.append(BlockRows(block, places, of_block, last - first))
     return blocks
 
 

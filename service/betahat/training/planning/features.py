@@ -44,9 +44,10 @@ def choose_features(
         dividing = row_columns(options)
         candidates = [c for c in columns.values() if c.name not in excluded and c.name not in of_target]
         dates = [c for c in candidates if c.kind == "datetime" and c.name not in named]
-        others = [c for c in candidates if c not in dates and c.name not in dividing.values()]
+        set_aside = {*dividing.values(), *(column.name for column in dates)}
+        others = [column for column in candidates if column.name not in set_aside]
         identifiers = [c.name for c in others if c.name not in named and _labels_rows(c, rows)]
-        features = [column for column in others if column.name not in identifiers]
+        features = _without(others, identifiers)
         if identifiers:
             message = f"Left out as labels of rows: {listing(identifiers)}. Name one in `features` to use it."
             warnings.append(Notice(code="identifier", message=message, columns=identifiers))
@@ -60,4 +61,9 @@ def choose_features(
             warnings.append(Notice(code="date", message=message, columns=names))
     if constants := [column.name for column in features if is_constant(column)]:
         warnings.append(constant_warning(constants))
-    return [column for column in features if not is_constant(column)], warnings
+    return _without(features, constants), warnings
+
+
+def _without(columns: list[Column], names: list[str]) -> list[Column]:
+    left_out = set(names)
+    return [column for column in columns if column.name not in left_out]
