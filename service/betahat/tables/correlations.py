@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -60,28 +61,28 @@ def correlate(table: StoredTable, info: TableInfo, columns: list[str] | None, ta
     )
 
 
-def relate(blocks: Blocks, goal: Column, columns: Sequence[Column]) -> list[Relation]:
-    """Each other column's relation to `goal`. The work grows only as the columns do, so they may be many."""
-    numbers = [column for column in columns if column.kind != "categorical" and column.name != goal.name]
-    categories = [column for column in columns if column.kind == "categorical" and column.name != goal.name]
+def relate(blocks: Blocks, target: Column, columns: Sequence[Column]) -> list[Relation]:
+    """Each other column's relation to `target`. The work grows only as the columns do, so they may be many."""
+    numbers = [column for column in columns if column.kind != "categorical" and column.name != target.name]
+    categories = [column for column in columns if column.kind == "categorical" and column.name != target.name]
     found = []
     for start in range(0, len(numbers), RELATED_AT_ONCE):
         checkpoint()
-        found += _of_numbers(blocks, goal, numbers[start : start + RELATED_AT_ONCE])
+        found += _of_numbers(blocks, target, numbers[start : start + RELATED_AT_ONCE])
     for category in categories:
         checkpoint()
-        found.append(_of_category(blocks, goal, category))
+        found.append(_of_category(blocks, target, category))
     return found
 
 
-def explained_share(relation: Relation, column: Column, goal: Column, rows: int, coverage: float) -> float:
-    """About how much of the goal's variation a column explains beyond chance, over `rows` rows that have the goal.
+def explained_share(relation: Relation, column: Column, target: Column, rows: int, coverage: float) -> float:
+    """About how much of the target's variation a column explains beyond chance, over `rows` rows that have the target.
 
     `coverage` is the share of rows in which the column has a value. With d degrees of freedom and n rows, each
     measure's square is near d / (n - 1) by chance alone. That is taken off as in the adjusted R², or else noise
     with many levels or few values would outrank a true predictor.
     """
-    freedom = max(column.distinct or 0, goal.distinct or 0, 2) - 1
+    freedom = max(column.distinct or 0, target.distinct or 0, 2) - 1
     if rows * coverage - 1 <= freedom or relation.value is None:
         return -math.inf
     chance = freedom / (rows * coverage - 1)
@@ -103,19 +104,22 @@ def _relatable(known: dict[str, Column], name: str, pointer: str) -> Column:
     return column
 
 
-def _of_numbers(blocks: Blocks, goal: Column, numbers: list[Column]) -> list[Relation]:
-    is_category = goal.kind == "categorical"
-    values = _correlation_ratios(blocks, goal, numbers) if is_category else _pearson(blocks, [goal, *numbers])[0, 1:]
+def _of_numbers(blocks: Blocks, target: Column, numbers: list[Column]) -> list[Relation]:
+    measure: Literal["correlation_ratio", "pearson"]
+    if target.kind == "categorical":
+        measure, values = "correlation_ratio", _correlation_ratios(blocks, target, numbers)
+    else:
+        measure, values = "pearson", _pearson(blocks, [target, *numbers])[0, 1:]
     return [
-        Relation(column=column.name, measure="correlation_ratio" if is_category else "pearson", value=finite(value))
+        Relation(column=column.name, measure=measure, value=finite(value))
         for column, value in zip(numbers, values, strict=True)
     ]
 
 
-def _of_category(blocks: Blocks, goal: Column, category: Column) -> Relation:
-    if goal.kind == "categorical":
-        return Relation(column=category.name, measure="cramers_v", value=_cramers_v(blocks, goal, category))
-    (ratio,) = _correlation_ratios(blocks, category, [goal])
+def _of_category(blocks: Blocks, target: Column, category: Column) -> Relation:
+    if target.kind == "categorical":
+        return Relation(column=category.name, measure="cramers_v", value=_cramers_v(blocks, target, category))
+    (ratio,) = _correlation_ratios(blocks, category, [target])
     return Relation(column=category.name, measure="correlation_ratio", value=finite(ratio))
 
 

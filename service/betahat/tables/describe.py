@@ -74,12 +74,12 @@ def _describe_numbers(table: StoredTable, names: Sequence[str]) -> list[Column]:
                 whole &= ~(np.floor(values) < values).any(axis=1)
             absent = np.isnan(values)
             present = np.full(len(names), len(block))
-            if has_gaps := absent.any():
+            if has_missing := absent.any():
                 present -= absent.sum(axis=1)
                 values[absent] = 0
             centre = values.sum(axis=1) / np.maximum(present, 1)
             values -= centre[:, None]
-            if has_gaps:
+            if has_missing:
                 values[absent] = 0
             # Chan's update: blocks are centred on their own means, so a large offset costs no digits.
             step, share = centre - mean, present / np.maximum(count + present, 1)

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from betahat.errors import Invalid, Notice, did_you_mean, listing, quote
 from betahat.settings import Settings
 from betahat.tables.cells import FALSE, TRUE, Rules, as_text, convert, is_date, is_number, text_of, wrong_value
+from betahat.tables.conventions import settle_dates, settle_decimal, usual_yearfirst
 from betahat.tables.formats import open_source
 from betahat.tables.formats.source import Reading, Source, TableSource
 from betahat.tables.kinds import choose_kind, words_as_missing
@@ -23,8 +24,8 @@ from betahat.tables.numbers import PLAIN_NUMBER
 from betahat.tables.schema import ReadAs, ReadOptions
 from betahat.tables.signs import record_signs, warn_of_mixed_signs, with_earlier_signs
 from betahat.tables.stored import Kind, StoredTable
-from betahat.tables.survey import SAMPLE, Survey, settle_dayfirst, settle_decimal, settle_yearfirst
-from betahat.tables.years import ambiguous_year, warn_of_future_years
+from betahat.tables.survey import SAMPLE, Survey
+from betahat.tables.years import ambiguous_year
 
 MANY_INPUTS = 10_000
 
@@ -105,6 +106,7 @@ def _read_source(file: Source, expected: Mapping[str, Expected], keep: Sequence[
         reading.warnings.append(Notice(code="totals_row", message=message))
 
     types = dict(zip(names, table.schema.types, strict=True))
+    # Floats need no further reading, unless some of them may be markers of a missing value.
     ready = () if reading.options.missing else (pa.float32(), pa.float64())
     raw = {
         name: table.column(name)
@@ -172,16 +174,11 @@ def read_cells(
     return read_column(name, column, expected, rules, _row).chunk(0)
 
 
-def _usual_yearfirst(trained_as: ReadAs) -> bool | None:
-    """A table whose dates had the day or the month first had the year last."""
-    return None if trained_as.yearfirst is None and trained_as.dayfirst is None else bool(trained_as.yearfirst)
-
-
 def _refuse_doubtful_years(surveys: Mapping[str, Survey], trained_as: ReadAs) -> None:
     """JSON rows have no reading options, so 24-01-31 is read only as the training table wrote its dates."""
     for name, survey in surveys.items():
         # Dates with dots or a month's name have the day first.
-        if survey.years.may_be_first and survey.date_parts["year"] and _usual_yearfirst(trained_as) is None:
+        if survey.years.may_be_first and survey.date_parts["year"] and usual_yearfirst(trained_as) is None:
             raise ambiguous_year(name, survey.years)
 
 
@@ -245,11 +242,7 @@ def _settle(
     # The training file's decimal mark says nothing of a file that was saved another way.
     usual = trained_as.decimal if read_as.delimiter == trained_as.delimiter else None
     read_as.decimal = options.decimal or settle_decimal(of_kind("numeric"), read_as, usual, warnings)
-    read_as.yearfirst = settle_yearfirst(of_kind("datetime"), options, _usual_yearfirst(trained_as), warnings)
-    warn_of_future_years({name: survey.years for name, survey in of_kind("datetime").items()}, warnings)
-    read_as.dayfirst = options.dayfirst
-    if options.dayfirst is None:
-        read_as.dayfirst = settle_dayfirst(of_kind("datetime"), trained_as.dayfirst)
+    settle_dates(of_kind("datetime"), options, read_as, trained_as, warnings)
     read_as.missing = options.missing or None
     signs = {name: survey.signs for name, survey in surveys.items()}
     record_signs(signs, read_as)

@@ -40,11 +40,10 @@ class Levels:
             self._merge_cases(self.spellings, blocks)
 
     def encode(self, cells: pa.Array) -> pa.Array:
-        coded = cells.dictionary_encode()
-        text = tidy(coded.dictionary)
         if self.words is None:
-            return pc.if_else(among(text, self.markers), None, text).take(coded.indices)
-        codes = pc.index_in(text, self.spellings)
+            return as_free_text(cells, self.markers)
+        coded = cells.dictionary_encode()
+        codes = pc.index_in(tidy(coded.dictionary), self.spellings)
         if self.positions is not None:
             codes = self.positions.take(codes)
         return pa.DictionaryArray.from_arrays(codes.take(coded.indices), self.words, safe=False)
@@ -77,6 +76,13 @@ class Levels:
         self.words = spellings.take(np.sort(commonest))
         self.positions = pc.index_in(spellings.take(commonest[groups]), self.words)
         self.merged = spellings.filter(groups == np.bincount(groups).argmax()).to_pylist()
+
+
+def as_free_text(cells: pa.Array, markers: Collection[str]) -> pa.Array:
+    """The stored form of a column with too many levels to list: tidied text, with null for missing values."""
+    coded = cells.dictionary_encode()
+    text = tidy(coded.dictionary)
+    return pc.if_else(among(text, markers), None, text).take(coded.indices)
 
 
 def distinct_cells(blocks: Sequence[pa.Array], most_bytes: int) -> pa.Array | None:

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from betahat.errors import Notice, listing, quote
-from betahat.tables.cells import MISSING, Rules, among, tidy
-from betahat.tables.levels import MOST_LEVELS, KnownLevels, LevelMatcher, Levels, distinct_cells
+from betahat.tables.cells import MISSING, Rules, tidy
+from betahat.tables.levels import MOST_LEVELS, KnownLevels, LevelMatcher, Levels, as_free_text, distinct_cells
 
 
 class MergedLevels:
@@ -40,11 +40,10 @@ class MergedLevels:
 
     def encode(self, added: pa.Array) -> pa.Array:
         """A block of the new text."""
-        coded = added.dictionary_encode()
-        text = tidy(coded.dictionary)
         if self._words is None:
-            return pc.if_else(among(text, self._markers), None, text).take(coded.indices)
-        codes = self._added_codes.take(pc.index_in(text, self._written))
+            return as_free_text(added, self._markers)
+        coded = added.dictionary_encode()
+        codes = self._added_codes.take(pc.index_in(tidy(coded.dictionary), self._written))
         return pa.DictionaryArray.from_arrays(codes.take(coded.indices), self._words, safe=False)
 
     def warnings(self, name: str) -> list[Notice]:

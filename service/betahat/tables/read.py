@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from betahat.errors import Invalid, Notice, listing, quote
 from betahat.settings import Settings
 from betahat.tables.cells import Rules, convert, is_date, is_text, tidy, wrong_value
+from betahat.tables.conventions import settle_dates, settle_decimal
 from betahat.tables.describe import describe
 from betahat.tables.formats import open_source
 from betahat.tables.formats.packed import File
@@ -22,9 +23,8 @@ from betahat.tables.schema import Column, ReadOptions, TableInfo
 from betahat.tables.signs import record_signs, warn_of_mixed_signs
 from betahat.tables.staging import stage, write_blocks
 from betahat.tables.stored import Kind, StoredTable, in_stored_form, kind_of
-from betahat.tables.survey import SAMPLE, Survey, guess_dayfirst, settle_dayfirst, settle_decimal, settle_yearfirst
+from betahat.tables.survey import SAMPLE, Survey
 from betahat.tables.totals import refuse_totals
-from betahat.tables.years import warn_of_future_years
 
 # Shared by the levels of all categorical columns.
 LEVEL_BYTES, LEAST_LEVEL_BYTES = 128 << 20, 256 << 10
@@ -142,11 +142,7 @@ def _settle_rules(file: Source, numbers: dict[str, Survey], dates: dict[str, Sur
     record_signs(signs, read_as)
     warn_of_mixed_signs(signs, warnings)
     read_as.decimal = options.decimal or settle_decimal(numbers, read_as, None, warnings)
-    read_as.yearfirst = settle_yearfirst(dates, options, None, warnings)
-    warn_of_future_years({name: survey.years for name, survey in dates.items()}, warnings)
-    read_as.dayfirst = options.dayfirst
-    if options.dayfirst is None:
-        read_as.dayfirst = settle_dayfirst(dates, guess_dayfirst(dates, warnings))
+    settle_dates(dates, options, read_as, None, warnings)
     return Rules.of(read_as, read_as.missing_words)
 
 

@@ -21,7 +21,7 @@ def summarise(table: StoredTable, info: TableInfo) -> Summary:
     statistics: dict[str, dict[str, Any]] = {}
     numeric = [name for name, column in columns.items() if column.kind == "numeric"]
     for names in column_groups(numeric, table.rows):
-        statistics.update(zip(names, _shapes(table, [columns[name] for name in names]), strict=True))
+        statistics.update(zip(names, _distributions(table, [columns[name] for name in names]), strict=True))
     for name, column in columns.items():
         if column.kind == "datetime":
             stamps = pa.chunked_array(table.chunks(name)).drop_null().cast(pa.int64()).to_numpy()
@@ -36,7 +36,7 @@ def summarise(table: StoredTable, info: TableInfo) -> Summary:
     return Summary(rows=table.rows, columns=summaries)
 
 
-def _shapes(table: StoredTable, columns: Sequence[Column]) -> Iterator[dict[str, Any]]:
+def _distributions(table: StoredTable, columns: Sequence[Column]) -> Iterator[dict[str, Any]]:
     values = np.empty((len(columns), table.rows))
     for row, column in zip(values, columns, strict=True):
         np.concatenate([cells.to_numpy() for cells in table.chunks(column.name)], out=row)

@@ -1,4 +1,4 @@
-"""What the cells of a text column look like, and what that says about the file's conventions."""
+"""What the cells of a text column look like."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,12 +7,11 @@ from typing import Generic, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from betahat.errors import Invalid, Notice, listing, quote
 from betahat.tables.cells import are_words, blank_missing, tidy
 from betahat.tables.dates import EITHER_ORDER, PERIODS, YEAR_FIRST, day_spellings, match_any, to_dates
 from betahat.tables.numbers import INTEGER, are_codes, fits, signs_of
-from betahat.tables.schema import DecimalMark, ReadAs, ReadOptions
-from betahat.tables.years import ShortYears, ambiguous_year
+from betahat.tables.schema import DecimalMark
+from betahat.tables.years import ShortYears
 
 Choice = TypeVar("Choice")
 SAMPLE = 32
@@ -150,107 +149,3 @@ def _sample(sample: set[str], text: pa.Array) -> None:
     """Add cells until the sample is full. While it has fewer than SAMPLE, it holds all there are."""
     if len(sample) < SAMPLE:
         sample.update(text.unique()[:SAMPLE].to_pylist())
-
-
-def settle_decimal(
-    surveys: Mapping[str, Survey], read_as: ReadAs, usual: DecimalMark | None, warnings: list[Notice]
-) -> DecimalMark | None:
-    """The mark that the numeric columns show, else the `usual` one; None if no cell depends on it.
-
-    `read_as.decimal` is the mark of the numbers that the file's parser has read already.
-    """
-    clues = {name: survey.decimal for name, survey in surveys.items()}
-    shown, doubtful = _witnesses(clues)
-    if read_as.decimal:
-        shown.setdefault(read_as.decimal, "other numbers")
-    if len(shown) > 1:
-        raise Invalid(
-            "mixed_decimal_marks",
-            f"The file has both a decimal point ({shown['.']}) and a decimal comma ({shown[',']}). Use one "
-            "throughout, name it with the `decimal` option, or read a column as text with `kind`.",
-        )
-    if shown or not doubtful:
-        return next(iter(shown), None)
-    if usual:
-        return usual
-    with_comma = [name for name, cell in doubtful.items() if "," in cell]
-    if not with_comma and read_as.delimiter != ";":
-        return "."
-    name = with_comma[0] if with_comma else next(iter(doubtful))
-    doubt = f"Column {quote(name)} has {quote(doubtful[name])}, whose mark may be for thousands or decimals."
-    if read_as.delimiter != ",":
-        raise Invalid("ambiguous_decimal", f"{doubt} Set the `decimal` option to '.' or ','.")
-    message = f"{doubt} It was read as thousands, as the file is comma-separated; `decimal=,` changes that."
-    warnings.append(Notice(code="guessed_decimal", message=message, columns=with_comma))
-    return "."
-
-
-def settle_dayfirst(surveys: Mapping[str, Survey], usual: bool | None) -> bool | None:
-    """The order that the date columns show, else the `usual` one; None if no cell depends on it."""
-    shown, doubtful = _witnesses({name: survey.dayfirst for name, survey in surveys.items()})
-    if len(shown) > 1:
-        raise Invalid(
-            "mixed_date_orders",
-            f"The file has dates with the day first ({shown[True]}) and with the month first "
-            f"({shown[False]}). Write them all one way, best as 2024-01-31.",
-        )
-    if shown or not doubtful:
-        return next(iter(shown), None)
-    if usual is None:
-        name, cell = next(iter(doubtful.items()))
-        raise Invalid(
-            "ambiguous_date",
-            f"Column {quote(name)} has {quote(cell)}, which may have the day or the month first. "
-            "Write dates as 2024-01-31 or, for a file, set the `dayfirst` option to true or false."
-            + (" If the year comes first, set `yearfirst=true`." if surveys[name].years.may_be_first else ""),
-        )
-    return usual
-
-
-def guess_dayfirst(surveys: Mapping[str, Survey], warnings: list[Notice]) -> bool | None:
-    """Where no date shows the order, the one that makes every doubtful column a monthly series, with a warning."""
-    shown, doubtful = _witnesses({name: survey.dayfirst for name, survey in surveys.items()})
-    orders = {surveys[name].dayfirst_of_series for name in doubtful}
-    if shown or orders not in ({True}, {False}):
-        return None
-    message = (
-        f"The dates in {listing(doubtful)} may have the day or the month first, and were read as the first day of "
-        "each month. The `dayfirst` option changes that."
-    )
-    warnings.append(Notice(code="guessed_date_order", message=message, columns=list(doubtful)))
-    return orders.pop()
-
-
-def settle_yearfirst(
-    surveys: Mapping[str, Survey], options: ReadOptions, usual: bool | None, warnings: list[Notice]
-) -> bool | None:
-    """The caller's choice, else the `usual` one, else last; None if no date has a two-digit year.
-
-    Where the year could be first too, that is a warning; and a refusal if it looks so, unless `dayfirst` is given.
-    """
-    if options.yearfirst is not None:
-        return options.yearfirst
-    if not any(survey.years.read for survey in surveys.values()):
-        return None
-    doubtful = {name: survey for name, survey in surveys.items() if survey.years.may_be_first}
-    if usual is not None or not doubtful:
-        return bool(usual)
-    for name, survey in doubtful.items():
-        if survey.years.seem_first and options.dayfirst is None and survey.dayfirst_of_series is None:
-            raise ambiguous_year(name, survey.years)
-    example = next(iter(doubtful.values())).years.example
-    message = (
-        f"The dates in {listing(doubtful)}, such as {quote(example)}, were read "
-        "with the year last. If it comes first, write dates as 2024-01-31 or, for a file, set `yearfirst=true`."
-    )
-    warnings.append(Notice(code="guessed_year", message=message, columns=list(doubtful)))
-    return False
-
-
-def _witnesses(clues: Mapping[str, Clues[Choice]]) -> tuple[dict[Choice, str], dict[str, str]]:
-    """Where each choice shows itself, and the columns with a cell that could go either way."""
-    shown: dict[Choice, str] = {}
-    for name, clue in clues.items():
-        for choice, cell in clue.only.items():
-            shown.setdefault(choice, f"{quote(cell)} in column {quote(name)}")
-    return shown, {name: clue.either for name, clue in clues.items() if clue.either}

@@ -1,6 +1,7 @@
 """A row of totals below a table, which would be fitted as one huge observation."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +24,7 @@ def refuse_totals(table: StoredTable, file: Source) -> None:
         return
     last = table.blocks[-1]
 
-    def final(name: str) -> str | float | None:
+    def final(name: str) -> Any:
         return last.column(name)[-1].as_py()
 
     def is_sum(name: str) -> bool:
@@ -32,7 +33,7 @@ def refuse_totals(table: StoredTable, file: Source) -> None:
             values = cells.to_numpy()
             terms += int(np.count_nonzero(np.abs(values) > 0))
             total += np.nansum(values)
-        value = last.column(name)[-1].as_py()
+        value = final(name)
         return terms > LEAST_TERMS and value != 0 and math.isclose(total - value, value, rel_tol=1e-6)
 
     def is_unique(name: str) -> bool:
@@ -42,7 +43,7 @@ def refuse_totals(table: StoredTable, file: Source) -> None:
     words = {name: str(final(name)).strip(" :*") for name, found in types if is_text(found)}
     labels = [word for name, word in words.items() if TOTAL_LABEL.match(word) and is_unique(name)]
     numbers = [name for name, found in types if pa.types.is_floating(found)]
-    filled = (name for name in numbers if not np.isnan(last.column(name)[-1].as_py()))
+    filled = (name for name in numbers if not np.isnan(final(name)))
     first = next(filled, None)
     # "Total Recall" is a film, so a longer label needs a sum beside it.
     labelled = any(map(TOTAL_LABEL.fullmatch, labels)) or (bool(labels) and any(map(is_sum, numbers)))

@@ -77,17 +77,7 @@ def request_like(store: Store, settings: Settings, request: Likeness) -> Fields:
     """The fields of the whole request that this one stands for. The caller validates them."""
     model = store.models.get(request.like)
     given = request.model_dump(exclude_unset=True, exclude={"like"})
-    inherited = _chosen_fields(model["request"])
-    if pinned := model["params"].get("formula"):
-        inherited["formula"] = pinned
-    if given.get("algorithm") == "auto" and (tried := [entry["request"] for entry in model.get("leaderboard") or ()]):
-        # The winner's formula may be one that `auto` wrote, which the others must not be held to.
-        inherited = _without(inherited, ("formula",)) | next((r for r in tried if "formula" not in r), tried[0])
-    if given.keys() & {"formula", "target", "features"}:
-        inherited.pop("formula", None)
-    if any(given.get(name) is not None for name in SET_THE_THRESHOLD):
-        inherited = _without(inherited, SET_THE_THRESHOLD)
-
+    inherited = _inherited_fields(model, given)
     if given.get("formula"):
         inherited = _without(inherited, SAID_BY_A_FORMULA)
     elif "formula" not in inherited:
@@ -97,18 +87,42 @@ def request_like(store: Store, settings: Settings, request: Likeness) -> Fields:
             inherited["features"] = [name for name in trained_features(store, settings, model) if name != target]
         if (inherited | given)["features"] is not None:
             inherited.pop("exclude", None)
+    inherited = _suited_to_target(inherited, model, given)
+    return _suited_to_algorithm(inherited, given) | given
 
+
+def _inherited_fields(model: Fields, given: Fields) -> Fields:
+    """The model's own choices and its pinned formula, less those that the given fields displace."""
+    inherited = _chosen_fields(model["request"])
+    if pinned := model["params"].get("formula"):
+        inherited["formula"] = pinned
+    tried = [entry["request"] for entry in model.get("leaderboard") or ()]
+    if given.get("algorithm") == "auto" and tried:
+        # The winner's formula may be one that `auto` wrote, which the others must not be held to.
+        plainest = next((request for request in tried if "formula" not in request), tried[0])
+        inherited = _without(inherited, ("formula",)) | plainest
+    if given.keys() & {"formula", "target", "features"}:
+        inherited.pop("formula", None)
+    if any(given.get(name) is not None for name in SET_THE_THRESHOLD):
+        inherited = _without(inherited, SET_THE_THRESHOLD)
+    return inherited
+
+
+def _suited_to_target(inherited: Fields, model: Fields, given: Fields) -> Fields:
     if given.get("target", model["target"]) != model["target"]:
-        inherited = _without(inherited, ("task", "positive_class"))
-    elif model["positive_class"] is not None and not given.keys() & {"task", "formula"}:
+        return _without(inherited, ("task", "positive_class"))
+    if model["positive_class"] is not None and not given.keys() & {"task", "formula"}:
         # By default the rarer class is the positive one, and other rows may have another.
-        inherited["positive_class"] = model["positive_class"]
+        return inherited | {"positive_class": model["positive_class"]}
+    return inherited
 
+
+def _suited_to_algorithm(inherited: Fields, given: Fields) -> Fields:
     algorithm = (inherited | given)["algorithm"]
-    if algorithm != inherited["algorithm"]:
-        unknown = inherited.keys() - OPTIONS_OF[algorithm].model_fields.keys()
-        inherited = _without(inherited, (*unknown, *NOT_TRANSFERABLE))
-    return inherited | given
+    if algorithm == inherited["algorithm"]:
+        return inherited
+    unknown = inherited.keys() - OPTIONS_OF[algorithm].model_fields.keys()
+    return _without(inherited, (*unknown, *NOT_TRANSFERABLE))
 
 
 def trained_features(store: Store, settings: Settings, model: Fields) -> list[str]:

@@ -76,7 +76,7 @@ def has_escaped_quotes(data: bytes, delimiter: str) -> bool:
     return False
 
 
-def with_doubled_quotes(blocks: Iterable[bytes]) -> Iterator[bytes]:
+def without_escaped_quotes(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """Each \\" as two quotes. Other backslashes stay as written, as they do where no quote is escaped."""
     held = b""
     for block in blocks:
@@ -97,7 +97,7 @@ def has_single_quotes(lines: list[bytes]) -> bool:
     return not any(b'"' in SINGLE_QUOTED.sub(b"", line) for line in lines)
 
 
-def with_double_quotes(line: bytes) -> bytes:
+def without_single_quotes(line: bytes) -> bytes:
     """The line with double quotes around each field that has single ones."""
 
     def requote(field: re.Match[bytes]) -> bytes:

@@ -21,10 +21,10 @@ from betahat.tables.formats.chunks import (
     has_single_quotes,
     row_chunks,
     rows_upwards,
-    with_double_quotes,
-    with_doubled_quotes,
+    without_escaped_quotes,
     without_footer,
     without_padding,
+    without_single_quotes,
 )
 from betahat.tables.formats.dialect import NO_DELIMITER, find_delimiter, head_lines, likely_decimal, split_rows
 from betahat.tables.formats.footer import Footer, PlacedRow
@@ -48,12 +48,12 @@ class DelimitedSource(Source):
         above = 1 if hint else 0
         read_as = text.described("csv")
         if has_single_quotes(lines):
-            read_as.single_quotes, lines = True, list(map(with_double_quotes, lines))
+            read_as.single_quotes, lines = True, list(map(without_single_quotes, lines))
         self.delimiter = options.delimiter or (
             hint[1].decode() if hint else find_delimiter(lines, reading.known, reading.trained_as.delimiter)
         )
         if has_escaped_quotes(b"".join(lines), self.delimiter):
-            read_as.escaped_quotes, lines = True, list(with_doubled_quotes(lines))
+            read_as.escaped_quotes, lines = True, list(without_escaped_quotes(lines))
         numbered = list(split_rows(lines[above:], self.delimiter))
         rows = [row for _, row in numbered]
         # With commas, a row one field too long is more often a mistake, unless its label is quoted as R does.
@@ -77,7 +77,8 @@ class DelimitedSource(Source):
         self.padded = self.delimiter == " " or f'{self.delimiter} "'.encode() in b"".join(lines)
         self.decimal = options.decimal or likely_decimal(self.first_rows)
         # Until the mark is known, 1.234 may be a thousand and more.
-        self.settled = self.decimal is not None or self.delimiter == ","
+        self.knows_decimal = self.decimal is not None or self.delimiter == ","
+        # The number of rows that each chunk gave, by the chunk's index.
         self.chunk_rows: dict[int, int] = {}
 
     def parts(self, names: Sequence[str], text: Collection[str]) -> Iterator[Part]:
@@ -104,11 +105,11 @@ class DelimitedSource(Source):
             if not plain.fullmatch(cells):
                 types[name] = string
             elif mark in cells:
-                types.setdefault(name, floats if self.settled else string)
+                types.setdefault(name, floats if self.knows_decimal else string)
         return types
 
     def _is_plain(self, found: pa.DataType) -> bool:
-        return is_number(found) and (self.settled or not pa.types.is_floating(found))
+        return is_number(found) and (self.knows_decimal or not pa.types.is_floating(found))
 
     def _chunks(self) -> Iterator[bytes]:
         size = min(max(BLOCK_BYTES // 2, CHUNK_BYTES_A_COLUMN * len(self.names)), LARGEST_CHUNK)
@@ -142,9 +143,9 @@ class DelimitedSource(Source):
         """The text below the header, with its quotes as Arrow reads them."""
         blocks = self.text.blocks()
         if self.read_as.single_quotes:
-            blocks = _in_blocks(map(with_double_quotes, self.text.lines()))
+            blocks = _in_blocks(map(without_single_quotes, self.text.lines()))
         if self.read_as.escaped_quotes:
-            blocks = with_doubled_quotes(blocks)
+            blocks = without_escaped_quotes(blocks)
         blocks = _after(self.offset, blocks)
         if not self.reading.skips_bad_rows:
             return blocks
@@ -212,7 +213,8 @@ class DelimitedSource(Source):
             filled = ~_empty_rows(self._read_text(chunk, self.names)).to_numpy()
             if self.keeps_empty_rows:
                 # Spreadsheets pad the end of a file with empty rows.
-                filled = np.logical_or.accumulate(filled[::-1])[::-1] | (not last)
+                up_to_last_filled = np.logical_or.accumulate(filled[::-1])[::-1]
+                filled = up_to_last_filled if last else np.ones_like(filled)
             self.left_out_empty_rows |= not filled.all()
             table = table.filter(filled)
         self.chunk_rows[index] = len(table)
@@ -255,8 +257,10 @@ class DelimitedSource(Source):
         """Whether any field starts like 007 or 0x1F, which Arrow would read as an integer."""
         raw = np.frombuffer(b"\n" + chunk, np.uint8)
         before, zero, after = raw[:-2], raw[1:-1], raw[2:]
-        starts = (before <= ord('"')) | (before == ord(self.delimiter))
-        return bool((starts & (zero == ord("0")) & (after >= ord("0")) & (after != ord(self.delimiter))).any())
+        # In ASCII, line ends and blanks come before the quote, and letters after the digits.
+        starts_field = (before <= ord('"')) | (before == ord(self.delimiter))
+        goes_on = (after >= ord("0")) & (after != ord(self.delimiter))
+        return bool((starts_field & (zero == ord("0")) & goes_on).any())
 
     def _numbered_rows(self, index: int) -> Iterator[tuple[int, Row]]:
         """The rows of one chunk with their lines. It reads the file again, which only a refusal needs."""

@@ -73,30 +73,15 @@ def find_table(rows: Sequence[Row], reading: Reading, row_labels: bool = False) 
         raise Invalid("empty_file", "The file is empty. Send a table with at least one row.")
     head = _Head(rows, reading)
     top, header = head.find_top()
-    names = list(rows[top])
-    if not header:
-        names = [f"V{position}" for position in range(head.width)]
-    elif names[0] == "#" and len(names) == head.width + 1:
-        del names[0]
-    elif len(names) == head.width - 1 and not any(row[-1] for row in head.body):
-        names.append("")
-    elif len(names) == head.width - 1 and row_labels and head.has_labels(top):
-        names.insert(0, "")
-    elif not any(names[head.width :]):
-        del names[head.width :]
-    if header:
-        names[0] = names[0].removeprefix("# ")
-        if all(re.fullmatch("'.*'", name) for name in names if name):
-            names = [name[1:-1] for name in names]
+    names = head.names_in(top, row_labels) if header else [f"V{position}" for position in range(head.width)]
 
     if titles := [row for row in rows[:top] if any(row) and not row[0].startswith(COMMENT)]:
         first = " ".join(filter(None, titles[0]))
         message = f"{len(titles)} line(s) above the table were left out, starting with {quote(first)}."
         reading.warnings.append(Notice(code="skipped_lines", message=message))
 
-    further = (
-        head.further_header_rows(top) if header and (len(names) == head.width or reading.options.header_rows) else []
-    )
+    may_have_further_rows = header and (len(names) == head.width or reading.options.header_rows)
+    further = head.further_header_rows(top) if may_have_further_rows else []
     for index in further:
         names = _told_apart(names, rows[index])
     if further:
@@ -158,10 +143,10 @@ class _Head:
         widths = Counter(map(len, plain))
         self.width = max(widths, key=lambda width: (min(width, 3) * widths[width], width))
         reading.check_width(self.width)
-        regular = [row for row in plain if len(row) == self.width]
-        self.body = regular[len(regular) // 2 :][-SAMPLED_ROWS:]
-        self.regular = regular
-        self.used = sum(map(any, zip(*regular, strict=True)))
+        # The rows of the table's width, and a sample of the later ones, which are surely data.
+        self.regular = [row for row in plain if len(row) == self.width]
+        self.body = self.regular[len(self.regular) // 2 :][-SAMPLED_ROWS:]
+        self.used_columns = sum(map(any, zip(*self.regular, strict=True)))
         columns = list(zip(*self.body, strict=True))[:SAMPLED_COLUMNS]
         tallies = [Counter(filter(None, map(looks, column))) for column in columns]
         self.typed = {position: look for position, look in enumerate(map(_usual_look, tallies)) if look != "word"}
@@ -189,6 +174,22 @@ class _Head:
             return top, given
         # Above data, a row of another length may be a header that does not fit: the parser will say so.
         return top, len(self.rows[top]) != self.width or self._is_header(top)
+
+    def names_in(self, top: int, row_labels: bool) -> Row:
+        """The names in the header's first row, made as many as the columns where the reason for a difference shows."""
+        names = list(self.rows[top])
+        is_one_short = len(names) == self.width - 1
+        if names[0] == "#" and len(names) == self.width + 1:
+            del names[0]
+        elif is_one_short and not any(row[-1] for row in self.body):
+            names.append("")
+        elif is_one_short and row_labels and self._has_labels(top):
+            names.insert(0, "")
+        elif not any(names[self.width :]):
+            del names[self.width :]
+        names[0] = names[0].removeprefix("# ")
+        are_quoted = all(re.fullmatch("'.*'", name) for name in names if name)
+        return [name[1:-1] for name in names] if are_quoted else names
 
     def _row_with_most_inputs(self) -> tuple[int, int]:
         """The row that names most of the model's inputs, and how many. A title may spell one in another way."""
@@ -277,14 +278,14 @@ class _Head:
         if len(row) < self.width - 1 or len(row) == 1 or any(row[self.width + 1 :]):
             return False
         # An index column has no name.
-        return 2 * filled > self.used or (not row[0] and filled == self.used - 1)
+        return 2 * filled > self.used_columns or (not row[0] and filled == self.used_columns - 1)
 
     def _is_title(self, index: int) -> bool:
         """Stricter than not being full, as a table without a header may open with a row of missing values."""
         row = self.rows[index]
         if len(row) != self.width:
             return row[0].startswith(COMMENT) or sum(map(bool, row)) == 1 or 2 * len(row) < self.width
-        lone_word = self.used > 2 and not any(row[1:]) and looks(row[0]) == "word"
+        lone_word = self.used_columns > 2 and not any(row[1:]) and looks(row[0]) == "word"
         return lone_word and not any(not any(other[1:]) for other in self.body)
 
     def _votes(self, index: int) -> tuple[int, int]:
@@ -334,6 +335,6 @@ class _Head:
         convincing = len(numbers) > 4 or (numbers[:2] == [0, 1] and not whole_below)
         return convincing and len(steps) == 1 and min(steps) > 0 and len(steps_below) != 1
 
-    def has_labels(self, top: int) -> bool:
+    def _has_labels(self, top: int) -> bool:
         data = [self.rows[index] for index in self.filled if index > top]
         return all(len(row) == self.width for row in data) and len({row[0] for row in data}) == len(data)

@@ -37,7 +37,7 @@ class Run:
         return self.rows in (None, rows)
 
 
-class JsonLines:
+class _Layout:
     # Whether reading a run item by item goes on to the end of the file.
     reads_to_end = False
 
@@ -45,6 +45,11 @@ class JsonLines:
         self.text = text
         self.skipped_lines: set[int] = set()
 
+    def _unless_stray_bytes(self, records: bytes) -> bytes | None:
+        return None if self.text.reading.skips_bad_rows and REPLACEMENT.encode() in records else records
+
+
+class JsonLines(_Layout):
     def runs(self) -> Iterator[Run]:
         done = 0
         for lines in filter(None, self.text.line_batches()):
@@ -52,7 +57,7 @@ class JsonLines:
             for start in range(0, len(lines), step):
                 written = lines[start : start + step]
                 filled = list(filter(bytes.strip, written))
-                yield Run(_unless_stray_bytes(b",".join(filled), self.text), done + start + 1, written, len(filled))
+                yield Run(self._unless_stray_bytes(b",".join(filled)), done + start + 1, written, len(filled))
             done += len(lines)
 
     def items(self, run: Run) -> Iterator[Any]:
@@ -69,13 +74,9 @@ class JsonLines:
                     self.skipped_lines.add(number)
 
 
-class JsonArray:
+class JsonArray(_Layout):
     # A run that does not parse may have been cut inside a record, and then so was the next.
     reads_to_end = True
-
-    def __init__(self, text: Text) -> None:
-        self.text = text
-        self.skipped_lines: set[int] = set()
 
     def runs(self) -> Iterator[Run]:
         # `rest` is the text that is in no run yet, and `offset` is where it starts in the file.
@@ -84,14 +85,14 @@ class JsonArray:
             rest += block
             self.text.reading.check_document(offset + len(rest))
             while cut := BETWEEN_RECORDS.search(rest, start + RUN_BYTES):
-                yield Run(_unless_stray_bytes(rest[start : cut.end() - 1], self.text), offset + start)
+                yield Run(self._unless_stray_bytes(rest[start : cut.end() - 1]), offset + start)
                 start = cut.end()
             rest, offset, start = rest[start:], offset + start, 0
             if len(rest) > self.text.longest_row:
                 yield Run(None, offset)
                 return
         rest = rest.rstrip()
-        yield Run(_unless_stray_bytes(rest[:-1], self.text) if rest.endswith(b"]") else None, offset)
+        yield Run(self._unless_stray_bytes(rest[:-1]) if rest.endswith(b"]") else None, offset)
 
     def items(self, run: Run) -> Iterator[Any]:
         data = self.text.whole()
@@ -118,10 +119,6 @@ class JsonArray:
                 raise json.JSONDecodeError("Expecting ',' or ']'", document, position)
         if skip(position + 1) < len(document):
             raise json.JSONDecodeError("Extra data", document, skip(position + 1))
-
-
-def _unless_stray_bytes(records: bytes, text: Text) -> bytes | None:
-    return None if text.reading.skips_bad_rows and REPLACEMENT.encode() in records else records
 
 
 def broken(error: json.JSONDecodeError, line: int, remedy: str = "") -> Invalid:

@@ -52,7 +52,7 @@ class RecordSource(Source):
     def __init__(self, text: Text, reading: Reading) -> None:
         self.reading = reading
         self.is_array = text.start.lstrip().startswith(b"[")
-        self.layout = JsonArray(text) if self.is_array else JsonLines(text)
+        self.layout: JsonArray | JsonLines = JsonArray(text) if self.is_array else JsonLines(text)
         self.mark = reading.options.decimal or "."
         # The types of each key's values, and the schema that asks Arrow for more of the same, if there is one.
         self.types: dict[str, set[type]] = {}
