@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from betahat.errors import Conflict, Invalid
+from betahat.errors import Conflict, Invalid, NotFound
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.store.backup import back_up, restore
@@ -92,6 +92,24 @@ def test_a_backup_that_was_cut_short_restores_nothing(store, target, tmp_path):
             restore(target, tmp_path / "cut.tar")
     restore(target, tmp_path / "whole.tar")
     assert len(target.home.files()) == 2
+
+
+def test_a_backup_with_garbled_rows_restores_nothing(store, settings, target, tmp_path):
+    add_dataset(store, settings)
+    backup = tmp_path / "backup.tar"
+    back_up(store, backup)
+    whole = backup.read_bytes()
+    backup.write_bytes(whole.replace(b'["datasets", {', b'["datasets", \0'))
+    with pytest.raises(Invalid, match="not a whole betahat backup"):
+        restore(target, backup)
+    backup.write_bytes(whole)
+    restore(target, backup)
+    assert len(target.home.files()) == 1
+
+
+def test_a_backup_into_a_missing_folder_names_the_folder(store, tmp_path):
+    with pytest.raises(NotFound, match=r"There is no folder .*nightly"):
+        back_up(store, tmp_path / "nightly" / "backup.tar")
 
 
 def test_an_archive_of_something_else_writes_nothing(target, tmp_path):

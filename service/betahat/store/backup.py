@@ -43,6 +43,8 @@ def back_up(store: Store, destination: Path) -> list[str]:
         raise NotFound("no_home", f"{store.home.root} is not a betahat home. Give the server's --home.")
     if destination.exists():
         raise Conflict("backup_exists", f"{destination} exists already. Choose another name.")
+    if not destination.parent.is_dir():
+        raise NotFound("no_folder", f"There is no folder {destination.parent}. Create it, or choose another.")
     damaged = []
     with disk_faults(store.home.root), store.home.workspace() as folder, store.home.keeping_files():
         files = _dump_rows(store, folder / ROWS)
@@ -72,7 +74,10 @@ def restore(store: Store, source: Path) -> None:
                 raise Conflict("home_not_empty", "Restore needs a new home and a database that betahat has not used.")
         _unpack(source, folder)
         with store.database.write() as connection:
-            _load_rows(connection, folder / ROWS)
+            try:
+                _load_rows(connection, folder / ROWS)
+            except (json.JSONDecodeError, UnicodeError) as error:
+                raise _not_a_backup(source) from error
             for stored in (store.home.datasets, store.home.models):
                 for file in (folder / stored.name).glob("*"):
                     file.rename(stored / file.name)
@@ -138,12 +143,17 @@ def _new_archive(destination: Path) -> Iterator[tarfile.TarFile]:
             yield archive
         sync(partial)
         partial.rename(destination)
+        sync(destination.parent)
     finally:
         partial.unlink(missing_ok=True)
 
 
+def _not_a_backup(source: Path) -> Invalid:
+    return Invalid("bad_backup", f"{source} is not a whole betahat backup.")
+
+
 def _unpack(source: Path, folder: Path) -> None:
-    damaged = Invalid("bad_backup", f"{source} is not a whole betahat backup.")
+    damaged = _not_a_backup(source)
     try:
         with tarfile.open(source) as archive:
             for member in archive:
