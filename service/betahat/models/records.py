@@ -6,9 +6,10 @@ Anything else is left to the table reader, which has the rules and the messages.
 import math
 import re
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from operator import iadd, itemgetter, mul
+from types import GenericAlias
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -26,8 +27,9 @@ MOST_FIELDS = 512
 _UNFIT_FOR_A_FIELD = re.compile(r'["\\\x00-\x1f]')
 
 
-def _type_of(variable: Variable) -> Any:
-    plain: Any = {"boolean": bool, "numeric": float}.get(variable.kind) or Literal[variable.levels or ""]
+def _type_of(variable: Variable, text: Any = None) -> Any:
+    """Text must be one of the levels, unless its type is given."""
+    plain: Any = {"boolean": bool, "numeric": float}.get(variable.kind) or text or Literal[variable.levels or ""]
     return plain | None if variable.nullable else plain
 
 
@@ -49,6 +51,7 @@ class RecordReader:
         layout = ordinary.layout.of_inputs
         inputs = _numbers_then_categories(layout)
         self._decode = _record_decoder(inputs, list(map(_type_of, inputs)))
+        self._column_types = {variable.name: GenericAlias(list, _type_of(variable, str)) for variable in inputs}
         self.width = len(inputs)
         self._numbers = len(layout.numbers)
         self._nullable = [variable.nullable for variable in inputs]
@@ -69,18 +72,29 @@ class RecordReader:
 
     def values(self, records: list[Any]) -> Values | None:
         cells: list[Any] = reduce(iadd, map(astuple, records), [])
-        rows, width = len(records), self.width
+        return self._packed(lambda place: cells[place :: self.width], len(records))
+
+    def values_of_columns(self, columns: Mapping[str, list[Any]]) -> Values | None:
+        """Like `values`, from each input's decoded cells. None unless every cell has its column's type."""
+        try:
+            typed = [msgspec.convert(columns[name], of_column) for name, of_column in self._column_types.items()]
+        except (KeyError, msgspec.ValidationError):
+            return None
+        values = self._packed(typed.__getitem__, len(typed[0]))
+        return None if values is None or np.isinf(values.numbers).any() else values
+
+    def _packed(self, column_at: Callable[[int], list[Any]], rows: int) -> Values | None:
         numbers, codes = np.empty((self._numbers, rows)), np.empty((len(self._codes), rows), np.intp)
         # `struct` turns Python's numbers into an array several times faster than NumPy does.
         for place, row in enumerate(numbers):
             if self._nullable[place]:
-                row[:] = np.array(cells[place::width], float)
+                row[:] = np.array(column_at(place), float)
             else:
-                struct.pack_into(f"{rows}d", row.data, 0, *cells[place::width])
+                struct.pack_into(f"{rows}d", row.data, 0, *column_at(place))
         try:
             for place, (of_category, known) in enumerate(zip(codes, self._codes, strict=True), self._numbers):
-                # With the first key repeated, even one row gives a tuple.
-                found = itemgetter(cells[place], *cells[place::width])(known)[1:]
+                # With one more key, even one row gives a tuple.
+                found = itemgetter(None, *column_at(place))(known)[1:]
                 struct.pack_into(f"{rows}n", of_category.data, 0, *found)
         except KeyError:
             return None

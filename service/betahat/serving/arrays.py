@@ -1,6 +1,6 @@
 """Rows that come as arrays: one for each input, or one matrix of all the inputs in the model's order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,13 +10,14 @@ from betahat.errors import Invalid, did_you_mean, listing, quote
 from betahat.metrics.plain import to_json
 from betahat.models.scorer import Scorer
 from betahat.serving.predict import DEFAULT_OPTIONS, PredictOptions
-from betahat.serving.sources import CellSource, FewRows, MatrixSource, RecordSource, Rows, Source
+from betahat.serving.sources import CellSource, FewRows, MatrixSource, RecordSource, Rows, Source, typed_rows
 from betahat.settings import Settings
 from betahat.store import Store
 from betahat.tables.spelling import match_names
 
 # Past this many values, NumPy is quicker than Python.
 MOST_VALUES_IN_PYTHON = 500
+RUN_CELLS = 1 << 16
 
 Cells = list[Any] | np.ndarray
 
@@ -41,6 +42,18 @@ class _Table(NamedTuple):
         cells, width = _as_list(self.parts[0]), len(self.names)
         return [cells[row * width : (row + 1) * width] for row in range(self.rows)]
 
+    def runs(self) -> Iterator[dict[str, list[Any]]]:
+        """Each column's cells, a run of rows at a time."""
+        width = len(self.names)
+        length = max(1, RUN_CELLS // width)
+        for start in range(0, self.rows, length):
+            if len(self.parts) > 1:
+                columns = [_as_list(cells[start : start + length]) for cells in self.parts]
+            else:
+                cells = _as_list(self.parts[0][start * width : (start + length) * width])
+                columns = [cells[place::width] for place in range(width)]
+            yield dict(zip(self.names, columns, strict=True))
+
 
 class ArraySource(Source):
     """It lays its arrays out as a table, and leaves the reading to the sources that /predict uses."""
@@ -52,6 +65,9 @@ class ArraySource(Source):
 
     def read(self, scorer: Scorer, store: Store, settings: Settings) -> Rows:
         table = self._table(scorer)
+        # This is not `read_typed`, since a short binary body can hold too many cells for the event loop.
+        if rows := typed_rows(scorer, self.options, table.runs()):
+            return rows
         return CellSource(self.options, table.as_lists(), table.names).read(scorer, store, settings)
 
     def read_typed(self, scorer: Scorer) -> Rows | None:
@@ -74,7 +90,7 @@ class ArraySource(Source):
         table = self._table(scorer)
         # The model's decoder of JSON records is also its quickest check of each value's type.
         records = to_json([dict(zip(table.names, row, strict=True)) for row in table.as_lists()])
-        return RecordSource(self.model, self.options, msgspec.Raw(records), b"").linear_predictors(scorer)
+        return RecordSource(self.model, self.options, msgspec.Raw(records)).linear_predictors(scorer)
 
     def _table(self, scorer: Scorer) -> _Table:
         inputs, first = list(scorer.expected), self._arrays[0]

@@ -15,7 +15,9 @@ from betahat.serving.sources import CellSource, DatasetSource, MatrixSource, Rec
 
 _START_OF_ROWS = re.compile(rb'"rows"\s*:\s*\[\s*([\[{])?')
 # The closing quote is optional, so that a string which is never closed is scanned only once.
-_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN')
+_STRING = rb'"(?:[^"\\]++|\\.)*+"?'
+# Each match costs a call into Python, so one takes in many strings. Its bound lets other threads have their turns.
+_OTHER_TEXT_OR_NAN = re.compile(rb'((?:%b|[^"N]{1,100}){1,1000})|NaN' % _STRING)
 _OPTION_NAMES = frozenset(PredictOptions.model_fields)
 _REQUEST_NAMES = frozenset({*PredictRequest.model_fields, "data", "index"})
 
@@ -66,14 +68,14 @@ def _as_records(text: bytes, overrides: Mapping[str, Any]) -> RecordSource | Non
         fields = split_fields(text)
         rows = fields.pop("rows")
         if len(fields) == 1 and not overrides and type(model := _decode(fields["model"])) is str:
-            return RecordSource(model, DEFAULT_OPTIONS, rows, text)
+            return RecordSource(model, DEFAULT_OPTIONS, rows)
         if not fields.keys() <= _OPTION_NAMES:
             return None
         options = {name: _decode(value) for name, value in fields.items()}
     except (*DECODING_ERRORS, KeyError):
         return None
     request = _without_its_rows(options, overrides)
-    return RecordSource(request.model, request, rows, text)
+    return RecordSource(request.model, request, rows)
 
 
 def _as_matrix(text: bytes, overrides: Mapping[str, Any]) -> MatrixSource | None:
@@ -107,4 +109,4 @@ def nan_as_null(text: bytes) -> bytes:
     """JSON in which each bare NaN, as Python's clients write a missing number, has become null."""
     if b"NaN" not in text:
         return text
-    return _STRING_OR_NAN.sub(lambda found: found[1] or b"null", text)
+    return _OTHER_TEXT_OR_NAN.sub(lambda found: found[1] or b"null", text)

@@ -11,7 +11,7 @@ from betahat.errors import Invalid, listing, quote
 from betahat.serving.arrays import Array, ArraySource
 from betahat.serving.decoding import nan_as_null, options_for
 from betahat.serving.predict import PredictOptions
-from betahat.serving.sources import CellSource, RecordSource, Source
+from betahat.serving.sources import RecordSource, Source, SplitSource, value_of
 
 FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 
@@ -25,7 +25,7 @@ def decode_invocation(model: str, text: bytes) -> Source:
     if len(forms) != 1:
         detail = f"The body needs exactly one of {listing(FORMS)}, but has {listing(fields) or 'no field'}."
         raise Invalid("invalid_request", detail)
-    params = _value_of(fields["params"]) if "params" in fields else None
+    params = value_of(fields["params"]) if "params" in fields else None
     if not isinstance(params, dict | None):
         raise Invalid("invalid_request", "`params` must be an object that holds options of /predict.")
     options = options_for(model, params or {})
@@ -34,10 +34,10 @@ def decode_invocation(model: str, text: bytes) -> Source:
     if form == "dataframe_split":
         return _split(model, options, raw)
     if _STARTS_WITH_A_RECORD.match(memoryview(raw)):
-        return RecordSource(model, options, raw, _object_of(b"rows", raw))
+        return RecordSource(model, options, raw)
     if memoryview(raw)[:1] != b"{":
-        return ArraySource(model, options, [_array(form, _value_of(raw))], are_named=False)
-    columns = [_array(name, _value_of(cells)) for name, cells in _fields_of(raw).items()]
+        return ArraySource(model, options, [_array(form, value_of(raw))], are_named=False)
+    columns = [_array(name, value_of(cells)) for name, cells in _fields_of(raw).items()]
     if not columns:
         raise Invalid("invalid_rows", f"{quote(form)} is empty. Send at least one row.")
     return ArraySource(model, options, columns)
@@ -47,13 +47,12 @@ def _split(model: str, options: PredictOptions, raw: msgspec.Raw) -> Source:
     frame = _fields_of(raw) if memoryview(raw)[:1] == b"{" else {}
     if "data" not in frame:
         raise Invalid("invalid_rows", "`dataframe_split` must be an object with `columns` and `data`.")
-    rows = _value_of(frame["data"])
     if "columns" not in frame:
-        return ArraySource(model, options, [_array("data", rows)], are_named=False)
-    columns = _value_of(frame["columns"])
+        return ArraySource(model, options, [_array("data", value_of(frame["data"]))], are_named=False)
+    columns = value_of(frame["columns"])
     if not isinstance(columns, list) or not set(map(type, columns)) <= {str, int}:
         raise Invalid("invalid_rows", "`columns` must be an array of names.")
-    return CellSource(options.model_copy(update={"model": model}), rows, list(map(str, columns)))
+    return SplitSource(options.model_copy(update={"model": model}), frame["data"], list(map(str, columns)))
 
 
 def _array(name: str, value: Any) -> Array:
@@ -77,12 +76,3 @@ def _fields_of(text: bytes | msgspec.Raw) -> dict[str, msgspec.Raw]:
         return json_text.split_fields(text)
     except json_text.DECODING_ERRORS as error:
         raise Invalid("invalid_json", f"The body is not a valid JSON object ({error}).") from None
-
-
-def _value_of(raw: msgspec.Raw) -> Any:
-    """A field's value. `json_text.decode` takes a long array a piece at a time, if it is a member of an object."""
-    return json_text.decode(_object_of(b"value", raw))["value"]
-
-
-def _object_of(name: bytes, value: msgspec.Raw) -> bytes:
-    return b"".join([b'{"', name, b'":', memoryview(value), b"}"])

@@ -1,7 +1,7 @@
 """Where the rows of a request for predictions come from, and how each kind is read for a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from betahat import json_text
+from betahat.cancellation import checkpoint
 from betahat.errors import Invalid, Notice, TooLarge
 from betahat.models.scorer import Scorer
 from betahat.models.variables import Values
@@ -94,14 +95,14 @@ def _refuse_nested(kept: Mapping[str, list[Any]]) -> None:
 
 
 class RecordSource(Source):
-    """The `rows` of a JSON request, which are objects. `text` is the whole request."""
+    """The `rows` of a JSON request, which are objects."""
 
-    def __init__(self, model: str, options: PredictOptions, rows: msgspec.Raw, text: bytes) -> None:
+    def __init__(self, model: str, options: PredictOptions, rows: msgspec.Raw) -> None:
         self.model, self.options = model, options
-        self._rows, self._text = rows, text
+        self._rows = rows
 
     def read(self, scorer: Scorer, store: Store, settings: Settings) -> Rows:
-        return CellSource(self.options, json_text.decode(self._text)["rows"], None).read(scorer, store, settings)
+        return CellSource(self.options, value_of(self._rows), None).read(scorer, store, settings)
 
     def read_typed(self, scorer: Scorer) -> Rows | None:
         reader, runs = scorer.records, []
@@ -118,6 +119,49 @@ class RecordSource(Source):
         if reader and reader.sum and self.options is DEFAULT_OPTIONS and len(self._rows) <= MOST_BYTES_IN_PYTHON:
             return reader.sum.of_rows(self._rows)
         return None
+
+
+class SplitSource(Source):
+    """JSON rows that are arrays of any values, and go with `columns`."""
+
+    def __init__(self, options: PredictOptions, rows: msgspec.Raw, columns: list[str]) -> None:
+        self.model, self.options = options.model, options
+        self._rows, self._columns = rows, columns
+
+    def read(self, scorer: Scorer, store: Store, settings: Settings) -> Rows:
+        return CellSource(self.options, value_of(self._rows), self._columns).read(scorer, store, settings)
+
+    def read_typed(self, scorer: Scorer) -> Rows | None:
+        if memoryview(self._rows)[:1] != b"[":
+            return None
+        pieces = json_text.array_pieces(self._rows, msgspec.json.decode)
+        runs = (json_columns(rows, self._columns, scorer.expected) if rows else {} for rows in pieces)
+        try:
+            return typed_rows(scorer, self.options, runs)
+        except (Invalid, *json_text.DECODING_ERRORS):
+            # `read` finds the fault again, and counts its row from the first piece.
+            return None
+
+
+def typed_rows(scorer: Scorer, options: PredictOptions, runs: Iterable[Mapping[str, list[Any]]]) -> Rows | None:
+    """`Source.read_typed` from each column's cells, a run of rows at a time.
+
+    Python's objects for the whole of a large request would outgrow the processor's cache, which slows every pass.
+    """
+    if not scorer.records or options.keep or options.optional_input(scorer):
+        return None
+    read = []
+    for columns in runs:
+        checkpoint()
+        if (values := scorer.records.values_of_columns(columns)) is None:
+            return None
+        read.append(values)
+    return Rows(read, sum(values.rows for values in read), {})
+
+
+def value_of(field: msgspec.Raw) -> Any:
+    """A field's value. `json_text.decode` takes a long array a piece at a time, if it is a member of an object."""
+    return json_text.decode(b"".join([b'{"value":', memoryview(field), b"}"]))["value"]
 
 
 class MatrixSource(Source):
