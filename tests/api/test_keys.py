@@ -40,7 +40,11 @@ def test_no_route_that_changes_anything_takes_a_read_key_and_few_take_a_predict_
     def open_to(key):
         return {route for route in routes if keyed.request(*route, headers=bearer(key)).status_code != 403}
 
-    protocols = {route for route in routes if route[1].startswith("/v2") or route[1].endswith(("invocations", "ping"))}
+    protocols = {
+        route
+        for route in routes
+        if route[1].startswith("/v2") or route[1].endswith(("invocations", "ping", "/version"))
+    }
     probes = {("GET", "/health/live"), ("GET", "/health/ready")}
     predicting = {("POST", "/predict"), ("GET", "/models/{ref}/inputs"), *protocols, *probes}
     assert open_to(PREDICT) == predicting

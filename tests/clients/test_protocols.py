@@ -17,12 +17,14 @@ ROWS = houses(12, seed=1, gaps=True)[FEATURES]
 # It runs apart, since importing MLflow sets up logging and warnings for its whole process.
 MLFLOW_PROGRAM = """
 import json, sys
+from importlib.metadata import version
 import pandas as pd
 from mlflow.pyfunc.scoring_server.client import ScoringServerClient
 
 rows, numbers = pd.read_csv(sys.stdin), sys.argv[2:]
 mixed, numeric = (ScoringServerClient("127.0.0.1", f"{sys.argv[1]}/models/{name}") for name in ("p-sold", "p-numbers"))
 mixed.ping()
+assert mixed.get_version() == version("betahat")
 answers = [
     mixed.invoke(rows, params={"threshold": 0.2}),
     mixed.invoke({name: rows[name].to_numpy() for name in rows}, params={"threshold": 0.2}),
@@ -158,6 +160,29 @@ def test_each_of_mlflows_forms_gives_the_same_answer(client, models, content_typ
     assert answer(response) == predict(client, models["p-grade"], ROWS)
 
 
+@pytest.mark.parametrize("form", ["split", "columns", "matrix"])
+@pytest.mark.parametrize(
+    ("column", "last", "code"),
+    [("area", 90, None), ("area", "90", None), ("area", True, "invalid_value"), ("town", "nowhere", "unknown_level")],
+)
+def test_a_long_invocation_is_read_like_records_to_its_last_cell(client, models, form, column, last, code):
+    rows = ROWS.iloc[np.arange(18_000) % len(ROWS)].astype(object)
+    rows.iloc[-1, rows.columns.get_loc(column)] = last
+    body = {
+        "split": {"dataframe_split": rows.iloc[:, ::-1].to_dict("split")},
+        "columns": {"inputs": rows.to_dict("list")},
+        "matrix": {"inputs": rows.to_numpy().tolist()},
+    }[form]
+    response = client.post("/models/p-sold/invocations", content=json.dumps(body))
+    if code:
+        error = answer(response, 400)
+        assert error["code"] == code
+        assert "17999" in error["message"].replace(",", "")
+    else:
+        expected = predict(client, models["p-sold"], rows[-13:].replace("90", 90))["probabilities"]
+        assert answer(response)["probabilities"][-13:] == expected
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
@@ -168,6 +193,10 @@ def test_each_of_mlflows_forms_gives_the_same_answer(client, models, content_typ
         ({"inputs": {"area": [1, 2], "age": [1], "noise": [1, 2]}}, "'age' has the shape [1]"),
         ({"inputs": {"size": [1, 2, 3]}}, "The model needs 'area'"),
         ({"dataframe_split": [1]}, "`columns` and `data`"),
+        ({"dataframe_split": {"columns": NUMBERS, "data": []}}, "at least one row"),
+        ({"dataframe_split": {"columns": NUMBERS, "data": 1}}, "at least one row"),
+        ({"dataframe_split": {"columns": NUMBERS, "data": [[1, 2, 3], [1]]}}, "Row 1"),
+        ({"dataframe_split": {"columns": NUMBERS, "data": [[10**400, 2, 3]]}}, "'area'"),
         ({"inputs": [[1, 2, 3]], "params": {"treshold": 1}}, "Did you mean 'threshold'?"),
     ],
 )
@@ -177,7 +206,7 @@ def test_a_bad_invocation_is_a_400_in_mlflows_form(client, models, body, cause):
     assert cause in error["message"]
 
 
-@pytest.mark.parametrize("probe", ["ping", "health"])
+@pytest.mark.parametrize("probe", ["ping", "health", "version"])
 def test_mlflows_probes_tell_whether_the_model_is_there(client, models, probe):
     assert client.get(f"/models/p-numbers/{probe}").status_code == 200
     assert "error_code" in answer(client.get(f"/models/p-absent/{probe}"), 404)

@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 JSON, CSV, ARROW = "application/json", "text/csv", "application/vnd.apache.arrow.stream"
-TEXT = "text/plain"
+TEXT, BINARY = "text/plain", "application/octet-stream"
 
 _QUALITY = re.compile(r";\s*q\s*=\s*([01]?\.?[0-9]+|[01]\.)\s*(?:;|$)")
 

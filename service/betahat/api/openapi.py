@@ -11,6 +11,15 @@ from betahat.api.middleware.guard import is_open
 
 Document = dict[str, Any]
 
+# How a file is described under its media type: by itself, and as the part of a form.
+A_FILE = {"schema": {"type": "string", "format": "binary"}}
+A_FORM_WITH_A_FILE = {"schema": {"type": "object", "properties": {"file": A_FILE["schema"]}, "required": ["file"]}}
+
+
+def answered_as(*media_types: str) -> dict[int | str, dict[str, Any]]:
+    """The `responses` entry of a route that can answer with a file of these types."""
+    return {200: {"content": dict.fromkeys(media_types, A_FILE)}}
+
 
 def amend_document(app: FastAPI, has_keys: bool) -> None:
     generate = app.openapi

@@ -11,7 +11,7 @@ from betahat.api.problems import MEDIA_TYPE, Problem, headers_for, problem_of
 from betahat.errors import BetahatError
 
 _OPEN_INFERENCE_PATH = re.compile(r"/v2(/|$)")
-_MLFLOW_PATH = re.compile(r"/models/[^/]+/(invocations|ping|health)")
+_MLFLOW_PATH = re.compile(r"/models/[^/]+/(invocations|ping|health|version)")
 _MLFLOW_CODES = {
     401: "UNAUTHENTICATED",
     403: "PERMISSION_DENIED",

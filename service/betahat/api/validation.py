@@ -64,11 +64,6 @@ def invalid_fields(error: ValidationError, schema: Any = None, body: Any = None)
 def invalid_request(error: RequestValidationError, schema: Any) -> Invalid:
     """The refusal for a request that FastAPI found fault with; `schema` is the type of its body."""
     findings = error.errors()[:MOST_FAULTS]
-    if findings[0]["type"] == "json_invalid":
-        place, reason = findings[0]["loc"][-1], findings[0]["ctx"]["error"]
-        return Invalid("invalid_json", f"The body is not valid JSON: {reason} at character {place}.")
-    if isinstance(error.body, bytes):
-        return Invalid("invalid_json", "Send the body as JSON, with `Content-Type: application/json`.")
     in_body = [_locate(found, found["loc"][1:], error.body) for found in findings if found["loc"][0] == "body"]
     in_parameters = [_parameter_fault(found) for found in findings if found["loc"][0] != "body"]
     return _refusal(in_parameters + _body_faults(in_body, schema))

@@ -7,7 +7,8 @@ from starlette.responses import Response
 
 from betahat.api.middleware.limits import bundle_limit
 from betahat.api.middleware.rules import RouteRules
-from betahat.api.negotiation import named
+from betahat.api.negotiation import BINARY, named
+from betahat.api.openapi import A_FILE, A_FORM_WITH_A_FILE, answered_as
 from betahat.api.parameters import CallerKey, ModelRef, StoredJson
 from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
@@ -20,13 +21,12 @@ router = APIRouter(prefix="/models", tags=["Models"], responses=problems(429))
 
 ZIP = "application/zip"
 
-_FILE = {"type": "string", "format": "binary"}
 _BODY = {
     "required": True,
     "description": "The bundle: a form part named `file`, or the raw body under any other content type.",
     "content": {
-        "application/octet-stream": {"schema": _FILE},
-        "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}},
+        BINARY: A_FILE,
+        "multipart/form-data": A_FORM_WITH_A_FILE,
     },
 }
 
@@ -35,7 +35,7 @@ _BODY = {
     "/{ref}/export/bundle",
     summary="Export a bundle",
     response_class=Response,
-    responses={200: {"content": {ZIP: {"schema": _FILE}}}, **problems(404)},
+    responses=answered_as(ZIP) | problems(404),
 )
 async def export_bundle(services: ServicesDep, heavy: HeavyDep, ref: ModelRef) -> Response:
     """The model as one file for POST /models on another server. It holds no pickle and no training row."""

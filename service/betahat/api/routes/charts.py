@@ -1,12 +1,13 @@
 """Charts of datasets and models, as SVG and PNG."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Depends, Path, Query
 from pydantic import StringConstraints
 from starlette.responses import Response
 
 from betahat.api.negotiation import named
+from betahat.api.openapi import answered_as
 from betahat.api.parameters import DatasetRef, ModelRef
 from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
@@ -21,9 +22,7 @@ router = APIRouter(tags=["Charts and reports"], responses=problems(404, 429))
 
 # Swagger UI starts with the first. It shows a PNG as a picture, and an SVG only as a file to download.
 MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml"}
-PICTURE: dict[int | str, dict[str, Any]] = {
-    200: {"content": {media: {"schema": {"type": "string", "format": "binary"}} for media in MEDIA_TYPES.values()}}
-}
+PICTURE = answered_as(*MEDIA_TYPES.values())
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; img-src data:",
     "X-Content-Type-Options": "nosniff",
@@ -54,7 +53,7 @@ async def _rows(
 RowsDep = Annotated[Rows, Depends(_rows)]
 
 
-def _picture(content: bytes, name: str, format: Format) -> Response:
+def picture_answer(content: bytes, name: str, format: Format) -> Response:
     headers = HEADERS | named(f"{name}.{format}", "inline")
     if format == "svg":
         # Swagger UI would save it as XML. `attachment` would stop that too, but a browser would no longer show it.
@@ -92,7 +91,7 @@ async def get_dataset_chart(
         charts = DatasetCharts(services.store.datasets.get(ref), columns or [], target, standardize)
         return charts.draw(kind).render(format)
 
-    return _picture(await heavy.draw(draw), f"{ref}-{kind}", format)
+    return picture_answer(await heavy.draw(draw), f"{ref}-{kind}", format)
 
 
 @router.get(
@@ -128,4 +127,4 @@ async def get_model_chart(
         request = EvaluateRequest(model=model, compare=compare, threshold=threshold, **rows._asdict())
         return ModelCharts(services.models, request, inputs=inputs or ()).draw(kind).render(format)
 
-    return _picture(await heavy.draw(draw), f"{ref}-{kind}", format)
+    return picture_answer(await heavy.draw(draw), f"{ref}-{kind}", format)

@@ -9,6 +9,8 @@ from pydantic import BaseModel, Field
 
 from betahat.api.middleware.limits import upload_limit
 from betahat.api.middleware.rules import RouteRules
+from betahat.api.negotiation import BINARY
+from betahat.api.openapi import A_FILE, A_FORM_WITH_A_FILE
 from betahat.api.parameters import SORT, DatasetRef, IdempotencyKey, Listing, NameFilter, PagingDep, StoredJson
 from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
@@ -20,7 +22,6 @@ from betahat.workflows.ingest import ingest, read_arriving
 
 router = APIRouter(prefix="/datasets", tags=["Datasets"])
 
-_FILE = {"type": "string", "format": "binary"}
 _HOUSES = "area,rooms,garden,price\n" + "\n".join(
     ["50,2,no,151", "64,2,yes,198", "72,3,no,212", "85,3,yes,259", "98,4,no,281", "120,5,yes,356"]
 )
@@ -32,8 +33,8 @@ _UPLOAD_BODY = {
             "schema": {"type": "string"},
             "examples": {"houses": {"summary": "Six houses; choose multipart to pick a file", "value": _HOUSES}},
         },
-        "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}},
-        "application/octet-stream": {"schema": _FILE},
+        "multipart/form-data": A_FORM_WITH_A_FILE,
+        BINARY: A_FILE,
     },
 }
 

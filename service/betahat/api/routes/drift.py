@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from betahat.api.parameters import ModelRef
 from betahat.api.problems import problems
-from betahat.api.routes.charts import PICTURE, PictureFormat, _picture
+from betahat.api.routes.charts import PICTURE, PictureFormat, picture_answer
 from betahat.api.services import HeavyDep, ServicesDep
 from betahat.charts.words import counted
 from betahat.errors import Invalid, Notice
@@ -103,7 +103,7 @@ async def get_drift_chart(
         inputs = [(shift.name, shift.psi or 0.0, shift.drifted) for shift in report.drift.inputs]
         return drift(first, inputs, PSI_LIMIT, _note(report, dataset)).render(format)
 
-    return _picture(await heavy.draw(draw), f"{ref}-drift", format)
+    return picture_answer(await heavy.draw(draw), f"{ref}-drift", format)
 
 
 def _note(report: DriftReport, dataset: str | None) -> str:

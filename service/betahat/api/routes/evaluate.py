@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body, Query
 
 from betahat.api.middleware.rules import RouteRules
+from betahat.api.negotiation import BINARY
+from betahat.api.openapi import A_FILE
 from betahat.api.problems import problems
 from betahat.api.routes.evaluate_handler import EvaluateQuery, JsonRequest, evaluate
 from betahat.api.routes.examples import EVALUATE
@@ -13,8 +15,6 @@ from betahat.metrics.schema import ClassEvaluation, Comparison, ConfusionMatrix,
 from betahat.options import Label
 
 router = APIRouter(tags=["Evaluation"])
-
-_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
 class Evaluation(Curves):
@@ -43,7 +43,7 @@ class Evaluation(Curves):
     summary="Evaluate a model",
     response_model=Evaluation,
     responses=problems(404, 409, 413, 429),
-    openapi_extra={"requestBody": {"content": _FILE}},
+    openapi_extra={"requestBody": {"content": {BINARY: A_FILE}}},
 )
 @RouteRules(handler=evaluate)
 async def evaluate_model(

@@ -7,7 +7,7 @@ from starlette.types import Receive, Scope, Send
 
 from betahat import json_text
 from betahat.api.heavy import HeavyWork
-from betahat.api.negotiation import JSON
+from betahat.api.negotiation import BINARY, JSON
 from betahat.api.routes.predict_handler import read_json_body, send_answer
 from betahat.api.services import Services
 from betahat.api.validation import invalid_fields
@@ -18,7 +18,6 @@ from betahat.serving.serve import serve
 from betahat.serving.sources import Source
 
 JSON_LENGTH = "Inference-Header-Content-Length"
-BINARY = "application/octet-stream"
 
 _JSON_LENGTH = JSON_LENGTH.lower().encode()
 _NO_BYTES = memoryview(b"")

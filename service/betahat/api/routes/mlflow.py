@@ -1,15 +1,18 @@
 """MLflow's scoring protocol. `/models/{ref}` stands where the address of an MLflow scoring server would."""
 
 from functools import partial
+from importlib import metadata
 
 from fastapi import APIRouter
 from pydantic import ValidationError
 from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from betahat import json_text
 from betahat.api.heavy import HeavyWork
 from betahat.api.middleware.rules import RouteRules
+from betahat.api.model_answers import AS_TEXT
 from betahat.api.negotiation import CSV, JSON, is_json
 from betahat.api.parameters import ModelRef
 from betahat.api.protocol_errors import MlflowError, errors_as
@@ -83,3 +86,11 @@ async def invoke_model(ref: ModelRef) -> None:
 def ping_model(services: ServicesDep, ref: ModelRef) -> None:
     """Loads the model if need be. MLflow's client calls this while it waits for a server. `/health` is the same."""
     services.models.get(ref)
+
+
+@router.get("/version", summary="The server's version (MLflow)", response_class=Response, responses={200: AS_TEXT})
+@RouteRules(for_predict_keys=True, is_quiet=True)
+def get_scoring_version(services: ServicesDep, ref: ModelRef) -> Response:
+    """betahat's version, where an MLflow server gives MLflow's. It is not the model's."""
+    services.models.get(ref)
+    return PlainTextResponse(metadata.version("betahat"))

@@ -1,13 +1,14 @@
 """Under /models/{ref}: the coefficients, the path, each row's prediction, and the exports."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
 from fastapi.openapi.models import Example
 from pydantic import Field
 from starlette.responses import PlainTextResponse, Response
 
-from betahat.api.negotiation import JSON, named
+from betahat.api.negotiation import BINARY, JSON, named
+from betahat.api.openapi import answered_as
 from betahat.api.parameters import ModelRef, StoredJson
 from betahat.api.problems import problems
 from betahat.api.services import HeavyDep, ServicesDep
@@ -24,11 +25,6 @@ from betahat.workflows import details
 from betahat.workflows.coefficients import coefficient_page
 
 router = APIRouter(prefix="/models/{ref}", tags=["Models"], responses=problems(404, 429))
-
-BINARY = "application/octet-stream"
-_A_FILE: dict[int | str, dict[str, Any]] = {
-    200: {"content": {BINARY: {"schema": {"type": "string", "format": "binary"}}}}
-}
 
 _BOOSTED = {"boosted": Example(summary="The boosting example, once trained", value="wine-trees")}
 BoostedRef = Annotated[str, Path(description="A boosted model's id or name.", openapi_examples=_BOOSTED)]
@@ -164,7 +160,7 @@ async def get_predictions(
     "/export/sklearn",
     summary="Export a scikit-learn pipeline",
     response_class=Response,
-    responses=_A_FILE,
+    responses=answered_as(BINARY),
 )
 async def export_sklearn(services: ServicesDep, heavy: HeavyDep, ref: ModelRef) -> Response:
     """A joblib file that predicts from a DataFrame without betahat. Load it with the server's scikit-learn version."""
@@ -177,7 +173,7 @@ async def export_sklearn(services: ServicesDep, heavy: HeavyDep, ref: ModelRef) 
     return await heavy.run(export)
 
 
-@router.get("/export/onnx", summary="Export ONNX", response_class=Response, responses=_A_FILE)
+@router.get("/export/onnx", summary="Export ONNX", response_class=Response, responses=answered_as(BINARY))
 async def export_onnx(services: ServicesDep, heavy: HeavyDep, ref: ModelRef) -> Response:
     """A linear model with its preprocessing, in float64. What /predict would refuse gives NaN."""
     graph = await heavy.run(lambda: details.export_onnx(services.models.get(ref)))

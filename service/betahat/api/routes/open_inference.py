@@ -8,8 +8,10 @@ from fastapi import APIRouter, Body, Path
 from fastapi.openapi.models import Example
 
 from betahat.api.middleware.rules import RouteRules
+from betahat.api.negotiation import BINARY
+from betahat.api.openapi import answered_as
 from betahat.api.protocol_errors import InferenceError, errors_as
-from betahat.api.routes.infer_handler import BINARY, infer, reference_in
+from betahat.api.routes.infer_handler import infer, reference_in
 from betahat.api.services import Services, ServicesDep
 from betahat.metrics.schema import Described
 from betahat.serving.open_inference import tensors_of
@@ -18,6 +20,8 @@ from betahat.serving.served import ServedModel
 router = APIRouter(prefix="/v2", tags=["Other protocols"], responses=errors_as(InferenceError))
 
 MODEL, VERSION = "/models/{name}", "/models/{name}/versions/{version}"
+# The protocol names a platform by its project and its file format.
+PLATFORM = "betahat_joblib"
 
 ModelName = Annotated[
     str, Path(description="A model's name, `name@alias` or id.", openapi_examples={"mines": {"value": "mines"}})
@@ -95,9 +99,6 @@ _ONE_ECHO = {"inputs": [{"name": "echo", "shape": [1, 60], "datatype": "FP64", "
 InferenceBody = Annotated[
     InferenceRequest, Body(openapi_examples={"matrix": Example(summary="A sonar echo, as a matrix", value=_ONE_ECHO)})
 ]
-_INFERENCE_ANSWERS: dict[int | str, dict[str, Any]] = {
-    200: {"content": {BINARY: {"schema": {"type": "string", "format": "binary"}}}}
-}
 
 
 @router.get("", summary="Server metadata")
@@ -152,7 +153,7 @@ def check_version_ready(services: ServicesDep, name: ModelName, version: Version
     return ModelReadiness(name=name, ready=True)
 
 
-@router.post(f"{MODEL}/infer", summary="Infer", response_model=InferenceResponse, responses=_INFERENCE_ANSWERS)
+@router.post(f"{MODEL}/infer", summary="Infer", response_model=InferenceResponse, responses=answered_as(BINARY))
 @_inferring
 async def infer_model(name: ModelName, request: InferenceBody) -> None:
     """Gives `prediction` and, for classes, `probabilities`. Tensors may be binary, in either direction."""
@@ -160,7 +161,7 @@ async def infer_model(name: ModelName, request: InferenceBody) -> None:
 
 
 @router.post(
-    f"{VERSION}/infer", summary="Infer with a version", response_model=InferenceResponse, responses=_INFERENCE_ANSWERS
+    f"{VERSION}/infer", summary="Infer with a version", response_model=InferenceResponse, responses=answered_as(BINARY)
 )
 @_inferring
 async def infer_version(name: ModelName, version: Version, request: InferenceBody) -> None:
@@ -171,5 +172,5 @@ async def infer_version(name: ModelName, version: Version, request: InferenceBod
 def _metadata(services: Services, model: ServedModel) -> ModelMetadata:
     name = model.identity.name
     versions = [str(version) for version in sorted(services.store.models.versions(name))] if name else []
-    fields = {"name": name or model.id, "versions": versions, "platform": "betahat"}
+    fields = {"name": name or model.id, "versions": versions, "platform": PLATFORM}
     return ModelMetadata.model_validate(fields | tensors_of(model))

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body
 
 from betahat.api.middleware.rules import RouteRules
-from betahat.api.negotiation import ARROW, CSV
+from betahat.api.negotiation import ARROW, BINARY, CSV
+from betahat.api.openapi import A_FILE
 from betahat.api.problems import problems
 from betahat.api.routes.examples import PREDICT
 from betahat.api.routes.predict_handler import FileOptions, predict
@@ -55,8 +56,7 @@ def _query_parameters() -> list[dict[str, Any]]:
     ]
 
 
-_BINARY = {"schema": {"type": "string", "format": "binary"}}
-_TABLES = {CSV: {"schema": {"type": "string"}}, ARROW: _BINARY}
+_TABLES = {CSV: {"schema": {"type": "string"}}, ARROW: A_FILE}
 
 
 @router.post(
@@ -67,11 +67,11 @@ _TABLES = {CSV: {"schema": {"type": "string"}}, ARROW: _BINARY}
     responses={200: {"content": _TABLES}, **problems(404, 413, 429)},
     openapi_extra={
         "parameters": _query_parameters(),
-        "requestBody": {"content": {"application/octet-stream": _BINARY}},
+        "requestBody": {"content": {BINARY: A_FILE}},
     },
 )
 @RouteRules(handler=predict, for_predict_keys=True, is_quiet=True)
-async def described(request: Annotated[PredictRequest, Body(openapi_examples=PREDICT)]) -> None:
+async def predict_rows(request: Annotated[PredictRequest, Body(openapi_examples=PREDICT)]) -> None:
     """Send JSON, or any file that /datasets reads with `?model=...` and the options in the query.
 
     `Accept` picks JSON, CSV or Arrow. CSV and Arrow answers carry the model's id and the warnings' codes in the
