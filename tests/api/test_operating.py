@@ -3,6 +3,8 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
+
 from tests.api.lines import freeze_training, slope_of, slow_request, train_line
 from tests.server import eventually, fresh_database, has_ended, run_betahat
 
@@ -31,6 +33,18 @@ def test_a_stop_lets_a_waiting_training_finish_and_leaves_no_process(start_serve
     assert server.process.wait(60) == 0
     eventually(lambda: all(map(has_ended, tree)), "every process to end")
     assert list(server.home.glob("work/*")) == []
+
+
+def test_the_forked_supervisor_does_not_hold_the_port_and_is_replaced_if_it_dies(start_server):
+    server = start_server(samples=False)
+    train_line(server.client, 1)
+    # It is the one child that has a child of its own, which stands ready for the next job.
+    children = psutil.Process(server.process.pid).children()
+    [supervisor] = eventually(lambda: [child for child in children if child.children()], "a spare process")
+    assert psutil.CONN_LISTEN not in {connection.status for connection in supervisor.net_connections()}
+    supervisor.kill()
+    assert slope_of(server.client, train_line(server.client, 2)["id"]) == 2
+    assert server.stop() == 0
 
 
 def test_a_damaged_artifact_is_a_503_for_that_model_alone(server, client):
