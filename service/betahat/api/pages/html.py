@@ -1,4 +1,4 @@
-"""Templates to answers. A page holds all that it needs, and its policy lets it load and run nothing else."""
+"""Templates to answers, each with a policy on what it may load."""
 
 from base64 import b64encode
 from functools import cache
@@ -39,21 +39,25 @@ _TEMPLATES.filters |= {
 
 
 @cache
-def _policy() -> str:
-    style = b64encode(sha256(_TEMPLATES.get_template("style.css").render().encode()).digest()).decode()
-    return f"default-src 'none'; style-src 'sha256-{style}'; img-src data:; base-uri 'none'; form-action 'self'"
+def report_styles() -> str:
+    return _TEMPLATES.get_template("style.css").render()
 
 
-def page(template: str, path: str, status: int = 200, **values: Any) -> HTMLResponse:
-    """`path` is the address that the browser shows. Links are relative to it, unless `values` has a `root`."""
-    root = "../" * (path.count("/") - 1) or "./"
+def page(template: str, policy: str, status: int = 200, **values: Any) -> HTMLResponse:
+    """`policy` is the content security policy, which says what the page may load and run."""
     headers = {
-        "Content-Security-Policy": f"{_policy()}; frame-ancestors 'none'",
+        "Content-Security-Policy": f"{policy}; frame-ancestors 'none'",
         "X-Content-Type-Options": "nosniff",
         "Referrer-Policy": "same-origin",
     }
-    text = _TEMPLATES.get_template(template).render({"root": root, "policy": _policy()} | values)
-    return HTMLResponse(text, status, headers)
+    return HTMLResponse(_TEMPLATES.get_template(template).render(values, policy=policy), status, headers)
+
+
+def report_page(template: str, root: str, **values: Any) -> HTMLResponse:
+    """A report holds all that it needs, and may load and run nothing else. Its links start with the address `root`."""
+    style = b64encode(sha256(report_styles().encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'sha256-{style}'; img-src data:; base-uri 'none'; form-action 'self'"
+    return page(template, policy, root=root, **values)
 
 
 def scheme_of(request: Request) -> str:

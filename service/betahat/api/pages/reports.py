@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from starlette.responses import HTMLResponse
 
-from betahat.api.pages.html import page
+from betahat.api.pages.html import report_page
 from betahat.api.pages.snippets import Call, server_address
 from betahat.api.parameters import DatasetRef, ModelRef
 from betahat.api.problems import problems
@@ -32,7 +32,7 @@ async def get_dataset_report(
         from betahat.workflows.reports import dataset_report
 
         report = dataset_report(services.store.datasets.get(ref), target, part)
-        return page("dataset.html", request.scope["path"], root=server_address(request, services.settings), **report)
+        return report_page("dataset.html", server_address(request, services.settings), **report)
 
     return await heavy.draw(draw)
 
@@ -47,8 +47,7 @@ async def get_model_report(
         from betahat.workflows.reports import model_report
 
         report = model_report(services.models, ref, *rows)
-        root = server_address(request, services.settings)
         curl = Call.to_predict(request, services.settings, report["example"]).as_curl()
-        return page("model.html", request.scope["path"], root=root, curl=curl, **report)
+        return report_page("model.html", server_address(request, services.settings), curl=curl, **report)
 
     return await heavy.draw(draw)

@@ -47,7 +47,7 @@ def _dataset_labels(store: Store, jobs: list[Job]) -> dict[str, str]:
 
 
 @router.get("/")
-def home(request: Request, services: ServicesDep, datasets: Cursor = None, models: Cursor = None) -> HTMLResponse:
+def home(request: Request, services: ServicesDep) -> HTMLResponse:
     store, lately = services.store, timestamp(-FAILURES_SHOWN_SECONDS)
     # In the order that a job passes through them, so that one which moves on meanwhile is not missed.
     queued, running = (store.jobs.page(HOME_ROWS, None, state).items for state in ("queued", "running"))
@@ -59,8 +59,8 @@ def home(request: Request, services: ServicesDep, datasets: Cursor = None, model
         request,
         jobs=jobs,
         dataset_labels=_dataset_labels(store, jobs),
-        models=model_page(store, HOME_ROWS, models),
-        datasets=store.datasets.page(HOME_ROWS, datasets),
+        models=model_page(store, HOME_ROWS, None),
+        datasets=store.datasets.page(HOME_ROWS),
     )
 
 

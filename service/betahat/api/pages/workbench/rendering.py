@@ -8,33 +8,37 @@ from fastapi import APIRouter, Request
 from starlette.responses import HTMLResponse, Response
 
 from betahat.api.middleware.guard import CALLERS_KEY, READ_ONLY, WANTED_PAGE, WORKBENCH_FILES
-from betahat.api.pages.html import page
+from betahat.api.pages.html import page, report_styles
 
 router = APIRouter()
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; "
-    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    "base-uri 'none'; form-action 'self'"
 )
 
 
 def workbench_page(template: str, request: Request, status: int = 200, **values: Any) -> HTMLResponse:
-    scope = request.scope
-    # A proxy may have decoded or merged slashes, so a relative link could climb out of the prefix.
-    if prefix := request.app.state.services.settings.root_path:
-        values["root"] = f"{prefix}/"
-    answer = page(
+    return page(
         f"workbench/{template}",
-        scope.get(WANTED_PAGE, scope["path"]),
+        POLICY,
         status,
-        signed_in=CALLERS_KEY in scope,
-        may_write=READ_ONLY not in scope,
+        root=_root(request),
+        signed_in=CALLERS_KEY in request.scope,
+        may_write=READ_ONLY not in request.scope,
         step=partial(quote, safe=""),
         here=partial(_with_query, request),
         **values,
     )
-    answer.headers["Content-Security-Policy"] = POLICY
-    return answer
+
+
+def _root(request: Request) -> str:
+    """What links start with: the server's prefix, or else the way up from the address that the browser shows."""
+    # A proxy may have decoded or merged slashes, so a relative link could climb out of the prefix.
+    if prefix := request.app.state.services.settings.root_path:
+        return f"{prefix}/"
+    shown = request.scope.get(WANTED_PAGE, request.scope["path"])
+    return "../" * (shown.count("/") - 1) or "./"
 
 
 def _with_query(request: Request, **changes: Any) -> str:
@@ -44,6 +48,6 @@ def _with_query(request: Request, **changes: Any) -> str:
 
 
 @router.get(f"{WORKBENCH_FILES}style.css")
-def report_styles() -> Response:
+def shared_styles() -> Response:
     """The styles that a report holds inline. The workbench builds on them."""
-    return Response(page("style.css", "/").body, media_type="text/css")
+    return Response(report_styles(), media_type="text/css")
