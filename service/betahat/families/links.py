@@ -23,6 +23,12 @@ class Link(NamedTuple):
     # What the exponential of a coefficient multiplies, if the link is a logarithm.
     ratio_of: Literal["odds", "mean"] | None = None
 
+    def ratios(self, estimates: np.ndarray) -> dict[str, np.ndarray]:
+        """The exponentials of coefficients, under each name that they have in a table of coefficients."""
+        names = {None: (), "mean": ("ratio",), "odds": ("ratio", "odds_ratio")}[self.ratio_of]
+        with np.errstate(over="ignore"):
+            return {name: np.exp(estimates) for name in names}
+
 
 def _unchanged(values: np.ndarray) -> np.ndarray:
     return values

@@ -34,8 +34,7 @@ def _rows_of_levels(scorer: Scorer, places: list[int]) -> list[dict[str, Any]]:
     estimates, shares = predictor.coefficients.slopes[0, places], predictor.coefficients.term_means[places]
     with np.errstate(over="ignore", invalid="ignore"):
         columns = {"estimate": estimates, "standardized": estimates * np.sqrt(shares * (1 - shares))}
-        if link.ratio_of:
-            columns["ratio"] = np.exp(estimates)
+    columns |= link.ratios(estimates)
     names = [name_of(predictor.terms[place], scorer.layout.variables) for place in places]
     rows = zip(names, *(column.tolist() for column in columns.values()), strict=True)
     return [dict(zip(["term", *columns], row, strict=True)) for row in rows]

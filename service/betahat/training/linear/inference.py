@@ -212,6 +212,5 @@ def _ratios(problem: TrainingProblem, coefficients: np.ndarray, free: np.ndarray
     if not link.ratio_of:
         return {}
     with np.errstate(over="ignore"):
-        ratios = np.where(free, np.exp(problem.in_original_units(coefficients)), np.nan)
         intervals = {"ratio_interval": np.exp(report.columns["interval"])} if report.columns else {}
-    return {"ratio": ratios, **intervals, **({"odds_ratio": ratios} if link.ratio_of == "odds" else {})}
+    return link.ratios(np.where(free, problem.in_original_units(coefficients), np.nan)) | intervals

@@ -97,9 +97,9 @@ def coefficient_table(
     # Multiplying out a centred power can give an aliased term a part, which the other estimates then rely on.
     estimates[:, report.aliased[~estimates[:, report.aliased].any(axis=0)]] = np.nan
     columns = {"estimate": estimates, "standardized": estimates * problem.original_spreads, **report.columns}
-    if problem.family.link.ratio_of and len(coefficients) == 1:
-        with np.errstate(over="ignore"):
-            columns.setdefault("ratio", np.exp(estimates))
+    if len(coefficients) == 1:
+        for name, ratios in problem.family.link.ratios(estimates).items():
+            columns.setdefault(name, ratios)
     names, table = problem.design.names(positions), []
     for output in range(len(coefficients)):
         label = {"class": classes[output]} if len(coefficients) > 1 else {}
