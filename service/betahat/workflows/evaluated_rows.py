@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from betahat.charts.words import counted
 from betahat.errors import Conflict, Invalid, NotFound, Notice, listing, quote
 from betahat.formula.expressions import Evaluator
 from betahat.metrics.fingerprints import fingerprints, share_seen
@@ -188,7 +189,7 @@ class RowFinder:
         scores = self._scorer.score(table, "average")
         warnings, weights = scores.warnings, None
         if not usable.all():
-            message = f"Left out {(~usable).sum()} rows with no {quote(target.name)}."
+            message = f"Left out {counted((~usable).sum(), 'row')} with no {quote(target.name)}."
             warnings.append(Notice(code="missing_target", message=message, columns=[target.name]))
         if spec.weights in table.column_names:
             weights = joined_numbers(table.column(spec.weights).chunks)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.charts.words import counted
 from betahat.errors import Invalid, Notice, quote
 from betahat.families import Family
 from betahat.formula.expressions import columns_in
@@ -36,7 +37,7 @@ def choose_rows(
     left_out = int(selected.sum() - usable.sum())
     warnings = []
     if plan.offset and (no_offset := usable & computed.lacks(plan.offset.expression)).any():
-        message = f"Dropped {no_offset.sum()} rows with no {plan.offset.name}."
+        message = f"Dropped {counted(no_offset.sum(), 'row')} with no {plan.offset.name}."
         warnings.append(Notice(code="missing_values", message=message, columns=columns_in(plan.offset.expression)))
         usable &= ~no_offset
     if not usable.any():

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from betahat.charts.words import counted
 from betahat.errors import Invalid, Notice, listing, quote
 from betahat.tables.stored import StoredTable
 from betahat.training.plan import ColumnPlan
@@ -38,7 +39,7 @@ def settle_missing(
     imputes = plan.missing == "impute"
     notes, named = [], list(counts)
     if without_target:
-        notes.append(f"Dropped {without_target} rows with no {quote(plan.target.name)}.")
+        notes.append(f"Dropped {counted(without_target, 'row')} with no {quote(plan.target.name)}.")
         named.insert(0, plan.target.name)
     if counts:
         worst = listing(sorted(counts, key=counts.__getitem__, reverse=True))
