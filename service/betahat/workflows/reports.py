@@ -106,7 +106,7 @@ def model_report(models: ModelCache, ref: str, on: On | None, dataset: str | Non
         "tests": [] if _is_exact(model) else (model.get("tests") or [])[:MOST_TABLE_ROWS],
         "logarithm": charts.scorer.model.spec.logarithm,
         "importances": _largest(model["importances"] or [], "importance"),
-        "example": {"model": model["id"], "rows": [typical_row(charts.scorer)]},
+        "example": {"model": model["id"], "rows": [typical_row(charts.scorer, trained_on)]},
         **_pictures(charts.draw, sorted(charts.kinds(), key=MODEL_ORDER.index)),
     }
 

@@ -1,4 +1,4 @@
-"""A row that a model can score, made from what it knows without its dataset."""
+"""A row that a model can score, made from its profile of the training rows."""
 
 import math
 from typing import Any
@@ -8,20 +8,22 @@ import numpy as np
 from betahat.errors import Invalid
 from betahat.models.scorer import Scorer
 from betahat.serving.rows import json_columns, typed_table
+from betahat.store.datasets import StoredDataset
 from betahat.tables.dates import iso
 
 
-def typical_row(scorer: Scorer) -> dict[str, Any]:
-    """Each input's training mean or commonest level.
+def typical_row(scorer: Scorer, trained_on: StoredDataset | None) -> dict[str, Any]:
+    """Each input's training mean or commonest level. A column that had only whole numbers gets a whole number.
 
-    A formula may have no value or no level at a mean. Then whole numbers are tried, and then the ends of the ranges.
+    A formula may have no value or no level there. Then the exact means are tried, whole numbers, and the ranges' ends.
     """
     profile = scorer.model.profile
-    spans = (profile.highs - profile.lows).tolist()
-    rounded = [
-        round(mean, 2 - math.floor(math.log10(span))) if 0 < span < math.inf else mean
-        for mean, span in zip(profile.means.tolist(), spans, strict=True)
-    ]
+    integers = {column.name for column in trained_on.info.columns if column.integer} if trained_on else set()
+    rounded = profile.means.tolist()
+    for index, column in enumerate(scorer.inputs):
+        if 0 < (span := profile.highs[index] - profile.lows[index]) < math.inf:
+            decimals = 0 if column.name in integers else 2 - math.floor(math.log10(span))
+            rounded[index] = round(rounded[index], decimals)
     usual = _row(scorer, rounded)
     if not scorer.layout.derived or _is_accepted(scorer, usual):
         return usual
@@ -40,7 +42,8 @@ def _row(scorer: Scorer, numbers: list[float]) -> dict[str, Any]:
         elif column.kind == "boolean":
             row[column.name] = numbers[index] >= 0.5
         else:
-            row[column.name] = numbers[index]
+            is_whole = numbers[index].is_integer() and abs(numbers[index]) < 2**53
+            row[column.name] = int(numbers[index]) if is_whole else numbers[index]
     return row
 
 

@@ -15,9 +15,7 @@ from betahat.api.parameters import ModelRef
 from betahat.api.services import Services, ServicesDep
 from betahat.errors import NotFound
 from betahat.models.exports.sql import Dialect
-from betahat.models.scorer import Scorer
 from betahat.serving.predict import PredictRequest, check_threshold
-from betahat.store.datasets import StoredDataset
 from betahat.workflows.typical_row import typical_row
 
 router = APIRouter(route_class=JsonRoute)
@@ -46,7 +44,7 @@ def predict_page(
 ) -> HTMLResponse:
     about = _about(services, ref)
     scorer = services.models.get(about["model"]["id"])
-    inputs, typical = Window(scorer.inputs, start), _starting_row(scorer, about["trained_on"])
+    inputs, typical = Window(scorer.inputs, start), typical_row(scorer, about["trained_on"])
     shown = {column.name for column in inputs.shown}
     return workbench_page(
         "model_predict.html",
@@ -59,17 +57,6 @@ def predict_page(
         threshold=threshold,
         **about,
     )
-
-
-def _starting_row(scorer: Scorer, trained_on: StoredDataset | None) -> dict[str, Any]:
-    """The typical row, with whole numbers in the columns that had only those."""
-    # A formula may have no value at a rounded mean.
-    columns = trained_on.info.columns if trained_on and not scorer.layout.derived else []
-    whole = {column.name for column in columns if column.integer}
-    return {
-        name: round(value) if isinstance(value, float) and (name in whole or value.is_integer()) else value
-        for name, value in typical_row(scorer).items()
-    }
 
 
 @router.get("/workbench/models/{ref}/threshold")
