@@ -41,11 +41,15 @@ _UPLOAD_BODY = {
 DatasetSort = Literal["created_at", "-created_at", "name", "-name", "rows", "-rows", "column_count", "-column_count"]
 
 
-class UploadOptions(ReadOptions):
+class Destination(BaseModel):
     name: Name | None = Field(default=None, description="A name to refer to it by. It means the newest upload.")
     append_to: Annotated[str, Field(max_length=200)] | None = optional(
         "A dataset's id or name. The new dataset has that one's rows and then the file's, read with its kinds."
     )
+
+
+class UploadOptions(ReadOptions, Destination):
+    """The last base's fields come first, so Swagger UI asks for the name before the rarer options."""
 
 
 class DatasetIdentity(BaseModel):
@@ -86,7 +90,7 @@ async def upload_dataset(
     """Takes delimited text, a workbook, Parquet, Arrow, JSON, ARFF, LIBSVM, Stata or SAS, also compressed.
 
     An ordinary file needs no options. `read_as` in the answer shows every choice that was made, and an option
-    overrides each.
+    overrides each. To pick a file in Swagger UI, set the request body's type to `multipart/form-data`.
     """
     store, settings = services.store, services.settings
     async with room_for_upload(store.home) as file, heavy.head_start(stop=file.abandon) as head_start:
