@@ -86,6 +86,16 @@ def test_a_report_leads_with_the_baseline_and_the_warnings(client, dataset):
     assert sorted(parts, key=text.index) == parts
 
 
+def test_a_report_reads_well_on_a_table_with_a_flag_a_date_and_one_missing_target(client):
+    rng = np.random.default_rng(0)
+    table = {"flag": [1, 0, 0, 0] * 10, "x": rng.normal(size=40), "day": np.arange(40).astype("M8[D]")}
+    table["y"] = [None, *rng.choice(["no", "yes"], 39)]
+    page = report(client, train(client, table, "logistic", C=1))
+    assert "Dropped 1 row with" in page and "<code>features</code>" in page
+    assert "<th>Odds ratio</th>" in page
+    assert '"flag": 0,' in words(page)
+
+
 def test_a_useless_model_is_called_useless(client, dataset):
     assert "no better than" in words(report(client, train(client, dataset, "lasso", alpha=100)))
 

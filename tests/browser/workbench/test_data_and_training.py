@@ -26,7 +26,7 @@ def test_a_dropped_file_is_shown_and_corrections_add_up(page, server):
 
     field(page, "Kind of zip").select_option("categorical")
     button(page, "Read it again").click()
-    expect(page.get_by_role("row", name="75001 2")).to_be_visible()
+    expect(page.get_by_role("row", name="75001 (2)")).to_be_visible()
     unfold(page, "Read the file again")
     field(page, "Also means missing").fill("-999")
     button(page, "Read it again").click()
@@ -108,7 +108,7 @@ def test_options_reach_the_request_and_each_refusal_is_beside_its_field(page, se
         expect(field(page, label)).to_be_focused()
         field(page, label).clear()
 
-    for label in ("Use only those ticked", "area", "town"):
+    for label in ("Use only those ticked (features)", "area", "town"):
         field(page, label).check()
     field(page, "Share to hold out").fill("0.25")
     field(page, "Folds").fill("3")
@@ -123,7 +123,8 @@ def test_a_failed_training_is_listed_with_its_reason(page, server, dataset):
     problem = answer(try_train(server.client, dataset, "ols", where="age > 600", name="doomed"), 422)
     for path in ("/", "/workbench/jobs"):
         page.goto(server.url + path)
-        expect(page.get_by_role("listitem").filter(has_text="doomed")).to_contain_text(problem["detail"])
+        listed = page.get_by_role("listitem").filter(has_text="doomed")
+        expect(listed).to_contain_text(problem["detail"].replace("`", ""))
 
 
 def test_the_list_stays_put_while_jobs_change_and_a_job_is_cancelled(page, start_server):

@@ -1,5 +1,6 @@
 """Templates to answers, each with a policy on what it may load."""
 
+import re
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
@@ -20,6 +21,8 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals |= {"METRICS": words.METRICS, "SIDES": words.SIDES, "MEASURES": words.MEASURES}
+# The API's messages put an option's name in backticks. Those around other text may be a formula's, and must stay.
+_TEMPLATES.filters["split_at_options"] = re.compile(r"(?<!\S)`([a-z_.]+)`").split
 _TEMPLATES.filters |= {
     write.__name__: write
     for write in (

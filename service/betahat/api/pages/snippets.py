@@ -18,7 +18,8 @@ from urllib.request import Request, urlopen
 
 body = {body}
 headers = {headers}
-request = Request({url!r}, json.dumps(body).encode(), headers)
+url = {url!r}
+request = Request(url, json.dumps(body).encode(), headers)
 with urlopen(request) as answer:
     print(json.load(answer)["predictions"])"""
 

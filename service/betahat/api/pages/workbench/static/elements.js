@@ -6,9 +6,14 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+/** The parts of one of the API's messages, with each option that it names as code, as in a report. */
+export function messageParts(text) {
+  return text.split(/(?<!\S)`([a-z_.]+)`/).map((part, place) => (place % 2 ? element("code", {}, part) : part));
+}
+
 /** The API's warnings, as a report shows them. */
 export function warningList(warnings) {
-  const items = warnings.map(({ message }) => element("li", {}, message));
+  const items = warnings.map(({ message }) => element("li", {}, ...messageParts(message)));
   return items.length ? element("ul", { className: "warnings" }, ...items) : "";
 }
 

@@ -1,7 +1,7 @@
 // Reading forms, and showing progress and refusals in them.
 
 import { Refusal } from "./api.js";
-import { element } from "./elements.js";
+import { element, messageParts } from "./elements.js";
 
 /** A control's value as its `data-type` says, or null if it is empty. The API judges what is not a number. */
 export function valueOf({ value, dataset: { type } }) {
@@ -40,7 +40,7 @@ export function showRefusal(form, refusal, fieldFor = () => null) {
   const faults = refusal.errors.length ? refusal.errors : [{ pointer: "", detail: refusal.message }];
   for (const { pointer, detail } of faults) {
     const place = fieldAt(form, pointer) || fieldFor(detail) || form.querySelector("[data-refusals]");
-    place.append(element("p", { className: "refusal", role: "alert" }, detail));
+    place.append(element("p", { className: "refusal", role: "alert" }, ...messageParts(detail)));
     place.closest("details")?.setAttribute("open", "");
     place.querySelector(":scope > :is(input, select)")?.setAttribute("aria-invalid", "true");
   }
