@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from sklearn.metrics import d2_tweedie_score, mean_poisson_deviance
 
-from tests.calls import by_term, numbers_of, predict, refusal, train, try_predict, try_train, warned
+from tests.calls import by_term, evaluate, numbers_of, predict, refusal, train, try_predict, try_train, warned
 from tests.in_process import column, fit
 
 FAMILIES = {
@@ -67,17 +67,35 @@ def test_the_units_of_an_amount_move_only_the_intercept(name, unit, penalty):
     assert_allclose(column(scaled) - column(usual), [np.log(unit), 0, 0, 0, 0], atol=1e-6)
 
 
+def gini_of(y, predicted, weights):
+    gaps = np.outer(weights, weights) * np.subtract.outer(y, y)
+    return (gaps * np.sign(np.subtract.outer(predicted, predicted).round(9))).sum() / abs(gaps).sum()
+
+
 def test_metrics_are_scikit_learns_and_ginis_definition(client):
     frame = claims(0)
-    model = train(client, frame, "glm", features=FEATURES, family="poisson", exposure="years", weights="w")
+    model = train(client, frame, "glm", features=FEATURES, family="poisson", weights="w")
     predicted, metrics = numbers_of(predict(client, model, frame)), model["metrics"]["train"]
     assert metrics["deviance"] == pytest.approx(mean_poisson_deviance(frame.y, predicted, sample_weight=frame.w))
     assert metrics["d2"] == pytest.approx(d2_tweedie_score(frame.y, predicted, sample_weight=frame.w, power=1))
-    y, pairs = frame.y.to_numpy(), np.outer(frame.w, frame.w)
-    gaps = pairs * np.subtract.outer(y, y)
-    assert metrics["gini"] == pytest.approx(
-        (gaps * np.sign(np.subtract.outer(predicted, predicted))).sum() / abs(gaps).sum()
-    )
+    assert metrics["gini"] == pytest.approx(gini_of(frame.y.to_numpy(), predicted, frame.w))
+
+
+@pytest.mark.parametrize("name", ["poisson", "gamma", "tweedie"])
+def test_an_exposure_earns_a_model_no_credit(client, name):
+    frame, (options, family) = claims(0, name), FAMILIES[name]
+    y, years = frame.y.to_numpy(), frame.years.to_numpy()
+    model = train(client, frame, "glm", features=["g"], exposure="years", weights="w", **options)
+    terms = sm.add_constant(pd.get_dummies(frame.g, drop_first=True)).astype(float)
+    full, null = (sm.GLM(y, x, family, exposure=years, var_weights=frame.w).fit() for x in (terms, terms.const))
+    gini = gini_of(y / years, np.asarray(full.mu) / years, frame.w * years)
+    by_rate = family.deviance(y, years * (frame.w @ y) / (frame.w @ years), frame.w) / frame.w.sum()
+
+    on_rows = evaluate(client, model, rows=frame.to_dict("records"))
+    for metrics in (model["metrics"]["train"], on_rows["metrics"]):
+        assert [metrics["d2"], metrics["gini"]] == pytest.approx([1 - full.deviance / null.deviance, gini], abs=1e-6)
+    for evaluated in (on_rows, evaluate(client, model)):
+        assert [evaluated["baseline"]["deviance"], evaluated["baseline"]["gini"]] == pytest.approx([by_rate, 0])
 
 
 @pytest.mark.parametrize(("rows", "terms"), [(200, 5), (40, 300)])
@@ -117,7 +135,7 @@ def test_boosting_is_proportional_to_the_exposure_and_nearly_as_good_as_the_trut
     frame, options = claims(0, family, rows=1500), {"family": family, "exposure": "years", "features": FEATURES}
     model = train(client, frame, "gradient_boosting", leaves=4, cv=None, holdout={"every": 3}, **options)
     linear = train(client, frame, "glm", cv=None, holdout={"every": 3}, **options)
-    assert model["metrics"]["holdout"]["d2"] > 0.85 * linear["metrics"]["holdout"]["d2"]
+    assert model["metrics"]["holdout"]["deviance"] < 1.15 * linear["metrics"]["holdout"]["deviance"]
     once, twice = (numbers_of(predict(client, model, frame.assign(years=frame.years * k)[::3])) for k in (1, 2))
     assert_allclose(twice, 2 * once)
     assert np.mean((once - frame.y[::3]) ** 2) == pytest.approx(model["metrics"]["holdout"]["mse"])

@@ -40,7 +40,8 @@ def test_like_takes_a_threshold_in_place_of_costs_and_the_reverse(client):
 
 
 @pytest.mark.parametrize(("cv", "columns"), [({"group": "street"}, ["street"]), (5, None)])
-def test_a_comparison_warns_that_it_ignores_groups(client, cv, columns):
+def test_a_comparison_warns_where_it_cannot_allow_for_groups(client, cv, columns):
     dataset = upload(client, houses().assign(street=np.arange(120) // 4))
     first, second = (train(client, dataset, "ols", features=[feature], cv=cv) for feature in ("area", "age"))
-    assert warned(evaluate(client, first, compare=second["id"]), "dependent_rows") == columns
+    assert warned(evaluate(client, first, compare=second["id"]), "dependent_rows") is None
+    assert warned(evaluate(client, first, compare=second["id"], on="train"), "dependent_rows") == columns

@@ -54,7 +54,7 @@ def test_weights_enlarge_deviance_residuals_unless_they_count_rows():
     y, weights = np.array([0.0, 3, 1, 7]), np.array([1.0, 4, 2, 3])
     for kind, counted in (("var_weights", False), ("freq_weights", True)):
         fitted = sm.GLM(y, np.ones(4), sm.families.Poisson(), **{kind: weights}).fit()
-        found = deviance_residuals(Scored(y, fitted.mu, weights, counted=counted), Poisson().deviances)
+        found = deviance_residuals(Scored(y, fitted.mu, weights, counted=counted), Poisson())
         assert found == pytest.approx(fitted.resid_deviance)
 
 

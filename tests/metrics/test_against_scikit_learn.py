@@ -60,7 +60,7 @@ def test_delong_intervals_and_comparisons(seed):
     assert interval == pytest.approx([ours[0].mean() - margin, ours[0].mean() + margin])
     error = np.sqrt(sum((a - b).var(ddof=1) / len(a) for a, b in zip(ours, theirs, strict=True)))
     difference = ours[0].mean() - theirs[0].mean()
-    comparison = compare_auc(first, second)
+    comparison = compare_auc(first, second).described()
     assert comparison["difference"] == pytest.approx(difference)
     assert comparison["p_value"] == pytest.approx(2 * stats.norm.sf(abs(difference) / error))
 
@@ -108,7 +108,7 @@ def test_regression():
     histogram = result["residuals"]["histogram"]
     assert (histogram["counts"] == np.histogram(y - (y + error - 1), histogram["edges"])[0]).all()
     expected = stats.ttest_rel(error**2, other**2)
-    comparison = compare_squared_errors(Scored(y, y + error), Scored(y, y + other))
+    comparison = compare_squared_errors(Scored(y, y + error), Scored(y, y + other)).described()
     assert [comparison["p_value"], *comparison["interval"]] == pytest.approx(
         [expected.pvalue, *expected.confidence_interval()]
     )

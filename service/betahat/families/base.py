@@ -8,6 +8,7 @@ import numpy as np
 from betahat.families.links import Link
 
 CACHED_ROWS = 1 << 15
+MOST_NULL_STEPS = 60
 
 
 class Totals(NamedTuple):
@@ -42,6 +43,15 @@ class Family(msgspec.Struct, frozen=True, tag_field="name"):
     @property
     def link(self) -> Link:
         raise NotImplementedError
+
+    @property
+    def is_judged_by_deviance(self) -> bool:
+        return self.metric == "deviance"
+
+    @property
+    def has_exposures(self) -> bool:
+        """Whether an offset multiplies the mean."""
+        return self.link.ratio_of == "mean"
 
     @property
     def outputs(self) -> int:
@@ -86,6 +96,19 @@ class Family(msgspec.Struct, frozen=True, tag_field="name"):
                 losses = self.losses_and_slopes(linear, y[run].astype(float))[0][0]
             deviances[run] = np.where(self.allows(y[run]), 2 * losses, np.nan)
         return deviances
+
+    def null_means(self, y: np.ndarray, weights: np.ndarray | None, offsets: np.ndarray) -> np.ndarray:
+        """The means of the best fit with an intercept and these offsets alone, by Newton's method."""
+        mean, y = float(np.average(y, weights=weights)), y.astype(float, copy=False)
+        linear = offsets + (self.start(mean) - offsets.mean())
+        for _ in range(MOST_NULL_STEPS):
+            slope = np.average(self.losses_and_slopes(linear[None, None].copy(), y)[1][0, 0], weights=weights)
+            curvature = np.average(self.curvatures(linear[None], y)[0], weights=weights)
+            step = np.clip(slope / max(curvature, 1e-300), -1, 1)
+            linear -= step
+            if not abs(step) > 1e-7:
+                break
+        return self.link.inverse(linear)
 
     def information(self, linear: np.ndarray, y: np.ndarray, directions: slice = slice(None)) -> np.ndarray:
         """The expected `curvatures`, which standard errors are based on."""

@@ -48,6 +48,11 @@ class Poisson(LogLinear, frozen=True, tag="poisson"):
     def curvatures(self, linear: np.ndarray, y: np.ndarray, directions: slice = slice(None)) -> np.ndarray:
         return safe_exp(linear)
 
+    def null_means(self, y: np.ndarray, weights: np.ndarray | None, offsets: np.ndarray) -> np.ndarray:
+        means = np.exp(offsets - offsets.max())
+        means *= np.average(y, weights=weights) / np.average(means, weights=weights)
+        return means
+
     def scale(self, mean: float) -> float:
         return mean
 

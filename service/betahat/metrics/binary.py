@@ -1,16 +1,15 @@
 """Figures and curves for one class against another."""
 
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from betahat.metrics.calibration import calibration_line
+from betahat.metrics.clusters import Spread, clustered_spread, influences_on_auc
 from betahat.metrics.ranking import Ranking
 from betahat.metrics.scored import Scored, ratio
 
-Z_95 = NormalDist().inv_cdf(0.975)
 CALIBRATION_BINS = 10
 # A probability that has rounded to 0 or 1 would make the log loss infinite.
 SMALLEST_PROBABILITY = np.finfo(float).eps
@@ -63,12 +62,17 @@ class Binary:
         }
 
     def _auc(self) -> dict[str, Any]:
-        rankings = [self.ranking] if self.scored.folds is None else map(rank, self.scored.by_fold())
-        folds = [(ranking.auc, ranking.auc_variance()) for ranking in rankings if ranking.defined]
-        if not folds or self.scored.alone:
+        folds = self.scored.by_fold()
+        rankings = [self.ranking] if self.scored.folds is None else map(rank, folds)
+        ranked = [(fold, ranking) for fold, ranking in zip(folds, rankings, strict=True) if ranking.defined]
+        if not ranked or self.scored.alone:
             return {"auc": None, "auc_interval": None}
-        auc, variance = np.mean(folds, axis=0)
-        margin = Z_95 * np.sqrt(variance / len(folds))
+        auc = np.mean([ranking.auc for _, ranking in ranked])
+        if self.scored.clusters is None:
+            margin = Spread(sum(ranking.auc_variance() for _, ranking in ranked) / len(ranked) ** 2).margin
+        else:
+            parts = [(fold, influences_on_auc(fold, ranking)) for fold, ranking in ranked]
+            margin = clustered_spread(parts, means=2).margin
         interval = None if np.isnan(margin) else [max(auc - margin, 0.0), min(auc + margin, 1.0)]
         return {"auc": auc, "auc_interval": interval}
 

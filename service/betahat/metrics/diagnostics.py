@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.metrics.regression import Deviances
+from betahat.metrics.regression import MeanFamily
 from betahat.metrics.scored import Scored
 
 GROUPS = 10
 
 
-def deviance_residuals(scored: Scored, deviances: Deviances) -> np.ndarray:
+def deviance_residuals(scored: Scored, family: MeanFamily) -> np.ndarray:
     """As R's. A weight that counts rows repeats a residual, and does not enlarge it."""
     weights = 1.0 if scored.weights is None or scored.counted else scored.weights
-    sizes = np.sqrt(weights * np.maximum(deviances(scored.actual, scored.predicted), 0))
+    sizes = np.sqrt(weights * np.maximum(family.deviances(scored.actual, scored.predicted), 0))
     return np.sign(scored.actual - scored.predicted) * sizes
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from betahat.metrics.binary import Binary
 from betahat.metrics.multiclass import Multiclass
-from betahat.metrics.regression import Deviances, errors, residual_summary
+from betahat.metrics.regression import MeanFamily, errors, residual_summary
 from betahat.metrics.scored import Scored
 
 DEFAULT_THRESHOLD = 0.5
@@ -22,14 +22,16 @@ class Outcome:
     probabilities: bool
     # Whether predictions are on the target's scale, so that their errors mean something.
     numeric: bool
-    deviances: Deviances | None = None
+    family: MeanFamily | None = None
+    # With an exposure: the training rows' target for each unit of it.
+    rate: float | None = None
 
 
 def metrics(scored: Scored, outcome: Outcome, threshold: float) -> dict[str, Any]:
     if len(outcome.labels) > 2:
         return Multiclass(scored).metrics()
     ranked = Binary(scored, threshold, outcome.probabilities).metrics() if outcome.labels else {}
-    return errors(scored, outcome.deviances) | ranked if outcome.numeric else ranked
+    return errors(scored, outcome.family) | ranked if outcome.numeric else ranked
 
 
 def evaluate(scored: Scored, outcome: Outcome, threshold: float, max_points: int) -> dict[str, Any]:
@@ -47,7 +49,7 @@ def evaluate(scored: Scored, outcome: Outcome, threshold: float, max_points: int
         }
     result: dict[str, Any] = {"metrics": {}}
     if outcome.numeric:
-        result = {"metrics": errors(scored, outcome.deviances), "residuals": residual_summary(scored)}
+        result = {"metrics": errors(scored, outcome.family), "residuals": residual_summary(scored)}
     if labels:
         binary = Binary(scored, threshold, outcome.probabilities)
         result["metrics"] |= binary.metrics()
@@ -56,9 +58,11 @@ def evaluate(scored: Scored, outcome: Outcome, threshold: float, max_points: int
 
 
 def baseline(scored: Scored, outcome: Outcome, threshold: float, constant: np.ndarray) -> dict[str, Any]:
-    """The metrics of a model that predicts `constant` for every row."""
+    """The metrics of a model that predicts `constant` for every row, or the training rate times its exposure."""
+    if outcome.rate is not None and scored.offsets is not None:
+        return metrics(replace(scored, predicted=outcome.rate * np.exp(scored.offsets)), outcome, threshold)
     if not outcome.labels:
-        return errors(replace(scored, predicted=np.broadcast_to(constant, scored.actual.shape)), outcome.deviances)
+        return errors(replace(scored, predicted=np.broadcast_to(constant, scored.actual.shape)), outcome.family)
     # Rows of one class are then alike, so one weighted row can stand for them all.
     classes = len(outcome.labels)
     weights = np.bincount(scored.actual.astype(np.intp, copy=False), scored.weights, classes).astype(float)

@@ -22,7 +22,7 @@ class Metrics(Described):
     deviance: Figure = None
     """With a `family`: the mean deviance."""
     d2: Figure = None
-    """The share of the deviance around the mean that the model explains."""
+    """The share of the deviance around the mean, or the overall rate, that the model explains."""
     gini: Figure = None
     """How well predictions rank the rows by their target, where 1 is perfectly."""
     auc: Figure = None

@@ -1,6 +1,7 @@
 """Rows with a known outcome and a prediction: what every metric is computed from."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -20,10 +21,16 @@ class Scored:
     alone: bool = False
     # Whether the weights count rows, so that a row of weight w is as much evidence as w rows.
     counted: bool = False
+    # Rows that share a number here may share their errors.
+    clusters: np.ndarray | None = None
+    # What each row's linear predictor has before any term, such as the logarithm of its exposure.
+    offsets: np.ndarray | None = None
 
     def take(self, rows: np.ndarray | slice) -> "Scored":
-        weights, folds = (None if values is None else values[rows] for values in (self.weights, self.folds))
-        return Scored(self.actual[rows], self.predicted[rows], weights, folds, self.alone, self.counted)
+        taken: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return replace(self, **taken)
 
     def by_fold(self) -> list["Scored"]:
         if self.folds is None:

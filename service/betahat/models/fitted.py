@@ -136,6 +136,8 @@ class FittedModel(Record, frozen=True):
     curves: list[DegreeCurve] = []
     # Where the target's logarithm was fitted: the mean of the exponentials of its residuals.
     smearing: float = 1.0
+    # With an exposure: the training rows' target for each unit of it.
+    rate: float | None = None
 
     @property
     def link(self) -> Link:
@@ -155,8 +157,8 @@ class FittedModel(Record, frozen=True):
     def outcome(self) -> Outcome:
         labels = self.classes or ([0, 1] if self.zero_or_one else [])
         probabilities = self.family.gives_probabilities
-        deviances = self.family.deviances if self.family.metric == "deviance" else None
-        return Outcome(labels, probabilities, numeric=not probabilities, deviances=deviances)
+        family = self.family if self.family.is_judged_by_deviance else None
+        return Outcome(labels, probabilities, numeric=not probabilities, family=family, rate=self.rate)
 
 
 class PredictedRows(Record, frozen=True):

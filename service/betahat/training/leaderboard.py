@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.errors import BetahatError, Invalid, Notice
-from betahat.metrics.binary import Z_95
 from betahat.metrics.comparison import compare_auc, compare_squared_errors, mean_squared_error
 from betahat.metrics.scored import Scored
 from betahat.models.fitted import Coefficients, On
@@ -66,8 +65,8 @@ def _ranked(contenders: list[Contender], on: On) -> tuple[Trained, list[dict[str
     compared = {index: compare(scored[index], scored[order[0]]) for index in order}
 
     def is_linear_and_as_good(index: int) -> bool:
-        difference, interval = compared[index]["difference"], compared[index]["interval"]
-        error = 0 if interval is None else (interval[1] - difference) / Z_95
+        _, difference, spread = compared[index]
+        error = np.nan_to_num(np.sqrt(spread.variance))
         return isinstance(contenders[index].trained.model.predictor, Coefficients) and abs(difference) <= error
 
     chosen = next(filter(is_linear_and_as_good, order), order[0])
@@ -76,7 +75,7 @@ def _ranked(contenders: list[Contender], on: On) -> tuple[Trained, list[dict[str
             "algorithm": contenders[index].request["algorithm"],
             "request": contenders[index].request,
             "value": values[index],
-            **{field: compared[index][field] for field in ("metric", "difference", "interval")},
+            **{field: compared[index].described()[field] for field in ("metric", "difference", "interval")},
             "chosen": index == chosen,
         }
         for index in order

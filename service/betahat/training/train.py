@@ -96,6 +96,7 @@ def train(dataset: Dataset, options: TrainOptions, usual_positive: Any, context:
         path=fit.path,
         curves=fit.curves,
         smearing=fit.smearing,
+        rate=_rate(fitted) if rows.family.has_exposures else None,
     )
     return Trained(model, row_results, describe(options, rows, fit, model, fitted, row_results))
 
@@ -115,6 +116,10 @@ def _constant_prediction(fitted: Scored) -> np.ndarray:
     if fitted.predicted.ndim == 1:
         return np.array(fitted.mean(fitted.actual))
     return np.bincount(fitted.actual, fitted.weights, fitted.predicted.shape[1]) / fitted.total
+
+
+def _rate(fitted: Scored) -> float | None:
+    return None if fitted.offsets is None else fitted.mean(fitted.actual) / fitted.mean(np.exp(fitted.offsets))
 
 
 def _positions(rows: TrainingRows, members: np.ndarray) -> np.ndarray:
@@ -138,13 +143,17 @@ def _validation(rows: TrainingRows, fit: Fit) -> dict[On, PredictedRows]:
     partition = rows.partition
     validation: dict[On, PredictedRows] = {}
     if partition.has_holdout:
-        held_out = ~partition.trains
-        validation["holdout"] = PredictedRows(_positions(rows, held_out), rows.scored(fit.predicted, held_out))
+        validation["holdout"] = _left_out(rows, fit.predicted, ~partition.trains)
     if partition.has_cv:
         members = partition.cross_validated
         if partition.leave_one_out and (predictable := members & ~np.isnan(fit.out_of_fold)).any():
             members = predictable
         folds = None if partition.leave_one_out else partition.segments[members]
-        scored = replace(rows.scored(fit.out_of_fold, members), folds=folds, alone=partition.leave_one_out)
-        validation["cv"] = PredictedRows(_positions(rows, members), scored)
+        validation["cv"] = _left_out(rows, fit.out_of_fold, members, folds=folds, alone=partition.leave_one_out)
     return validation
+
+
+def _left_out(rows: TrainingRows, predicted: np.ndarray, members: np.ndarray, **of_folds: Any) -> PredictedRows:
+    clusters = None if rows.dependence.clusters is None else rows.dependence.clusters[members].astype(np.int32)
+    scored = replace(rows.scored(predicted, members), clusters=clusters, **of_folds)
+    return PredictedRows(_positions(rows, members), scored)

@@ -163,11 +163,12 @@ class Evaluator:
         if len(common) < len(evaluated.positions):
             message = f"The comparison is on the {len(common)} of these rows that model {rival.id} also has."
             warnings.append(Notice(code="fewer_rows", message=message))
-        warnings += _dependent_rows(self.store.models.get(scorer.id)["request"])
+        if evaluated.scored.clusters is None:
+            warnings += _dependent_rows(self.store.models.get(scorer.id)["request"])
         first, second = evaluated.scored.take(ours), other.scored.take(theirs)
         by_auc = len(scorer.classes or rival.classes or ()) == 2 and not first.alone
         test = compare_auc if by_auc else compare_squared_errors
-        return {"model": rival.id, **test(first, replace(first, predicted=second.predicted))}, warnings
+        return {"model": rival.id, **test(first, replace(first, predicted=second.predicted)).described()}, warnings
 
     def _differing_options(
         self, scorer: Scorer, rival: Scorer, evaluated: EvaluatedRows, other: EvaluatedRows
@@ -190,13 +191,13 @@ def _unknown_overlap(model_id: str) -> Notice:
 
 
 def _dependent_rows(request: dict[str, Any]) -> list[Notice]:
-    """The warning for a model whose request names a group, since the paired tests take each row for new evidence."""
+    """The warning for a model whose request names a group, where the rows' groups are not known."""
     groups = (split.get("group") for split in (request["cv"], request["holdout"]) if split)
     if (group := next(filter(None, groups), None)) is None:
         return []
     message = (
-        f"The comparison treats rows as independent, but they come in groups by {quote(group)}, so its interval may be "
-        "far too narrow and its p-value too small. Use `by` to see whether the difference holds across the groups."
+        f"The comparison treats these rows as independent. If they come in groups by {quote(group)}, its interval "
+        "may be far too narrow and its p-value too small. Use `by` to see whether the difference holds across them."
     )
     return [Notice(code="dependent_rows", message=message, columns=[group])]
 

@@ -15,11 +15,10 @@ from betahat.metrics.fingerprints import fingerprints, share_seen
 from betahat.metrics.scored import Scored
 from betahat.models.artifact import load_row_results
 from betahat.models.derived import as_numbers_of, derive
-from betahat.models.fitted import On, RowResults
+from betahat.models.fitted import FittedModel, On, RowResults
 from betahat.models.inference import Influence, influence_of
 from betahat.models.labels import find_label
 from betahat.models.scorer import Scorer, expectation
-from betahat.models.spec import ModelSpec
 from betahat.models.variables import MISSING, UNSEEN, Variable
 from betahat.serving.cache import ModelCache
 from betahat.serving.rows import file_inputs, json_columns, typed_table
@@ -184,7 +183,7 @@ class RowFinder:
             taken = self._scored(table.take(positions), on, np.arange(len(positions)), repeats)
             return replace(taken, positions=positions)
         target = spec.target
-        actual = _computed_target(spec, table) if spec.target_inputs else _read_target(target, table)
+        actual = _computed(target, spec.target_inputs, table) if spec.target_inputs else _read_target(target, table)
         usable = actual != MISSING if target.is_category else ~np.isnan(actual)
         scores = self._scorer.score(table, "average")
         warnings, weights = scores.warnings, None
@@ -206,7 +205,8 @@ class RowFinder:
                 f"{quote(target.name)} is {value} in row {strange[0]}, but the classes are {listing(target.levels)}."
             )
             raise Invalid("unknown_class", detail)
-        scored = Scored(actual, scores.predicted, weights, counted=spec.weights_are == "frequency")
+        offsets = _offsets(self._scorer.model, table)
+        scored = Scored(actual, scores.predicted, weights, counted=spec.weights_are == "frequency", offsets=offsets)
         if repeats is not None:
             return EvaluatedRows(on, positions, replace(scored.take(positions), weights=repeats), warnings)
         return EvaluatedRows(
@@ -214,10 +214,20 @@ class RowFinder:
         )
 
 
-def _computed_target(spec: ModelSpec, table: pa.Table) -> np.ndarray:
-    inputs = {variable.name: variable for variable in spec.target_inputs}
+def _computed(variable: Variable, sources: list[Variable], table: pa.Table) -> np.ndarray:
+    inputs = {source.name: source for source in sources}
     evaluator = Evaluator(lambda name: as_numbers_of(inputs[name], _read_target(inputs[name], table)), len(table))
-    return derive(spec.target, evaluator)
+    return derive(variable, evaluator)
+
+
+def _offsets(model: FittedModel, table: pa.Table) -> np.ndarray | None:
+    """Where the metrics need them. A missing one is the training mean, as in its row's prediction."""
+    spec = model.spec
+    if spec.offset is None or not model.family.is_judged_by_deviance:
+        return None
+    return np.nan_to_num(
+        _computed(spec.variables[spec.offset], spec.inputs, table), nan=model.profile.means[spec.offset]
+    )
 
 
 def _read_target(target: Variable, table: pa.Table) -> np.ndarray:

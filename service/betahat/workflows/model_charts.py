@@ -146,10 +146,10 @@ class ModelCharts:
         if logarithm := model.spec.logarithm:
             actual = np.log1p(scored.actual) if logarithm == "log1p" else np.log(scored.actual)
             return actual - model.link.forward(scored.predicted), f"Residual of {logarithm}({self.model['target']})"
-        if deviances := model.outcome.deviances:
+        if family := model.outcome.family:
             if scored.weights is not None and model.spec.weights_are == "sampling":
                 scored = replace(scored, weights=scored.weights / scored.weights.mean())
-            return deviance_residuals(scored, deviances), "Deviance residual"
+            return deviance_residuals(scored, family), "Deviance residual"
         return scored.actual - scored.predicted, "Actual − predicted"
 
     def _deciles(self) -> Chart:

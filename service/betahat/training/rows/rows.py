@@ -134,7 +134,8 @@ class TrainingRows:
 
     def scored(self, predicted: np.ndarray, members: np.ndarray) -> Scored:
         """The rows that `members` marks, beside their predictions."""
-        every = Scored(self.actual, predicted, self.weights, counted=self.counted)
+        offsets = self.offsets if self.family.is_judged_by_deviance else None
+        every = Scored(self.actual, predicted, self.weights, counted=self.counted, offsets=offsets)
         return every if members.all() else every.take(members)
 
     def resample(self, random: np.random.Generator) -> "TrainingRows":
