@@ -38,7 +38,7 @@ def in_another_process(call: Callable[..., Result], *args: Any) -> Iterator[Futu
         yield pool.submit(call, *args)
 
 
-def tune_memory() -> None:
+def tune_memory(kept_free_bytes: int = 32 << 20) -> None:
     """Spend less time on giving memory back."""
     # An answer of many rows, or a table of many columns, makes as many objects, and none in a cycle.
     gc.set_threshold(50_000)
@@ -46,4 +46,4 @@ def tune_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 16 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, kept_free_bytes)

@@ -59,6 +59,8 @@ def freeze_training(server):
         except psutil.NoSuchProcess:
             return None
 
+    # The process may still be standing ready after an earlier job.
+    eventually(lambda: server.client.get("/jobs?state=running").json()["items"], "a job to run")
     process = eventually(find, "a training to start")
     process.suspend()
     return process

@@ -4,6 +4,7 @@ import httpx
 import pytest
 
 from tests.api.lines import finished, freeze_training, ols, slope_of, slow_request, submit, upload_line
+from tests.calls import train, upload
 from tests.server import eventually, has_ended
 
 
@@ -76,3 +77,13 @@ def test_jobs_wait_in_a_bounded_queue_through_a_disconnect_and_a_restart(start_s
     server.start()
     assert finished(server.client, job["id"])["state"] == "succeeded"
     assert slope_of(server.client, "patient") == 5
+
+
+def test_the_process_that_stands_ready_keeps_no_dataset_mapped(server, client):
+    dataset = upload(client, {"x": [1, 2, 4, 3, 6, 5], "y": [1, 3, 4, 4, 7, 5]})
+    train(client, dataset, "ols", cv=None)
+
+    def mapped():
+        return [area.path for process in server.descendants() for area in process.memory_maps()]
+
+    eventually(lambda: not any(dataset in path for path in mapped()), "the dataset to be let go")

@@ -142,19 +142,18 @@ def test_stopping_puts_a_running_job_back_in_the_queue(store, settings, tmp_path
     assert (job.state, job.attempts, has_ended(process)) == ("queued", 0, True)
 
 
-def test_the_next_job_takes_the_process_that_stands_ready_unless_that_has_died(queue, tmp_path):
-    def hold_and_finish(gate):
+def test_the_next_job_takes_the_last_ones_process_unless_that_has_died_or_failed(queue, tmp_path):
+    def process_of(gate):
         job_id, process = queue.hold(tmp_path / gate)
-        supervisor = process.parent()
         (tmp_path / gate).touch()
         queue.wait(job_id)
-        [spare] = eventually(lambda: set(supervisor.children()) - {process}, "a process to stand ready")
-        return process, spare
+        return process
 
-    _, spare = hold_and_finish("first")
-    used, spare_after = hold_and_finish("second")
-    assert used == spare
-    spare_after.kill()
-    eventually(lambda: has_ended(spare_after), "the spare to end")
-    used, _ = hold_and_finish("third")
-    assert used != spare_after
+    first = process_of("first")
+    assert process_of("second") == first
+    first.kill()
+    eventually(lambda: has_ended(first), "the process to end")
+    third = process_of("third")
+    with pytest.raises(BetahatError):
+        queue.run(then="refuse")
+    assert len({first, third, process_of("fourth")}) == 3

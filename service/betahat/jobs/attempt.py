@@ -1,5 +1,6 @@
-"""One attempt at a job, in a process of its own: cancelling it is a kill, and its memory goes when it ends."""
+"""One attempt at a job, in a process that runs nothing else, so that cancelling it is a kill."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -19,12 +20,17 @@ from betahat.store import Store
 from betahat.store.faults import disk_faults
 from betahat.store.jobs import Claim
 from betahat.store.model_files import NewModel, StagedModel, stage
+from betahat.tables.memory import release_free_memory
 
 Train = Callable[[Store, Settings, dict[str, Any], Callable[[str, float], None]], NewModel]
 AttemptResult = StagedModel | BetahatError
 
 NICENESS = 10
 REPORT_SECONDS = 0.1
+# A process is replaced after this many jobs, so that no library's leak can add up.
+JOBS_A_PROCESS = 100
+# It keeps this much freed memory for this long after a job, since touching new pages is a third of a short training.
+KEPT_FREE_BYTES, KEEPING_SECONDS = 256 << 20, 30
 
 
 class ProgressReport(NamedTuple):
@@ -33,9 +39,11 @@ class ProgressReport(NamedTuple):
 
 
 class JobProcess:
-    """A process that waits for one job. Starting it takes as long as a small training, so that can be done ahead."""
+    """A process that runs one job after another. Starting it takes as long as a small training."""
 
     def __init__(self, store: Store, settings: Settings, train: Train) -> None:
+        # A connection to Dask lasts as long as its process, and the next job may find the cluster restarted.
+        self.jobs_left = 1 if settings.dask_scheduler else JOBS_A_PROCESS
         self.messages, far_end = multiprocessing.Pipe()
         context: Any = multiprocessing.get_context(START_METHOD)
         self._process = context.Process(target=_run, args=(store, settings, train, far_end))
@@ -65,12 +73,14 @@ class Attempt:
         self.progress = ProgressReport(None, 0)
         self._started = time.monotonic()
         self._process, self._messages = process, process.messages
+        self._has_succeeded = self._hands_back = False
+        process.jobs_left -= 1
         with ExitStack() as cleanup:
             try:
                 workspace = cleanup.enter_context(store.home.workspace())
             finally:
                 # Last in, first out: the process must be gone before its workspace is.
-                cleanup.callback(process.end)
+                cleanup.callback(self._end_process)
             # If the process has died, `receive` says so.
             with suppress(ConnectionError):
                 self._messages.send((claim, workspace))
@@ -94,10 +104,18 @@ class Attempt:
         if isinstance(message, ProgressReport):
             self.progress = message
             return None
+        self._has_succeeded = isinstance(message, StagedModel)
         return message
 
-    def end(self) -> None:
+    def _end_process(self) -> None:
+        if not self._hands_back:
+            self._process.end()
+
+    def end(self, wants_process: bool = False) -> JobProcess | None:
+        """Gives back the process, if that is wanted and it can take another job. Otherwise it ends it."""
+        self._hands_back = wants_process and self._has_succeeded and self._process.jobs_left > 0
         self._cleanup.close()
+        return self._process if self._hands_back else None
 
 
 def _crash(exit_code: int | None) -> Unavailable:
@@ -129,10 +147,20 @@ class _Reporter:
 
 def _run(store: Store, settings: Settings, train: Train, supervisor: Connection) -> None:
     end_with_parent()
-    tune_memory()
+    tune_memory(KEPT_FREE_BYTES)
     configure_logs(settings.log_level)
-    claim, workspace = supervisor.recv()
     os.nice(NICENESS)
+    while True:
+        _run_job(store, settings, train, supervisor)
+        store.database.disconnect()
+        # A cycle could keep a dataset's file mapped, and so its space in use after it is deleted.
+        gc.collect()
+        if not supervisor.poll(KEEPING_SECONDS):
+            release_free_memory()
+
+
+def _run_job(store: Store, settings: Settings, train: Train, supervisor: Connection) -> None:
+    claim, workspace = supervisor.recv()
     reporter = _Reporter(supervisor)
     try:
         with disk_faults():

@@ -1,4 +1,4 @@
-"""The supervisor: one process a server, which claims jobs, forks an attempt for each and records how it ends.
+"""The supervisor: one process a server, which claims jobs, gives each to a forked process and records how it ends.
 
 It imports the training code once and runs no threads of its own, so a fork is both cheap and safe.
 
@@ -28,7 +28,7 @@ from betahat.store.faults import disk_faults
 from betahat.store.jobs import Claim, LeaseLost
 
 HOUSEKEEPING_SECONDS = 60
-# One training is usually followed by another, so for this long after each a process stands ready.
+# One training is usually followed by another, so for this long after each its process stands ready, or else a new one.
 SPARE_SECONDS = 300
 # While any slot holds a job younger than this, the queue is moving and needs no trials.
 LONG_JOB_SECONDS = 1
@@ -194,7 +194,7 @@ class Supervisor:
         self._attempts.remove(attempt)
         if attempt is self._trial:
             self._trial = None
-        attempt.end()
+        self._spare = attempt.end(wants_process=self._spare is None) or self._spare
         self._spare_wanted_until = time.monotonic() + SPARE_SECONDS
 
     def _renew_leases(self) -> None:

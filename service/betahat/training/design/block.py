@@ -11,12 +11,17 @@ from betahat.training.design.coded import CodedTerms
 
 # NumPy holds the interpreter's lock during a product with no more entries than this, however long it takes.
 LOCKED_ENTRIES = 500
+# OpenBLAS multiplies matrices without repacking them, up to this many multiplications. For a few fits that is quicker,
+# as long as a piece keeps this many rows.
+UNPACKED_PRODUCT, FEWEST_PIECE_ROWS = 600_000, 256
 
 
 def _inner_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`left @ right.T`. A small result is summed from enough pieces that other threads can run meanwhile."""
-    rows = left.shape[1]
-    pieces = LOCKED_ENTRIES // max(len(left) * len(right), 1) + 1
+    """`left @ right.T`, summed from pieces: so small that BLAS is quick, and so many that other threads can run."""
+    rows, entries = left.shape[1], max(len(left) * len(right), 1)
+    pieces = LOCKED_ENTRIES // entries + 1
+    if len(left) > 1 and entries * FEWEST_PIECE_ROWS <= UNPACKED_PRODUCT:
+        pieces = max(pieces, entries * rows // UNPACKED_PRODUCT + 1)
     if pieces == 1 or rows < 4096 or not len(right):
         return left @ right.T
     cut = rows - rows % pieces
