@@ -14,6 +14,10 @@ LOCKED_ENTRIES = 500
 # OpenBLAS multiplies matrices without repacking them, up to this many multiplications. For a few fits that is quicker,
 # as long as a piece keeps this many rows.
 UNPACKED_PRODUCT, FEWEST_PIECE_ROWS = 600_000, 256
+# With fewer rows, the plainest product is the quickest.
+MANY_ROWS = 4096
+# Where fewer of the terms than this have a coefficient, as early on a lasso's path, copying those saves time.
+SPARSE_SHARE = 0.4
 
 
 def _inner_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -22,7 +26,7 @@ def _inner_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     pieces = LOCKED_ENTRIES // entries + 1
     if len(left) > 1 and entries * FEWEST_PIECE_ROWS <= UNPACKED_PRODUCT:
         pieces = max(pieces, entries * rows // UNPACKED_PRODUCT + 1)
-    if pieces == 1 or rows < 4096 or not len(right):
+    if pieces == 1 or rows < MANY_ROWS or not len(right):
         return left @ right.T
     cut = rows - rows % pieces
     lefts, rights = (side[:, :cut].reshape(len(side), pieces, -1).swapaxes(0, 1) for side in (left, right))
@@ -86,7 +90,10 @@ class Block:
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """From coefficients in the shape (fits, size) to their products with the terms: (fits, rows)."""
-        result = coefficients[:, self.dense_positions] @ self.dense
+        of_dense, dense = coefficients[:, self.dense_positions], self.dense
+        if self.rows >= MANY_ROWS and len(used := np.flatnonzero(of_dense.any(axis=0))) < SPARSE_SHARE * len(dense):
+            of_dense, dense = of_dense[:, used], dense[used]
+        result = of_dense @ dense
         result += coefficients[:, :1]
         if self.coded is not None:
             result += self.coded.times(coefficients[:, self.coded_positions])
