@@ -18,6 +18,7 @@ UNPACKED_PRODUCT, FEWEST_PIECE_ROWS = 600_000, 256
 MANY_ROWS = 4096
 # Where fewer of the terms than this have a coefficient, as early on a lasso's path, copying those saves time.
 SPARSE_SHARE = 0.4
+CACHED_VALUES = 1 << 15
 
 
 def _inner_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -31,6 +32,14 @@ def _inner_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     cut = rows - rows % pieces
     lefts, rights = (side[:, :cut].reshape(len(side), pieces, -1).swapaxes(0, 1) for side in (left, right))
     return (lefts @ rights.mT).sum(axis=0) + left[:, cut:] @ right[:, cut:].T
+
+
+def _columns_at(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """`take` first copies a matrix that is a view of a file. A few of its rows at a time, that copy stays in cache."""
+    taken, step = np.empty((len(matrix), len(columns)), matrix.dtype), CACHED_VALUES // max(matrix.shape[1], 1) + 1
+    for start in range(0, len(matrix), step):
+        matrix[start : start + step].take(columns, axis=1, out=taken[start : start + step], mode="clip")
+    return taken
 
 
 def sums_in_cells(
@@ -85,7 +94,7 @@ class Block:
         return coded + (self.dense.nbytes if self.dense.flags.writeable else 0)
 
     def take(self, rows: np.ndarray | slice) -> "Block":
-        dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1, mode="clip")
+        dense = self.dense[:, rows] if isinstance(rows, slice) else _columns_at(self.dense, rows)
         return replace(self, dense=dense, coded=self.coded and self.coded.take(rows))
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
@@ -185,7 +194,10 @@ class Block:
         roots = None if weights is None else np.sqrt(weights)
         # With the same array on both sides NumPy computes only one triangle.
         dense = self.dense if roots is None else self.dense * roots
-        result[self.dense_positions[:, None], self.dense_positions] = dense @ dense.T
+        if np.array_equal(self.dense_positions, np.arange(1, self.size)):
+            np.matmul(dense, dense.T, out=result[1:, 1:])
+        else:
+            result[self.dense_positions[:, None], self.dense_positions] = dense @ dense.T
         if self.coded is not None and self.coded_positions is not None:
             mixed = self.coded.sums(dense if roots is None else dense * roots)
             result[self.dense_positions[:, None], self.coded_positions] = mixed
