@@ -57,7 +57,11 @@ class Poisson(LogLinear, frozen=True, tag="poisson"):
         return mean
 
     def likelihood_constants(self, y: np.ndarray, weights: np.ndarray | float) -> np.ndarray | float:
-        return -2 * weights * (_y_log_y(y) - y - special.gammaln(y + 1))
+        # Zeros add nothing, and are often most of the rows.
+        constants, counted = np.zeros(len(y)), np.flatnonzero(y)
+        counts = y[counted]
+        constants[counted] = -2 * (_y_log_y(counts) - counts - special.gammaln(counts + 1))
+        return weights * constants
 
 
 def _quasi_criterion(deviance: np.ndarray, totals: Totals) -> np.ndarray:

@@ -35,8 +35,7 @@ def errors(scored: Scored, family: MeanFamily | None = None) -> dict[str, Any]:
     else:
         null_means = family.null_means(scored.actual, scored.weights, scored.offsets)
     deviance, null = (scored.mean(family.deviances(scored.actual, means)) for means in (scored.predicted, null_means))
-    rates = _per_exposure(scored) if family.has_exposures else scored
-    gini = ratio(_lorenz_gap(rates, rates.predicted), _lorenz_gap(rates, rates.actual))
+    gini = _gini(_per_exposure(scored) if family.has_exposures else scored)
     return figures | {"deviance": deviance, "d2": 1 - ratio(deviance, null), "gini": gini}
 
 
@@ -49,31 +48,39 @@ def _per_exposure(scored: Scored) -> Scored:
     return Scored(scored.actual / exposures, scored.predicted / exposures, weights)
 
 
-def _in_order(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The order of values that are not negative, and the places in it where each run of ties starts.
+def _gini(scored: Scored) -> float:
+    """The target's Gini coefficient in the order of the predictions, over that in its own order."""
+    weights = np.ones(len(scored.actual), np.float32) if scored.weights is None else _in_single(scored.weights)
+    actual = _in_single(scored.actual)
+    paying = np.flatnonzero(actual)
+    amounts = actual[paying] * weights[paying]
 
-    Values tie when they agree in single precision, so rounding does not rank equal rates. A value's bits and its row
-    then fit one integer, and integers sort several times faster than `argsort` runs.
+    def lorenz_gap(order_by: np.ndarray) -> float:
+        """The area between the diagonal and the Lorenz curve, up to a factor: a covariance with the midranks."""
+        ordered, weights_in_order = _sorted_with(order_by, weights)
+        before = np.zeros(len(ordered) + 1)
+        np.cumsum(weights_in_order, dtype=float, out=before[1:])
+        places, amounts_in_order = _sorted_with(order_by[paying], amounts)
+        below, through = (before[np.searchsorted(ordered, places, side)] for side in ("left", "right"))
+        return float(amounts_in_order @ (below + through - before[-1]))
+
+    return ratio(lorenz_gap(_in_single(scored.predicted)), lorenz_gap(actual))
+
+
+def _in_single(values: np.ndarray) -> np.ndarray:
+    """As shares of the largest, in single precision, so that rates which differ only by rounding tie."""
+    return np.divide(values, values.max() or 1, out=np.empty(len(values), np.float32), casting="same_kind")
+
+
+def _sorted_with(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Keys that are not negative, in rising order, and their values.
+
+    A key and its value fit one integer, and sorting those is several times quicker than following an `argsort`.
     """
-    keys = np.arange(len(values), dtype="<u8")
-    rows, rounded = keys.view("<u4")[::2], keys.view("<f4")[1::2]
-    np.divide(values, values.max() or 1, out=rounded, casting="same_kind")
-    keys.sort()
-    return rows, np.flatnonzero(np.r_[True, rounded[1:] != rounded[:-1]])
-
-
-def _lorenz_gap(scored: Scored, order_by: np.ndarray) -> float:
-    """The area between the diagonal and the target's Lorenz curve, up to a factor: its covariance with the midranks."""
-    order, starts = _in_order(order_by)
-    if len(starts) == 1:
-        return 0.0
-    amounts = scored.actual if scored.weights is None else scored.actual * scored.weights
-    # Up to each boundary between runs of ties: the target's sum, and the weight.
-    ends = np.r_[starts[1:], len(order)]
-    sums = np.cumsum(amounts.take(order)).take(ends - 1)
-    weights = ends if scored.weights is None else np.cumsum(scored.weights.take(order)).take(ends - 1)
-    twice_the_area = sums[0] * weights[0] + (sums[1:] + sums[:-1]) @ np.diff(weights)
-    return float(sums[-1] * weights[-1] - twice_the_area) / scored.total**2
+    pairs = np.empty((len(keys), 2), "<f4")
+    pairs[:, 0], pairs[:, 1] = values, keys
+    pairs.view("<u8").ravel().sort()
+    return pairs[:, 1].copy(), pairs[:, 0]
 
 
 def residual_summary(scored: Scored) -> dict[str, Any]:
