@@ -1,10 +1,11 @@
 """Passes over the rows: a pure function of one chunk, and an associative merge of its results."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from typing import Any, Protocol, TypeVar
 
-from betahat.tables.parallel import ordered_map
+from betahat.tables.parallel import map_on
 from betahat.training.context import Progress
 from betahat.training.design.chunks import Chunk
 
@@ -42,7 +43,9 @@ class LocalPasses:
         self, sources: Iterable[Chunk | Callable[[], Chunk]], threads: int, progress: Progress, room: int = KEPT_BYTES
     ) -> None:
         self._sources = list(sources)
-        self._threads = threads
+        self._threads = min(threads, len(self._sources))
+        # Its threads start at the first pass, and end with this object.
+        self._pool = ThreadPoolExecutor(self._threads) if self._threads > 1 else None
         self._progress = progress
         self._room = room
 
@@ -61,4 +64,5 @@ class LocalPasses:
             self._progress.tick()
             return task(self._chunk(index), *arguments)
 
-        return reduce(merge, ordered_map(work, range(len(self._sources)), self._threads, self._threads))
+        indices = range(len(self._sources))
+        return reduce(merge, map_on(self._pool, work, indices, 2 * self._threads) if self._pool else map(work, indices))
