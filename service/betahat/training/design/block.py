@@ -19,6 +19,8 @@ MANY_ROWS = 4096
 # Where fewer of the terms than this have a coefficient, as early on a lasso's path, copying those saves time.
 SPARSE_SHARE = 0.4
 CACHED_VALUES = 1 << 15
+# Up to this many terms, BLAS takes longer over one triangle of their cross-products than over the whole.
+FEW_TERMS = 12
 
 
 def _inner_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -32,6 +34,16 @@ def _inner_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     cut = rows - rows % pieces
     lefts, rights = (side[:, :cut].reshape(len(side), pieces, -1).swapaxes(0, 1) for side in (left, right))
     return (lefts @ rights.mT).sum(axis=0) + left[:, cut:] @ right[:, cut:].T
+
+
+def _own_products(terms: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """The weighted inner product of each two terms."""
+    if len(terms) <= FEW_TERMS:
+        products = _inner_products(terms * (1.0 if weights is None else weights), terms)
+        return (products + products.T) / 2
+    # With the same array on both sides NumPy computes only one triangle.
+    rooted = terms if weights is None else terms * np.sqrt(weights)
+    return rooted @ rooted.T
 
 
 def _columns_at(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -191,15 +203,12 @@ class Block:
         if sums is None:
             sums = self.sums((np.ones(self.rows) if weights is None else weights)[None])[0]
         result[0] = result[:, 0] = sums
-        roots = None if weights is None else np.sqrt(weights)
-        # With the same array on both sides NumPy computes only one triangle.
-        dense = self.dense if roots is None else self.dense * roots
         if np.array_equal(self.dense_positions, np.arange(1, self.size)):
-            np.matmul(dense, dense.T, out=result[1:, 1:])
+            result[1:, 1:] = _own_products(self.dense, weights)
         else:
-            result[self.dense_positions[:, None], self.dense_positions] = dense @ dense.T
+            result[self.dense_positions[:, None], self.dense_positions] = _own_products(self.dense, weights)
         if self.coded is not None and self.coded_positions is not None:
-            mixed = self.coded.sums(dense if roots is None else dense * roots)
+            mixed = self.coded.sums(self.dense if weights is None else self.dense * weights)
             result[self.dense_positions[:, None], self.coded_positions] = mixed
             result[self.coded_positions[:, None], self.dense_positions] = mixed.T
             result[self.coded_positions[:, None], self.coded_positions] = self.coded.cross(weights)

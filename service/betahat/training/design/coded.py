@@ -25,6 +25,7 @@ class Packing:
     def __init__(self, widths: Sequence[int], packable: int, rows: int) -> None:
         most_cells = min(MOST_CELLS, isqrt(rows // ROWS_A_TABLE_ENTRY), MOST_CELLS_IN_ALL // len(widths))
         self.widths = widths
+        self.has_only_dummies = packable == len(widths)
         self.packs: list[list[int]] = []
         for group, width in enumerate(widths):
             if 0 < group < packable and width * self._cells_of(self.packs[-1]) <= most_cells:
@@ -136,9 +137,14 @@ class CodedTerms:
     def cross(self, weights: np.ndarray | None) -> np.ndarray:
         """Weighted cross-products: shape (terms, terms)."""
         packing, (values, cells) = self.packing, self._by_pack()
-        values, cells = np.ascontiguousarray(values), cells.astype(np.intp, order="C")
-        weighted = values if weights is None else values * weights
-        of_cells = np.bincount(cells.ravel(), (weighted * values).ravel(), packing.cells)
+        cells = cells.astype(np.intp, order="C")
+        if packing.has_only_dummies:
+            weights = np.ones(len(self.by_row.indptr) - 1) if weights is None else weights
+            of_cells, repeated = self._by_cell @ weights, np.tile(weights, (len(packing.packs) - 1, 1))
+        else:
+            values = np.ascontiguousarray(values)
+            weighted = values if weights is None else values * weights
+            of_cells = np.bincount(cells.ravel(), (weighted * values).ravel(), packing.cells)
         cell_of_pair, place_of_pair = packing.pairs_within_cells
         within: np.ndarray = np.bincount(place_of_pair, of_cells[cell_of_pair], packing.terms**2)
         within = within.reshape(packing.terms, -1)
@@ -148,7 +154,7 @@ class CodedTerms:
         for place, pack in enumerate(packing.packs[:-1]):
             start, stop = packing.cell_starts[place : place + 2]
             pairs = cells[place + 1 :] + (cells[place] - start) * packing.cells
-            products = values[place + 1 :] * weighted[place]
+            products = repeated[place:] if packing.has_only_dummies else values[place + 1 :] * weighted[place]
             table = np.bincount(pairs.ravel(), products.ravel(), (stop - start) * packing.cells)
             table, summing = table.reshape(stop - start, -1), packing.summing[place]
             with_later_cells[packing.terms_of(pack)] = table if summing is None else summing @ table
