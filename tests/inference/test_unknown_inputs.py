@@ -64,3 +64,28 @@ def test_a_table_has_empty_cells_for_null_bounds(client):
     text = client.post("/predict", json=request, headers={"accept": "text/csv"}).text
     assert (pd.read_csv(io.StringIO(text), na_filter=False).lower == "").tolist() == [True, False]
     assert unbounded(predict(client, model, frame[:2], interval=0.95, on_unknown="skip")) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "without"),
+    [
+        ({"errors": "hc3"}, [2]),
+        ({"errors": "hc1", "target": None, "formula": "y ~ x + cut(z, c(0, 2, 4, 9))"}, [2]),
+        ({"errors": {"cluster": "town"}, "holdout": {"every": 7}}, [1, 2]),
+        ({"errors": {"cluster": "kind"}}, [0, 1, 2]),
+        ({}, None),
+    ],
+)
+def test_robust_errors_give_no_interval_for_the_mean_at_a_level_of_one_row_or_cluster(client, options, without):
+    frame = study(300, 0)
+    frame["town"] = np.where(frame.kind == "b", 0, frame.index % 30)
+    frame.loc[1, ["kind", "z"]] = "lone", 8
+    model = train(client, frame, "ols", **({} if "formula" in options else {"features": ["x", "kind"]}), **options)
+    rows = [{"x": 0, "kind": "a", "z": 1.5}, {"x": 0, "kind": "b", "z": 3}, {"x": 0, "kind": "lone", "z": 8}]
+
+    assert unbounded(predict(client, model, rows, interval=0.95, interval_of="mean")) == ([without] if without else [])
+    assert not unbounded(predict(client, model, rows, interval=0.95))
+    assert client.get(f"/models/{model['id']}/charts/effects.svg").is_success
+    bundle = client.get(f"/models/{model['id']}/export/bundle").content
+    imported = answer(client.post("/models?name=confined", content=bundle), 201)
+    assert bool(unbounded(predict(client, imported, rows, interval=0.95, interval_of="mean"))) == bool(without)

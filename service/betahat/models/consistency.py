@@ -176,6 +176,8 @@ def _check_uncertainty(uncertainty: Uncertainty, outputs: int, terms: int) -> No
 
 
 def _check_level_uncertainty(model: FittedModel, uncertainty: Uncertainty) -> None:
+    for category, confined in uncertainty.confined_levels.items():
+        require(category in model.profile.shares and confined.dtype.kind == "i", "a confined level is not a level")
     if not (levels := uncertainty.levels):
         return
     groups = {group_of(term, model.spec.variables) for term in model.spec.terms}

@@ -72,6 +72,8 @@ class Uncertainty(Record, frozen=True):
     is_posterior: bool = False
     intercept_variance: float = 0.0
     levels: LevelUncertainty | None = None
+    # By a category's index, the codes of the levels whose own mean's error robust or clustered errors cannot show.
+    confined_levels: dict[int, np.ndarray] = {}
 
     def times_variances(self, whitened: np.ndarray) -> np.ndarray:
         """V times an array in the shape (sources of error, any)."""

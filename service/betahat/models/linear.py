@@ -217,7 +217,10 @@ class LinearPredictor:
         return found
 
     def margins(self, values: Values, level: float, row_weights: np.ndarray | float | None) -> np.ndarray:
-        """Half the width of an interval for each linear predictor: of the mean, or of a new row of that weight."""
+        """Half the width of an interval for each linear predictor: of the mean, or of a new row of that weight.
+
+        It is NaN for the mean at a level whose error is not known.
+        """
         uncertainty = self.uncertainty
         assert uncertainty
         scaled = self._scaled_terms(values)
@@ -230,6 +233,8 @@ class LinearPredictor:
                 variances += 2 * np.einsum("ij,ij->j", whitened, levels.covariances[:, codes])
         variances += uncertainty.isotropic * (scaled**2).sum(axis=0)
         variances += uncertainty.intercept_variance if row_weights is None else uncertainty.dispersion / row_weights
+        for category, confined in uncertainty.confined_levels.items() if row_weights is None else ():
+            variances[np.isin(values.codes[self.layout.row_of[category]], confined)] = np.nan
         tail = (1 + level) / 2
         quantile = special.ndtri(tail) if uncertainty.df is None else special.stdtrit(uncertainty.df, tail)
         return np.sqrt(np.maximum(variances, 0)) * quantile

@@ -176,9 +176,9 @@ class Scorer:
 
 def _no_interval(rows: np.ndarray, total: int) -> Notice:
     message = (
-        f"{len(rows)} of {total} rows have null for `lower` and `upper`, because an input is missing or is a level "
-        "that the fit had no rows for, and an interval would leave out that uncertainty. Send the value, or use a "
-        "model without that input."
+        f"{len(rows)} of {total} rows have null for `lower` and `upper`, because an interval would leave out some "
+        "uncertainty: an input is missing, or is a level that the fit had no rows for or, under robust or clustered "
+        "errors, only one row or cluster. Send the value, or use a model without that input."
     )
     return Notice(code="no_interval", message=message, rows=rows[:MOST_LISTED_ROWS].tolist())
 

@@ -15,6 +15,7 @@ from betahat.training.design.levels import LISTED_OF_MORE, MOST_LEVELS_IN_FULL
 from betahat.training.design.problem import TrainingProblem
 from betahat.training.design.profile import accepted_variables, profile_of, with_sources
 from betahat.training.linear.candidates import Candidates, FinalFit, Hat, Report
+from betahat.training.linear.confined_levels import confined_levels
 from betahat.training.linear.scoring import left_out_errors
 from betahat.training.linear.selection import Choice
 
@@ -178,10 +179,14 @@ def predictor_of(
         # The model alone can say what the unlisted terms are, so it keeps even those that are zero.
         is_needed[design.level_span] = fold.usable[design.level_span]
     positions = report.estimated if report.uncertainty else np.flatnonzero(is_needed[1:]) + 1
-    wanted = with_sources(problem, {factor.variable for factor in design.terms.factors_at(positions)})
+    used = {factor.variable for factor in design.terms.factors_at(positions)}
+    wanted = with_sources(problem, used)
     place = {index: place for place, index in enumerate(wanted)}
     centres = {place[index]: centre for index, centre in design.centres.items() if index in place}
     terms, uncertainty = design.terms.take(positions), report.uncertainty
+    if uncertainty:
+        confined = {place[index]: codes for index, codes in confined_levels(problem, used).items()}
+        uncertainty = replace(uncertainty, confined_levels=confined)
     if len(wanted) < len(design.variables):
         terms = [tuple(Factor(place[variable], power, level) for variable, power, level in term) for term in terms]
         if uncertainty and (levels := uncertainty.levels):

@@ -12,11 +12,11 @@ from betahat.families import AnyFamily
 from betahat.formula.expressions import FUNCTIONS
 from betahat.metrics.scored import Scored
 from betahat.models.spec import WeightKind
-from betahat.models.variables import Values, Variable
+from betahat.models.variables import Values, Variable, VariableLayout
 from betahat.tables.stored import StoredTable
 from betahat.training.design.features import Feature
 from betahat.training.plan import ColumnPlan
-from betahat.training.rows.columns import BlockReaders
+from betahat.training.rows.columns import BlockReaders, read_column
 from betahat.training.rows.partition import Partition
 from betahat.training.rows.splits import Dependence
 
@@ -131,6 +131,14 @@ class TrainingRows:
     def values(self, members: np.ndarray) -> Values:
         parts = [values for _, values in self.values_by_block(members)]
         return Values(*(np.hstack(side) for side in zip(*parts, strict=True)))
+
+    def codes(self, category: int) -> np.ndarray:
+        """Each row's code of the variable with that index."""
+        variable = self.variables[category]
+        if variable.expression is not None:
+            return self.values(np.arange(len(self.positions))).codes[VariableLayout(self.variables).row_of[category]]
+        codes = read_column(self.table, variable)
+        return codes if self.fits_every_row else codes[self.positions]
 
     def scored(self, predicted: np.ndarray, members: np.ndarray) -> Scored:
         """The rows that `members` marks, beside their predictions."""
