@@ -7,6 +7,9 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from sklearn.metrics import d2_tweedie_score, mean_poisson_deviance
 
+from betahat.families.tweedie import Poisson
+from betahat.metrics.regression import errors
+from betahat.metrics.scored import Scored
 from tests.calls import by_term, evaluate, numbers_of, predict, refusal, train, try_predict, try_train, warned
 from tests.in_process import column, fit
 
@@ -96,6 +99,26 @@ def test_an_exposure_earns_a_model_no_credit(client, name):
         assert [metrics["d2"], metrics["gini"]] == pytest.approx([1 - full.deviance / null.deviance, gini], abs=1e-6)
     for evaluated in (on_rows, evaluate(client, model)):
         assert [evaluated["baseline"]["deviance"], evaluated["baseline"]["gini"]] == pytest.approx([by_rate, 0])
+
+
+@pytest.mark.parametrize(("zero", "wildness"), [(-0.0, 1), (-0.5, 1), (0.0, 1e90), (0.0, 1e-90)])
+def test_gini_ranks_odd_targets_and_wild_predictions(zero, wildness):
+    random = np.random.default_rng(0)
+    predicted = random.lognormal(size=200)
+    y = random.poisson(predicted).astype(float)
+    y[y == 0] = zero
+    predicted[0] *= wildness
+    expected = gini_of(y, np.log(predicted), np.ones(len(y)))
+    assert errors(Scored(y, predicted), Poisson())["gini"] == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(("family", "every_y"), [("negative_binomial", 0), ("binomial", 0), ("binomial", 1)])
+def test_rows_with_no_deviance_to_explain_have_no_d2(client, family, every_y):
+    frame = claims(0, "negative_binomial")
+    if family == "binomial":
+        frame["y"] /= frame.y.max()
+    model = train(client, frame, "glm", None, formula="y ~ g + offset(log(years))", family=family, cv=None)
+    assert evaluate(client, model, rows=frame.assign(y=every_y).to_dict("records"))["metrics"]["d2"] is None
 
 
 @pytest.mark.parametrize(("rows", "terms"), [(200, 5), (40, 300)])

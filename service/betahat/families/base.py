@@ -100,6 +100,10 @@ class Family(msgspec.Struct, frozen=True, tag_field="name"):
     def null_means(self, y: np.ndarray, weights: np.ndarray | None, offsets: np.ndarray) -> np.ndarray:
         """The means of the best fit with an intercept and these offsets alone, by Newton's method."""
         mean, y = float(np.average(y, weights=weights)), y.astype(float, copy=False)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if not np.isfinite(self.link.forward(np.array([mean]))).all():
+                # No intercept reaches a target that is at an end of its range in every row.
+                return np.full(len(y), mean)
         linear = offsets + (self.start(mean) - offsets.mean())
         for _ in range(MOST_NULL_STEPS):
             slope = np.average(self.losses_and_slopes(linear[None, None].copy(), y)[1][0, 0], weights=weights)

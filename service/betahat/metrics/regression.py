@@ -8,6 +8,7 @@ from betahat.metrics.quantiles import quartiles_of
 from betahat.metrics.scored import Scored, ratio
 
 HISTOGRAM_BINS = 30
+SAMPLED_PREDICTIONS = 1000
 
 
 class MeanFamily(Protocol):
@@ -50,8 +51,10 @@ def _per_exposure(scored: Scored) -> Scored:
 
 def _gini(scored: Scored) -> float:
     """The target's Gini coefficient in the order of the predictions, over that in its own order."""
-    weights = np.ones(len(scored.actual), np.float32) if scored.weights is None else _in_single(scored.weights)
-    actual = _in_single(scored.actual)
+    weights = np.ones(len(scored.actual), np.float32) if scored.weights is None else _shares_of_largest(scored.weights)
+    # Rows to evaluate may have a target below zero. Raising them all alike changes no Gini.
+    least = scored.actual.min()
+    actual = _shares_of_largest(scored.actual - least if least < 0 else scored.actual)
     paying = np.flatnonzero(actual)
     amounts = actual[paying] * weights[paying]
 
@@ -64,12 +67,21 @@ def _gini(scored: Scored) -> float:
         below, through = (before[np.searchsorted(ordered, places, side)] for side in ("left", "right"))
         return float(amounts_in_order @ (below + through - before[-1]))
 
-    return ratio(lorenz_gap(_in_single(scored.predicted)), lorenz_gap(actual))
+    # Beside one wild prediction, the others' shares of the largest would all be zero.
+    typical = np.median(scored.predicted[:: len(actual) // SAMPLED_PREDICTIONS + 1])
+    return ratio(lorenz_gap(_in_single(scored.predicted, typical)), lorenz_gap(actual))
 
 
-def _in_single(values: np.ndarray) -> np.ndarray:
-    """As shares of the largest, in single precision, so that rates which differ only by rounding tie."""
-    return np.divide(values, values.max() or 1, out=np.empty(len(values), np.float32), casting="same_kind")
+def _shares_of_largest(values: np.ndarray) -> np.ndarray:
+    return _in_single(values, values.max())
+
+
+def _in_single(values: np.ndarray, unit: float) -> np.ndarray:
+    """As multiples of `unit`, in single precision, so that rates which differ only by rounding tie."""
+    with np.errstate(over="ignore"):
+        multiples = np.divide(values, unit or 1, out=np.empty(len(values), np.float32), casting="same_kind")
+    # The bits of -0 would sort after those of every positive number.
+    return np.abs(multiples, out=multiples)
 
 
 def _sorted_with(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
