@@ -76,7 +76,7 @@ class DatasetList(Listing[DatasetSummary]):
     summary="Upload a table",
     status_code=201,
     response_model=Dataset,
-    responses=problems(413, 429),
+    responses=problems(404, 413, 429),
     openapi_extra={"requestBody": _UPLOAD_BODY},
 )
 @RouteRules(body_limit=upload_limit)
