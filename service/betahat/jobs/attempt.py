@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from betahat.errors import BetahatError, Unavailable
@@ -29,8 +30,8 @@ NICENESS = 10
 REPORT_SECONDS = 0.1
 # A process is replaced after this many jobs, so that no library's leak can add up.
 JOBS_A_PROCESS = 100
-# It keeps this much freed memory for this long after a job, since touching new pages is a third of a short training.
-KEPT_FREE_BYTES, KEEPING_SECONDS = 256 << 20, 30
+# Touching new pages is a third of a short training. So after one, freed memory is kept for a while.
+KEPT_FREE_BYTES, KEEPING_SECONDS, SHORT_JOB_SECONDS = 256 << 20, 30, 1
 
 
 class ProgressReport(NamedTuple):
@@ -151,17 +152,20 @@ def _run(store: Store, settings: Settings, train: Train, supervisor: Connection)
     configure_logs(settings.log_level)
     os.nice(NICENESS)
     while True:
-        _run_job(store, settings, train, supervisor)
+        claim, workspace = supervisor.recv()
+        started = time.monotonic()
+        _run_job(store, settings, train, claim, workspace, _Reporter(supervisor))
+        was_short = time.monotonic() - started < SHORT_JOB_SECONDS
         store.database.disconnect()
         # A cycle could keep a dataset's file mapped, and so its space in use after it is deleted.
         gc.collect()
-        if not supervisor.poll(KEEPING_SECONDS):
+        if not (was_short and supervisor.poll(KEEPING_SECONDS)):
             release_free_memory()
 
 
-def _run_job(store: Store, settings: Settings, train: Train, supervisor: Connection) -> None:
-    claim, workspace = supervisor.recv()
-    reporter = _Reporter(supervisor)
+def _run_job(
+    store: Store, settings: Settings, train: Train, claim: Claim, workspace: Path, reporter: _Reporter
+) -> None:
     try:
         with disk_faults():
             reporter.send(stage(train(store, settings, claim.payload, reporter), workspace))

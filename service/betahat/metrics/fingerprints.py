@@ -11,6 +11,8 @@ FEWEST_SEEN = 0.01
 # If a larger share than this could pass for chance, the fingerprints cannot tell.
 MOST_HIDDEN = 0.1
 MOST_TESTED_ROWS = 20_000
+# Working in runs saves a copy of every row.
+RUN_ROWS = 1 << 16
 
 
 def hashes_of(values: np.ndarray, salt: int) -> np.ndarray:
@@ -35,7 +37,8 @@ def fingerprints(scored: Scored) -> np.ndarray:
         predicted = predicted[np.arange(len(predicted)), scored.actual]
     rounded = np.ascontiguousarray(predicted, np.float64).view(np.uint64) >> np.uint64(UNSURE_BITS)
     rounded *= np.uint64(0x9E3779B97F4A7C15)
-    rounded += np.add(scored.actual, 0.0, dtype=np.float64).view(np.uint64)
+    for run in (slice(start, start + RUN_ROWS) for start in range(0, len(rounded), RUN_ROWS)):
+        rounded[run] += np.add(scored.actual[run], 0.0, dtype=np.float64).view(np.uint64)
     return rounded
 
 

@@ -15,14 +15,17 @@ FORMAT = 2
 
 
 def to_artifact(record: Record) -> dict[str, Any]:
-    """In the JSON, each array is its index in the list of arrays."""
+    """In the JSON, each array is its index in the list of arrays, where one that is used twice stands once."""
     arrays: list[np.ndarray] = []
+    index_of: dict[int, int] = {}
 
     def encode(value: np.ndarray | np.generic) -> Any:
         if isinstance(value, np.generic):
             return value.item()
-        arrays.append(value)
-        return len(arrays) - 1
+        if id(value) not in index_of:
+            index_of[id(value)] = len(arrays)
+            arrays.append(value)
+        return index_of[id(value)]
 
     return {"format": FORMAT, "json": msgspec.json.encode(record, enc_hook=encode), "arrays": arrays}
 

@@ -9,7 +9,7 @@ from betahat.errors import Notice
 from betahat.metrics.evaluation import metrics
 from betahat.metrics.plain import label_text
 from betahat.metrics.scored import Scored
-from betahat.models.fitted import FittedModel, RowResults
+from betahat.models.fitted import FittedModel, On, PredictedRows
 from betahat.training.fit import Fit
 from betahat.training.options import FamilyOptions, TrainOptions
 from betahat.training.rows.rows import TrainingRows
@@ -20,11 +20,16 @@ OVERFIT_MARGINS = {"auc": 0.1, "r2": 0.15}
 
 
 def describe(
-    options: TrainOptions, rows: TrainingRows, fit: Fit, model: FittedModel, fitted: Scored, results: RowResults
+    options: TrainOptions,
+    rows: TrainingRows,
+    fit: Fit,
+    model: FittedModel,
+    fitted: Scored,
+    validation: dict[On, PredictedRows],
 ) -> dict[str, Any]:
     sides: dict[str, Scored] = {
         "train": fitted,
-        **{on: predicted.scored for on, predicted in results.validation.items()},
+        **{on: predicted.scored for on, predicted in validation.items()},
     }
     measured = {on: metrics(scored, model.outcome, model.threshold) for on, scored in sides.items()}
     on: str = next(on for on in ("holdout", "cv", "train") if on in measured)

@@ -13,6 +13,7 @@ from betahat.metrics.scored import Scored
 from betahat.models.fitted import FittedModel, On, PredictedRows, RowResults
 from betahat.models.spec import ModelSpec
 from betahat.settings import Settings
+from betahat.tables.memory import release_free_memory
 from betahat.tables.schema import TableInfo
 from betahat.tables.stored import StoredTable
 from betahat.training.algorithms.auto import Auto, plan_for_auto
@@ -26,6 +27,9 @@ from betahat.training.plan import ColumnPlan, plan_columns
 from betahat.training.requests import ALGORITHMS
 from betahat.training.rows.choose import choose_rows
 from betahat.training.rows.rows import TrainingRows
+
+# From this many rows, what the fit has freed is worth giving back before the metrics take more.
+MANY_ROWS = 2_000_000
 
 
 class Dataset(NamedTuple):
@@ -71,8 +75,9 @@ def train(dataset: Dataset, options: TrainOptions, usual_positive: Any, context:
         validation |= _validation(rows, fit)
 
     context.progress.begin("evaluating", until=1.0)
+    if len(rows.positions) >= MANY_ROWS:
+        release_free_memory()
     fitted = rows.scored(fit.predicted, rows.partition.trains)
-    row_results = _row_results(rows, fitted, validation)
     model = FittedModel(
         dataset=dataset.id,
         read_as=dataset.info.read_as.model_dump(),
@@ -98,7 +103,8 @@ def train(dataset: Dataset, options: TrainOptions, usual_positive: Any, context:
         smearing=fit.smearing,
         rate=_rate(fitted) if rows.family.has_exposures else None,
     )
-    return Trained(model, row_results, describe(options, rows, fit, model, fitted, row_results))
+    description = describe(options, rows, fit, model, fitted, validation)
+    return Trained(model, _row_results(rows, fitted, validation), description)
 
 
 def _threshold(options: TrainOptions, out_of_fold: PredictedRows | None, probabilities: bool) -> float:
@@ -123,9 +129,7 @@ def _rate(fitted: Scored) -> float | None:
 
 
 def _positions(rows: TrainingRows, members: np.ndarray) -> np.ndarray:
-    """In half the bytes where they fit, since they are stored."""
-    positions = rows.positions.astype(np.int32) if rows.table.rows < 2**31 else rows.positions
-    return positions if members.all() else positions[members]
+    return rows.short_positions if members.all() else rows.short_positions[members]
 
 
 def _row_results(rows: TrainingRows, fitted: Scored, validation: dict[On, PredictedRows]) -> RowResults:

@@ -36,8 +36,7 @@ def find_copies(
             values = read_column(table, as_category(table, column.name)) if is_text else table.numbers(column.name)
             yield hashes_of(values if len(positions) == table.rows else values[positions], salt)
 
-    of_target = hashes_of(actual, 0)
-    of_rows = of_target.copy()
+    of_rows = hashes_of(actual, 0)
     for done, hashes in enumerate(hashed_features(), 1):
         of_rows += hashes
         if repeats is None and done.bit_count() == 1 and _are_plainly_distinct(of_rows):
@@ -47,6 +46,7 @@ def find_copies(
     if total - len(sizes) < FEWEST_COPIES * total:
         return None
 
+    of_target = hashes_of(actual, 0)
     all_pairs = total * (total - 1) / 2
     by_chance, nearly = all_pairs, _pairs(_sizes(of_rows - of_target, repeats)) - identical
     for hashes in hashed_features():

@@ -116,6 +116,11 @@ class TrainingRows:
             return float(np.sum(weights * self.family.likelihood_constants(self.actual[trains], 1.0)))
         return float(np.sum(self.family.likelihood_constants(self.actual[trains], weights)))
 
+    @cached_property
+    def short_positions(self) -> np.ndarray:
+        """`positions` in half the bytes where they fit, to be stored."""
+        return self.positions.astype(np.int32) if self.table.rows < 2**31 else self.positions
+
     @property
     def fits_every_row(self) -> bool:
         """Whether the full fit is to the whole table, with no row dropped or held out."""
