@@ -19,6 +19,7 @@ MODELS = {
     "ridge": ("ridge", {"alpha": [1, 10], "degree": 2, "interactions": [["town", "age"]]}),
     "gradient_boosting": ("gradient_boosting", {"trees": 5}),
     "glm": ("glm", {"family": "negative_binomial", "target": "fold", "exposure": "area"}),
+    "grouped": ("ols", {"cv": {"group": "fold", "folds": 2}, "errors": {"cluster": "town"}}),
     "formula": ("ols", {"target": None, "features": None, "formula": "log(y) ~ ns(age, 2) + I(town == 'Aix') * area"}),
 }
 
