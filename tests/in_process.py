@@ -38,7 +38,7 @@ def stored(table):
 
 def fit(table, algorithm, target="y", **options):
     dataset = table if isinstance(table, Dataset) else stored(table)
-    return Fitted(train_here(dataset, algorithm=algorithm, target=target, **options))
+    return Fitted(train_here(dataset, SETTINGS, algorithm=algorithm, target=target, **options))
 
 
 def column(model, field="estimate"):

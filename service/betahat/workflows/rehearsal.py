@@ -34,12 +34,12 @@ def rehearse() -> None:
         with in_another_process(read_table, pa.py_buffer(_CSV.encode()), file, ReadOptions(), ONE_THREAD) as reading:
             dataset = Dataset("rehearsal", reading.result(), StoredTable(file))
         for algorithm, target in (("ols", "y"), ("logistic", "z")):
-            model, row_results, description = train_here(dataset, algorithm=algorithm, target=target)
+            model, row_results, description = train_here(dataset, ONE_THREAD, algorithm=algorithm, target=target)
             new_model = NewModel(None, "", description, description, to_artifact(model), to_artifact(row_results))
             stage(new_model, file.parent)
 
 
-def train_here(dataset: Dataset, **fields: Any) -> Trained:
-    """Train on this thread, with no job and no store. `fields` are those of a request to /train."""
+def train_here(dataset: Dataset, settings: Settings, **fields: Any) -> Trained:
+    """Train in this process, with no job and no store. `fields` are those of a request to /train."""
     request = REQUEST.validate_python({"dataset": dataset.id, **fields})
-    return train(dataset, request, None, Context(ONE_THREAD, Progress.silent()))
+    return train(dataset, request, None, Context(settings, Progress.silent()))
