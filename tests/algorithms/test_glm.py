@@ -153,11 +153,26 @@ def test_stepwise_finds_the_true_features_and_ends_at_their_glm(family, by):
     assert_allclose(column(model, "std_error"), column(plain, "std_error"), rtol=1e-6)
 
 
+def deviance_explained(model, y):
+    """The holdout's, against one mean for every row. `d2` is against a model that knows the exposure."""
+    params = model["params"]
+    if params["family"] == "negative_binomial":
+        family = sm.families.NegativeBinomial(alpha=1 / params["theta"])
+    elif params["family"] == "tweedie":
+        family = sm.families.Tweedie(var_power=params["power"])
+    else:
+        _, family = FAMILIES[params["family"]]
+    null_deviance = family.deviance(y, np.full(len(y), y.mean())) / len(y)
+    return 1 - model["metrics"]["holdout"]["deviance"] / null_deviance
+
+
 @pytest.mark.parametrize("family", ["poisson", "negative_binomial", "gamma", "tweedie"])
 def test_boosting_is_proportional_to_the_exposure_and_nearly_as_good_as_the_truth(client, family):
     frame, options = claims(0, family, rows=1500), {"family": family, "exposure": "years", "features": FEATURES}
     model = train(client, frame, "gradient_boosting", leaves=4, cv=None, holdout={"every": 3}, **options)
     linear = train(client, frame, "glm", cv=None, holdout={"every": 3}, **options)
+    held_out = frame.y[::3].to_numpy()
+    assert deviance_explained(model, held_out) > 0.85 * deviance_explained(linear, held_out)
     assert model["metrics"]["holdout"]["deviance"] < 1.15 * linear["metrics"]["holdout"]["deviance"]
     once, twice = (numbers_of(predict(client, model, frame.assign(years=frame.years * k)[::3])) for k in (1, 2))
     assert_allclose(twice, 2 * once)

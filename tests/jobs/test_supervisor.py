@@ -154,6 +154,9 @@ def test_the_next_job_takes_the_last_ones_process_unless_that_has_died_or_failed
     first.kill()
     eventually(lambda: has_ended(first), "the process to end")
     third = process_of("third")
+    supervisor = third.parent()
     with pytest.raises(BetahatError):
         queue.run(then="refuse")
-    assert len({first, third, process_of("fourth")}) == 3
+    [spare] = eventually(lambda: set(supervisor.children()) - {third}, "a process to stand ready")
+    assert process_of("fourth") == spare
+    assert len({first, third, spare}) == 3
