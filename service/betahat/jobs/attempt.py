@@ -74,18 +74,17 @@ class Attempt:
         self.progress = ProgressReport(None, 0)
         self._started = time.monotonic()
         self._process, self._messages = process, process.messages
-        self._has_succeeded = self._hands_back = False
+        self._has_succeeded = False
+        self._cleanup = ExitStack()
         process.jobs_left -= 1
-        with ExitStack() as cleanup:
-            try:
-                workspace = cleanup.enter_context(store.home.workspace())
-            finally:
-                # Last in, first out: the process must be gone before its workspace is.
-                cleanup.callback(self._end_process)
+        try:
+            workspace = self._cleanup.enter_context(store.home.workspace())
             # If the process has died, `receive` says so.
             with suppress(ConnectionError):
                 self._messages.send((claim, workspace))
-            self._cleanup = cleanup.pop_all()
+        except BaseException:
+            self.end()
+            raise
 
     @property
     def seconds(self) -> float:
@@ -108,15 +107,14 @@ class Attempt:
         self._has_succeeded = isinstance(message, StagedModel)
         return message
 
-    def _end_process(self) -> None:
-        if not self._hands_back:
-            self._process.end()
-
     def end(self, wants_process: bool = False) -> JobProcess | None:
         """Gives back the process, if that is wanted and it can take another job. Otherwise it ends it."""
-        self._hands_back = wants_process and self._has_succeeded and self._process.jobs_left > 0
-        self._cleanup.close()
-        return self._process if self._hands_back else None
+        # The workspace goes last, when the process can no longer write to it.
+        with self._cleanup:
+            if wants_process and self._has_succeeded and self._process.jobs_left > 0:
+                return self._process
+            self._process.end()
+        return None
 
 
 def _crash(exit_code: int | None) -> Unavailable:
