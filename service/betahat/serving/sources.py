@@ -12,6 +12,7 @@ import pyarrow as pa
 from betahat import json_text
 from betahat.cancellation import checkpoint
 from betahat.errors import Invalid, Notice, TooLarge
+from betahat.models.records import RecordReader
 from betahat.models.scorer import Scorer
 from betahat.models.variables import Values
 from betahat.serving.predict import DEFAULT_OPTIONS, KeptColumns, PredictOptions
@@ -105,14 +106,10 @@ class RecordSource(Source):
         return CellSource(self.options, value_of(self._rows), None).read(scorer, store, settings)
 
     def read_typed(self, scorer: Scorer) -> Rows | None:
-        reader, runs = scorer.records, []
-        if not reader or self.options.keep or self.options.optional_input(scorer):
+        if not (reader := _typed_reader(scorer, self.options)):
             return None
-        for records in json_text.array_pieces(self._rows, reader.read):
-            if not records or (values := reader.values(records)) is None:
-                return None
-            runs.append(values)
-        return Rows(runs, sum(values.rows for values in runs), {})
+        pieces = json_text.array_pieces(self._rows, reader.read)
+        return _joined(reader.values(records) if records else None for records in pieces)
 
     def linear_predictors(self, scorer: Scorer) -> FewRows | None:
         reader = scorer.records
@@ -148,14 +145,23 @@ def typed_rows(scorer: Scorer, options: PredictOptions, runs: Iterable[Mapping[s
 
     Python's objects for the whole of a large request would outgrow the processor's cache, which slows every pass.
     """
-    if not scorer.records or options.keep or options.optional_input(scorer):
-        return None
+    reader = _typed_reader(scorer, options)
+    return _joined(map(reader.values_of_columns, runs)) if reader else None
+
+
+def _typed_reader(scorer: Scorer, options: PredictOptions) -> RecordReader | None:
+    """It reads the model's inputs alone, so it cannot serve options that need other columns."""
+    return None if options.keep or options.optional_input(scorer) else scorer.records
+
+
+def _joined(runs: Iterable[Values | None]) -> Rows | None:
+    """None, as soon as one run could not be read."""
     read = []
-    for columns in runs:
-        checkpoint()
-        if (values := scorer.records.values_of_columns(columns)) is None:
+    for values in runs:
+        if values is None:
             return None
         read.append(values)
+        checkpoint()
     return Rows(read, sum(values.rows for values in read), {})
 
 
