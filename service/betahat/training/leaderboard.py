@@ -70,13 +70,15 @@ def _ranked(contenders: list[Contender], on: On) -> tuple[Trained, list[dict[str
         return isinstance(contenders[index].trained.model.predictor, Coefficients) and abs(difference) <= error
 
     chosen = next(filter(is_linear_and_as_good, order), order[0])
-    return contenders[chosen].trained, [
-        {
-            "algorithm": contenders[index].request["algorithm"],
-            "request": contenders[index].request,
+
+    def entry(index: int) -> dict[str, Any]:
+        request, comparison = contenders[index].request, compared[index].described()
+        return {
+            "algorithm": request["algorithm"],
+            "request": request,
             "value": values[index],
-            **{field: compared[index].described()[field] for field in ("metric", "difference", "interval")},
+            **{field: comparison[field] for field in ("metric", "difference", "interval")},
             "chosen": index == chosen,
         }
-        for index in order
-    ]
+
+    return contenders[chosen].trained, [entry(index) for index in order]

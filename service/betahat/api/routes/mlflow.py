@@ -1,7 +1,6 @@
 """MLflow's scoring protocol. `/models/{ref}` stands where the address of an MLflow scoring server would."""
 
 from functools import partial
-from importlib import metadata
 
 from fastapi import APIRouter
 from pydantic import ValidationError
@@ -90,7 +89,7 @@ def ping_model(services: ServicesDep, ref: ModelRef) -> None:
 
 @router.get("/version", summary="The server's version (MLflow)", response_class=Response, responses={200: AS_TEXT})
 @RouteRules(for_predict_keys=True, is_quiet=True)
-def get_scoring_version(services: ServicesDep, ref: ModelRef) -> Response:
+def get_scoring_version(request: Request, services: ServicesDep, ref: ModelRef) -> Response:
     """betahat's version, where an MLflow server gives MLflow's. It is not the model's."""
     services.models.get(ref)
-    return PlainTextResponse(metadata.version("betahat"))
+    return PlainTextResponse(request.app.version)

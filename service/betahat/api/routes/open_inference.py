@@ -1,10 +1,9 @@
 """The Open Inference Protocol over REST, which KServe, Triton and MLServer speak."""
 
 import asyncio
-from importlib import metadata
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Path
+from fastapi import APIRouter, Body, Path, Request
 from fastapi.openapi.models import Example
 
 from betahat.api.middleware.rules import RouteRules
@@ -103,9 +102,9 @@ InferenceBody = Annotated[
 
 @router.get("", summary="Server metadata")
 @_for_clients
-async def get_server_metadata() -> ServerMetadata:
+async def get_server_metadata(request: Request) -> ServerMetadata:
     """The server's name and version, and its extensions of the Open Inference Protocol."""
-    return ServerMetadata(name="betahat", version=metadata.version("betahat"), extensions=["binary_tensor_data"])
+    return ServerMetadata(name="betahat", version=request.app.version, extensions=["binary_tensor_data"])
 
 
 @router.get("/health/live", summary="Server live")
